@@ -1,0 +1,1 @@
+//! Shared with the eBPF programs.
