@@ -1,1 +1,43 @@
-//! The lab.
+//! The lab: closed networks of real parts, for the tests, the demo and the benchmark.
+//!
+//! Every host is an unnamed network namespace with no link to the machine's own, and every process
+//! dies with the thread that started it. So even a killed run leaves no address, link or server.
+
+pub mod acme;
+pub mod daemon;
+pub mod host;
+pub mod http;
+pub mod ingress;
+pub mod lan;
+pub mod load;
+pub mod solver;
+pub mod vrrp;
+pub mod wait;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+
+pub use crate::{daemon::Daemon, host::Host, lan::Lan, wait::wait_for};
+
+/// The root of the checkout.
+pub fn workspace() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the lab is inside the workspace")
+}
+
+/// The target that the static binaries are built for.
+pub fn static_target() -> String {
+    format!("{}-unknown-linux-gnu", std::env::consts::ARCH)
+}
+
+/// Where the static release binaries are built.
+pub fn release_dir() -> PathBuf {
+    workspace().join("target").join(static_target()).join("release")
+}
+
+/// One of our binaries as it ships, or the one in `$LAB_BIN_DIR`.
+pub fn binary(name: &str) -> Result<PathBuf> {
+    let path = std::env::var_os("LAB_BIN_DIR").map_or_else(release_dir, PathBuf::from).join(name);
+    ensure!(path.exists(), "{} is missing: `cargo xtask test` builds it", path.display());
+    Ok(path)
+}

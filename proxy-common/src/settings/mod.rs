@@ -34,8 +34,9 @@ pub const DEFAULT_INGRESS_PORT: u16 = 80;
 /// Free in OpenShift's host port registry, and within the range that is open between nodes.
 pub const DEFAULT_ADMIN_PORT: u16 = 9780;
 
-/// New connections a second from one source.
-pub const DEFAULT_SOURCE_RATE: u32 = 50;
+/// New connections a second from one source. Conntrack remembers each for about two minutes, so
+/// one source holds some 2,200 entries at most.
+pub const DEFAULT_SOURCE_RATE: u32 = 16;
 pub const DEFAULT_SOURCE_BURST: u32 = 256;
 /// New connections a second from all sources together.
 pub const DEFAULT_TOTAL_RATE: u32 = 200;

@@ -1,0 +1,83 @@
+//! A real ACME server (pebble) with its own DNS, and a real client (lego) that orders from it.
+
+use std::{fs, net::IpAddr};
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+use tempfile::TempDir;
+
+use crate::{Daemon, Host, ingress::SOLVER_ADDRESS, lan::API_NAME};
+
+const PORT: u16 = 14000;
+
+pub struct Ca {
+    directory: String,
+    _daemons: [Daemon; 2],
+    dir: TempDir,
+}
+
+impl Ca {
+    /// Serves at `address` on `host`, and resolves the API's name to `records`.
+    ///
+    /// pebble validates a dual-stack name over IPv6 alone.
+    pub fn start(host: &Host, address: IpAddr, records: &[IpAddr]) -> Result<Self> {
+        let dir = TempDir::with_prefix("http01-lab-")?;
+        let mut dnsmasq = host.command("dnsmasq");
+        dnsmasq.args([
+            "--no-daemon",
+            "--conf-file=/dev/null",
+            "--no-resolv",
+            "--no-hosts",
+            "--local=/#/",
+        ]);
+        dnsmasq.args(records.iter().map(|record| format!("--host-record={API_NAME},{record}")));
+        let dnsmasq = Daemon::start("dnsmasq", &mut dnsmasq)?;
+
+        let path = dir.path().display();
+        host.run(&format!(
+            "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=pebble \
+             -addext subjectAltName=IP:{address} -keyout {path}/key.pem -out {path}/tls.pem"
+        ))?;
+        let listen = std::net::SocketAddr::new(address, PORT);
+        let config = json!({"pebble": {
+            "listenAddress": listen.to_string(),
+            "certificate": format!("{path}/tls.pem"),
+            "privateKey": format!("{path}/key.pem"),
+            "httpPort": 80,
+        }});
+        fs::write(format!("{path}/pebble.json"), config.to_string())?;
+        let mut pebble = host.command("pebble");
+        pebble.args(["-config", &format!("{path}/pebble.json"), "-dnsserver", "127.0.0.1:53"]);
+        // By default pebble delays and misbehaves at random, to test clients.
+        pebble.env("PEBBLE_VA_NOSLEEP", "1").env("PEBBLE_WFE_NONCEREJECT", "0");
+        let pebble = Daemon::start("pebble", pebble.env("PEBBLE_AUTHZREUSE", "0"))?;
+
+        dnsmasq.wait_until(|| host.listens_on(53))?;
+        pebble.wait_until(|| host.listens_on(PORT))?;
+        Ok(Self { directory: format!("https://{listen}/dir"), _daemons: [dnsmasq, pebble], dir })
+    }
+
+    /// Orders a certificate for the API's name, with lego as the solver behind the ingress on
+    /// `host`. Returns what openssl says of the certificate; an error holds what lego said.
+    pub fn order(&self, host: &Host) -> Result<String> {
+        let account = TempDir::new_in(&self.dir)?;
+        let mut lego = host.command("lego");
+        lego.env_clear().env("PATH", std::env::var_os("PATH").unwrap_or_default());
+        lego.env("LEGO_CA_CERTIFICATES", self.dir.path().join("tls.pem"));
+        lego.args([
+            "--server",
+            &self.directory,
+            "--accept-tos",
+            "--email",
+            "admin@cluster.example",
+        ]);
+        lego.args(["--domains", API_NAME, "--http", "--http.port", SOLVER_ADDRESS]);
+        let mut lego = Daemon::start("lego", lego.arg("--path").arg(account.path()).arg("run"))?;
+        ensure!(lego.wait()?.success(), "{}", lego.log());
+        host.run(&format!(
+            "openssl x509 -noout -issuer -serial -dates -ext subjectAltName \
+             -in {}/certificates/{API_NAME}.crt",
+            account.path().display()
+        ))
+    }
+}

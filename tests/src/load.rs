@@ -1,0 +1,62 @@
+//! Steady load that runs for as long as something else is done to the system, and loses nothing.
+
+use std::{
+    net::IpAddr,
+    sync::atomic::{AtomicBool, Ordering},
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+
+use crate::{Host, host::join, http};
+
+const MAX_ROUNDS: u32 = 100_000;
+const MAX_TIME: Duration = Duration::from_secs(300);
+
+/// Repeats `request`, `pause` apart, while `action` runs. Fails if any request failed, or if the
+/// load reached its bound first. Returns how many passed.
+pub fn repeat_during(
+    pause: Duration,
+    request: impl Fn(u32) -> Result<()> + Sync,
+    action: impl FnOnce() -> Result<()>,
+) -> Result<u32> {
+    struct Finish<'a>(&'a AtomicBool);
+    impl Drop for Finish<'_> {
+        fn drop(&mut self) {
+            self.0.store(true, Ordering::Relaxed);
+        }
+    }
+
+    let (done, start) = (AtomicBool::new(false), Instant::now());
+    thread::scope(|scope| {
+        let load = scope.spawn(|| {
+            let mut passed = 0;
+            loop {
+                request(passed).map_err(|error| error.context(format!("after {passed} passed")))?;
+                passed += 1;
+                if done.load(Ordering::Relaxed) {
+                    return Ok(passed);
+                }
+                ensure!(passed < MAX_ROUNDS && start.elapsed() < MAX_TIME, "the load ran out");
+                thread::sleep(pause);
+            }
+        });
+        let acted = {
+            // Also when `action` panics.
+            let _finish = Finish(&done);
+            action()
+        };
+        acted.and(join(load.join()))
+    })
+}
+
+/// Challenges from `client` to each VIP, slowly enough for the flood guard's default budget.
+pub fn challenges_during(
+    client: &Host,
+    vips: &[IpAddr],
+    action: impl FnOnce() -> Result<()>,
+) -> Result<u32> {
+    let round = |n| vips.iter().try_for_each(|&vip| http::validate(client, vip, &format!("t{n}")));
+    repeat_during(Duration::from_millis(65), round, action)
+}
