@@ -1,6 +1,7 @@
 //! `cargo xtask`: everything that is done to the project, one file for each task.
 
 mod build;
+mod ebpf;
 mod tools;
 
 use anyhow::Result;
@@ -13,6 +14,8 @@ use xshell::Shell;
 enum Task {
     /// Build the static release binaries.
     Build,
+    /// Build the eBPF object that the agent embeds.
+    BuildEbpf,
     /// Install the programs that the lab needs.
     Tools,
 }
@@ -28,6 +31,7 @@ fn main() -> Result<()> {
     sh.change_dir(proxy_lab::workspace());
     match task {
         Task::Build => build::release(sh, &build::PACKAGES),
+        Task::BuildEbpf => ebpf::update(sh),
         Task::Tools => {
             tools::need_root("tools")?;
             tools::install(sh, &[tools::NETWORK, tools::ACME])

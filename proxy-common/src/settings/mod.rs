@@ -6,6 +6,8 @@ mod vip;
 pub use host::{BadHost, HostName};
 pub use vip::{BadVip, check_vips, parse_address, parse_vip};
 
+pub use crate::datapath::MAX_VIPS;
+
 /// The long flags of `proxy-agent run`, without their dashes.
 pub mod flag {
     pub const API_VIP: &str = "api-vip";
@@ -43,6 +45,3 @@ pub const DEFAULT_TOTAL_RATE: u32 = 200;
 pub const DEFAULT_TOTAL_BURST: u32 = 2048;
 /// The largest rate or burst; the smallest is 1.
 pub const MAX_BUDGET: u32 = 1_000_000;
-
-/// The most addresses in either VIP list.
-pub const MAX_VIPS: usize = 16;

@@ -1,0 +1,91 @@
+//! The flood guard's arithmetic: token buckets whose whole state is one number, the time at which
+//! the bucket will be full again. Nothing has to refill them, and zero is a full bucket.
+
+const SECOND_NS: u64 = 1_000_000_000;
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Budget {
+    /// The time in which one token comes back.
+    pub interval_ns: u64,
+    /// How far off being full a bucket may be and still have a token.
+    pub slack_ns: u64,
+}
+
+impl Budget {
+    /// `rate` tokens a second, and `burst` at once. Zero counts as one.
+    pub fn new(rate: u32, burst: u32) -> Self {
+        let interval_ns = SECOND_NS / u64::from(rate.max(1));
+        Self { interval_ns, slack_ns: interval_ns * u64::from(burst.saturating_sub(1)) }
+    }
+
+    /// When the bucket will be full once a token is taken, or `None` if it has none.
+    #[inline(always)]
+    pub fn take(self, full_at: u64, now: u64) -> Option<u64> {
+        (full_at <= now + self.slack_ns).then(|| full_at.max(now) + self.interval_ns)
+    }
+}
+
+/// The guard's settings, fixed when the object is loaded.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Budgets {
+    pub source: Budget,
+    pub total: Budget,
+    /// For retransmitted SYNs alone, once the total is spent.
+    pub reserve: Budget,
+}
+
+impl Budgets {
+    pub const OFF: Self = {
+        let none = Budget { interval_ns: 0, slack_ns: 0 };
+        Self { source: none, total: none, reserve: none }
+    };
+
+    /// Each argument is a rate and a burst. The reserve is a quarter of the total, on top of it.
+    pub fn new(source: (u32, u32), total: (u32, u32)) -> Self {
+        Self {
+            source: Budget::new(source.0, source.1),
+            total: Budget::new(total.0, total.1),
+            reserve: Budget::new(total.0 / 4, total.1 / 4),
+        }
+    }
+
+    #[inline(always)]
+    pub const fn is_off(&self) -> bool {
+        self.source.interval_ns == 0
+    }
+
+    /// The same bytes, in a type that a loader can write without unsafe code.
+    pub fn words(self) -> [[u64; 2]; 3] {
+        [self.source, self.total, self.reserve].map(|budget| [budget.interval_ns, budget.slack_ns])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How many of the arrivals get a token.
+    fn admitted(budget: Budget, arrivals: impl Iterator<Item = u64>) -> usize {
+        let mut full_at = 0;
+        arrivals.filter_map(|now| budget.take(full_at, now).map(|next| full_at = next)).count()
+    }
+
+    #[test]
+    fn a_burst_passes_and_no_more() {
+        assert_eq!(admitted(Budget::new(16, 256), std::iter::repeat_n(SECOND_NS, 1000)), 256);
+    }
+
+    #[test]
+    fn a_flood_gets_the_burst_and_then_the_rate() {
+        let ten_seconds = (0..=10_000).map(|ms| ms * 1_000_000);
+        assert_eq!(admitted(Budget::new(16, 256), ten_seconds), 256 + 160);
+    }
+
+    #[test]
+    fn a_long_rest_saves_up_one_burst_only() {
+        let arrivals = [0; 9].into_iter().chain([3600 * SECOND_NS; 9]);
+        assert_eq!(admitted(Budget::new(1, 3), arrivals), 6);
+    }
+}

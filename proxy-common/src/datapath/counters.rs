@@ -1,0 +1,40 @@
+//! A count for each thing that can happen to a packet for an API VIP's port 80.
+
+macro_rules! counters {
+    ($($(#[$doc:meta])* $name:ident,)*) => {
+        /// Fields, not array slots, so that `bpftool map dump` shows their names.
+        #[repr(C)]
+        pub struct Counters {
+            $($(#[$doc])* pub $name: u64,)*
+        }
+
+        impl Counters {
+            pub const NAMES: [&str; size_of::<Self>() / 8] = [$(stringify!($name)),*];
+        }
+    };
+}
+
+counters! {
+    /// tc gave a SYN to the listener.
+    tc_steered,
+    /// tc left a SYN to the socket that already has its four-tuple.
+    tc_left_to_socket,
+    /// tc had no listener to give a SYN to.
+    tc_failed,
+    /// tc passed a packet that opens no connection, or a fragment.
+    tc_passed,
+    /// tc dropped a SYN: its source's budget was spent.
+    tc_dropped_source,
+    /// tc dropped a SYN: the total budget was spent.
+    tc_dropped_total,
+    /// XDP charged a SYN and passed it.
+    xdp_passed,
+    xdp_dropped_source,
+    xdp_dropped_total,
+    /// A retransmitted SYN passed on the reserve.
+    reserve_drawn,
+    /// sk_lookup gave a packet to the listener.
+    lookup_steered,
+    /// sk_lookup had no listener, or an earlier program, such as an older agent's, had chosen one.
+    lookup_declined,
+}

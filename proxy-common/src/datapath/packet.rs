@@ -1,0 +1,134 @@
+//! Finds TCP to port 80 in an Ethernet frame.
+//!
+//! Every packet that the API server receives runs through this, so the tests that rule most of
+//! them out come first, and addresses are read last.
+
+use super::{Address, HTTP_PORT};
+
+/// A frame, wherever its bytes are.
+pub trait Frame {
+    /// `None` if the frame ends first.
+    fn read<const N: usize>(&self, offset: usize) -> Option<[u8; N]>;
+}
+
+impl Frame for [u8] {
+    fn read<const N: usize>(&self, offset: usize) -> Option<[u8; N]> {
+        self.get(offset..)?.first_chunk().copied()
+    }
+}
+
+/// A TCP segment to port 80.
+#[derive(Clone, Copy, Debug)]
+pub struct Segment {
+    pub from: Address,
+    pub to: Address,
+    pub from_port: u16,
+    pub sequence: u32,
+    pub is_ipv6: bool,
+    /// It is the first piece of a fragmented packet.
+    pub is_fragment: bool,
+    /// SYN is set and ACK is clear.
+    pub opens: bool,
+}
+
+const ETHER_TYPE_AT: usize = 12;
+const IPV4: [u8; 2] = [0x08, 0x00];
+const IPV6: [u8; 2] = [0x86, 0xdd];
+const VLAN: [u8; 2] = [0x81, 0x00];
+const OUTER_VLAN: [u8; 2] = [0x88, 0xa8];
+const MAX_VLAN_TAGS: usize = 2;
+
+const HOP_BY_HOP: u8 = 0;
+const TCP: u8 = 6;
+const ROUTING: u8 = 43;
+const FRAGMENT: u8 = 44;
+const DESTINATION_OPTIONS: u8 = 60;
+/// The verifier wants a bound. RFC 8200 has a sender use at most five of these four kinds.
+const MAX_EXTENSION_HEADERS: usize = 8;
+
+const SYN: u8 = 0x02;
+const ACK: u8 = 0x10;
+
+/// Where TCP starts, and whether the packet goes on in further fragments.
+struct Payload {
+    at: usize,
+    is_fragment: bool,
+}
+
+#[inline(always)]
+pub fn parse<F: Frame + ?Sized>(frame: &F) -> Option<Segment> {
+    let (ip, is_ipv6) = network_header(frame)?;
+    let tcp = if is_ipv6 { ipv6_payload(frame, ip) } else { ipv4_payload(frame, ip) }?;
+    if frame.read(tcp.at + 2)? != HTTP_PORT.to_be_bytes() {
+        return None;
+    }
+    let opens = match frame.read(tcp.at + 13) {
+        Some([flags]) => flags & (SYN | ACK) == SYN,
+        // Flags in the next fragment may be a SYN's, and must not slip past the guard.
+        None if tcp.is_fragment => true,
+        None => return None,
+    };
+    let (from, to) = if is_ipv6 {
+        (Address { octets: frame.read(ip + 8)? }, Address { octets: frame.read(ip + 24)? })
+    } else {
+        (Address::from_ipv4(frame.read(ip + 12)?), Address::from_ipv4(frame.read(ip + 16)?))
+    };
+    Some(Segment {
+        from,
+        to,
+        from_port: u16::from_be_bytes(frame.read(tcp.at)?),
+        sequence: u32::from_be_bytes(frame.read(tcp.at + 4)?),
+        is_ipv6,
+        is_fragment: tcp.is_fragment,
+        opens,
+    })
+}
+
+/// Where IP starts, and whether it is IPv6. XDP sees VLAN tags; for tc the kernel has removed one.
+#[inline(always)]
+fn network_header<F: Frame + ?Sized>(frame: &F) -> Option<(usize, bool)> {
+    for tags in 0..=MAX_VLAN_TAGS {
+        let at = ETHER_TYPE_AT + 4 * tags;
+        match frame.read(at)? {
+            IPV4 => return Some((at + 2, false)),
+            IPV6 => return Some((at + 2, true)),
+            VLAN | OUTER_VLAN => {}
+            _ => break,
+        }
+    }
+    None
+}
+
+#[inline(always)]
+fn ipv4_payload<F: Frame + ?Sized>(frame: &F, ip: usize) -> Option<Payload> {
+    let [first, _, _, _, _, _, high, low, _, protocol] = frame.read(ip)?;
+    let length = usize::from(first & 0x0f) * 4;
+    let fragment = u16::from_be_bytes([high, low]);
+    // Later fragments carry no TCP header, so their port is unknowable.
+    let readable = protocol == TCP && first >> 4 == 4 && length >= 20 && fragment & 0x1fff == 0;
+    readable.then_some(Payload { at: ip + length, is_fragment: fragment & 0x2000 != 0 })
+}
+
+#[inline(always)]
+fn ipv6_payload<F: Frame + ?Sized>(frame: &F, ip: usize) -> Option<Payload> {
+    let [first, .., mut kind] = frame.read::<7>(ip)?;
+    let mut payload = Payload { at: ip + 40, is_fragment: false };
+    for _ in 0..MAX_EXTENSION_HEADERS {
+        if !matches!(kind, HOP_BY_HOP | ROUTING | FRAGMENT | DESTINATION_OPTIONS) {
+            break;
+        }
+        let [next, length, high, low] = frame.read(payload.at)?;
+        payload.at += match kind {
+            // With segments left, the packet is on its way to someone else.
+            ROUTING if low != 0 => return None,
+            FRAGMENT if u16::from_be_bytes([high, low]) >> 3 != 0 => return None,
+            FRAGMENT => {
+                payload.is_fragment = true;
+                8
+            }
+            _ => 8 + usize::from(length) * 8,
+        };
+        kind = next;
+    }
+    (kind == TCP && first >> 4 == 6).then_some(payload)
+}

@@ -1,0 +1,155 @@
+//! Builds the eBPF object, and keeps the committed one tied to its source by a digest.
+
+use std::{
+    fs,
+    os::unix::fs::symlink,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+use sha2::{Digest, Sha256};
+use xshell::{Cmd, Shell, cmd};
+
+use crate::tools;
+
+/// Inside the agent's package, so that `cargo install` finds it.
+const OBJECT: &str = "proxy-agent/ebpf/http01.bpf.o";
+const DIGEST: &str = "proxy-agent/ebpf/http01.bpf.digest";
+const INPUTS: [&str; 6] = [
+    "proxy-ebpf/Cargo.toml",
+    "proxy-ebpf/Cargo.lock",
+    "proxy-ebpf/src",
+    "proxy-common/src/lib.rs",
+    "proxy-common/src/datapath",
+    "xtask/src/ebpf.rs",
+];
+
+/// The linker uses this compiler's own LLVM, so the three are pinned together.
+const RUST: &str = "1.95.0";
+const LINKER: &str = "0.13.0";
+const LINKER_FEATURE: &str = "llvm-22";
+
+/// Builds the object and records it as the committed one.
+pub fn update(sh: &Shell) -> Result<()> {
+    sh.write_file(OBJECT, sh.read_binary_file(build(sh)?)?)?;
+    sh.write_file(DIGEST, digest(sh)?)?;
+    println!("wrote {OBJECT} and its digest");
+    Ok(())
+}
+
+pub fn check_digest(sh: &Shell) -> Result<()> {
+    ensure!(
+        sh.read_file(DIGEST)? == digest(sh)?,
+        "{OBJECT} is stale: run `cargo xtask build-ebpf`"
+    );
+    Ok(())
+}
+
+/// Builds the object from source, and says where it is.
+pub fn build(sh: &Shell) -> Result<PathBuf> {
+    let toolchain = Toolchain::install(sh)?;
+    toolchain.cargo(sh, "build").run()?;
+    let built = sh.current_dir().join("target/ebpf/bpfel-unknown-none/release/proxy-ebpf");
+    let stripped = built.with_extension("o");
+    // DWARF is needed only to make BTF from, and BTF survives this.
+    let lib = toolchain.sysroot.join("lib");
+    let objcopy = lib.join("rustlib").join(proxy_lab::static_target()).join("bin/rust-objcopy");
+    cmd!(sh, "{objcopy} --strip-debug {built} {stripped}")
+        .env("LD_LIBRARY_PATH", lib)
+        .quiet()
+        .run()?;
+    Ok(stripped)
+}
+
+pub fn clippy(sh: &Shell) -> Result<()> {
+    Ok(Toolchain::install(sh)?.cargo(sh, "clippy").args(["--", "-Dwarnings"]).run()?)
+}
+
+fn digest(sh: &Shell) -> Result<String> {
+    let mut inputs = Sha256::new();
+    for input in INPUTS.map(|input| sh.current_dir().join(input)) {
+        for file in if input.is_dir() { sh.read_dir(&input)? } else { vec![input] } {
+            inputs.update(Sha256::digest(sh.read_binary_file(file)?));
+        }
+    }
+    let object = Sha256::digest(sh.read_binary_file(OBJECT)?);
+    Ok(format!("inputs {:x}\nobject {object:x}\n", inputs.finalize()))
+}
+
+struct Toolchain {
+    sysroot: PathBuf,
+    library: PathBuf,
+    linker: PathBuf,
+    cargo_home: PathBuf,
+}
+
+impl Toolchain {
+    fn install(sh: &Shell) -> Result<Self> {
+        if !cmd!(sh, "rustc --version").read()?.contains(RUST) {
+            cmd!(sh, "rustup toolchain install {RUST} --profile minimal --component clippy")
+                .run()
+                .with_context(|| format!("the eBPF programs are built with Rust {RUST}"))?;
+            sh.set_var("RUSTUP_TOOLCHAIN", RUST);
+        }
+        let sysroot = PathBuf::from(cmd!(sh, "rustc --print sysroot").read()?);
+        let cargo_home = sh.var_os("CARGO_HOME").context("run this as `cargo xtask`")?.into();
+        let (library, linker) = (install_source(sh, &sysroot)?, install_linker(sh, &sysroot)?);
+        Ok(Self { sysroot, library, linker, cargo_home })
+    }
+
+    fn cargo<'a>(&self, sh: &'a Shell, verb: &str) -> Cmd<'a> {
+        let remap = |from: &Path, to: &str| format!("--remap-path-prefix={}={to}", from.display());
+        let flags = [
+            // Only tracing programs depend on this, so the object runs on any little-endian host.
+            "--cfg=bpf_target_arch=\"x86_64\"".to_owned(),
+            format!("-Clinker={}", self.linker.display()),
+            "-Cdebuginfo=2".to_owned(),
+            "-Clink-arg=--btf".to_owned(),
+            // BTF names source files, and must not name the builder's directories.
+            remap(&sh.current_dir(), "http01-proxy"),
+            remap(&self.library, "rust"),
+        ];
+        let registries = sh.read_dir(self.cargo_home.join("registry/src")).unwrap_or_default();
+        let flags: Vec<_> =
+            flags.into_iter().chain(registries.iter().map(|dir| remap(dir, "crates"))).collect();
+        cmd!(sh, "cargo {verb} --locked --release --manifest-path proxy-ebpf/Cargo.toml")
+            .args(["--target-dir=target/ebpf", "--target=bpfel-unknown-none", "-Zbuild-std=core"])
+            .env("RUSTC_BOOTSTRAP", "1")
+            .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
+            // Cargo has no public way to name the library's source. This is why Rust is pinned.
+            .env("__CARGO_TESTS_ONLY_SRC_ROOT", &self.library)
+    }
+}
+
+/// The source of `core`, which no one ships compiled for BPF.
+fn install_source(sh: &Shell, sysroot: &Path) -> Result<PathBuf> {
+    let prefix = tools::cache()?.join("rust-src");
+    let places = [sysroot, &prefix].map(|root| root.join("lib/rustlib/src/rust/library"));
+    let found = || places.iter().find(|place| place.exists()).cloned();
+    if found().is_none() && cmd!(sh, "rustup component add rust-src").ignore_stderr().run().is_err()
+    {
+        tools::conda_install(sh, &prefix, &["--no-deps", &format!("rust-src={RUST}")])?;
+    }
+    found().context("cannot find the rust-src component")
+}
+
+fn install_linker(sh: &Shell, sysroot: &Path) -> Result<PathBuf> {
+    let root = tools::cache()?.join(format!("bpf-linker-{LINKER}"));
+    let linker = root.join("bin/bpf-linker");
+    if linker.exists() {
+        return Ok(linker);
+    }
+    let is_llvm = |path: &PathBuf| path.to_string_lossy().contains("/libLLVM.so.");
+    let llvm = sh.read_dir(sysroot.join("lib"))?.into_iter().find(is_llvm);
+    let llvm = llvm.context("this Rust has no shared LLVM: use one from rustup")?;
+    sh.remove_path(&root)?;
+    let lib = root.join("lib");
+    fs::create_dir_all(&lib)?;
+    symlink(&llvm, lib.join(llvm.strip_prefix(sysroot.join("lib"))?))?;
+    symlink(&llvm, lib.join("libLLVM.so"))?;
+    cmd!(sh, "cargo install bpf-linker@{LINKER} --locked --debug --root {root}")
+        .args(["--no-default-features", "--features", LINKER_FEATURE])
+        .env("LLVM_PREFIX", &root)
+        .run()?;
+    Ok(linker)
+}
