@@ -23,10 +23,12 @@ impl Frame for XdpFrame<'_> {
 
 #[inline(always)]
 fn read<const N: usize>(data: usize, end: usize, offset: usize) -> Option<[u8; N]> {
-    let mut start = data + offset;
-    // SAFETY: no instruction. It stops LLVM from rearranging the sum or the comparison below into
-    // an equal one that the verifier cannot follow.
-    unsafe { core::arch::asm!("/* {} */", inout(reg) start, options(nomem, nostack, pure)) };
+    let mut start = data;
+    // SAFETY: one addition. In Rust, LLVM would rearrange it and the comparison below into an equal
+    // form that the verifier cannot follow.
+    unsafe {
+        core::arch::asm!("{} += {}", inout(reg) start, in(reg) offset, options(nomem, nostack, pure))
+    };
     // SAFETY: the bytes lie within the packet, and an array of bytes needs no alignment.
     (start + N <= end).then(|| unsafe { *(start as *const [u8; N]) })
 }

@@ -2,13 +2,14 @@
 //!
 //! Forged sources can spend the total. But a real caller sends the same SYN again a second later,
 //! and a flood of random ones does not, so a repeat of a dropped SYN may draw on a reserve.
+//! A crowd of real hosts repeats itself too, so the reserve is only for sources that ask for little.
 
 use core::intrinsics::{AtomicOrdering, atomic_xadd};
 
 use aya_ebpf::{bindings::BPF_NOEXIST, helpers::bpf_ktime_get_ns};
 use proxy_common::datapath::{Budget, packet::Segment};
 
-use crate::maps::{BUDGETS, Bucket, NOTE_SLOTS, NOTES, SOURCES, TOTALS, count};
+use crate::maps::{BUDGETS, Bucket, NOTE_SLOTS, NOTES, SOURCES, Source, TOTALS, count};
 
 pub enum Spent {
     Source,
@@ -42,26 +43,38 @@ fn charge(syn: &Segment, note: Note) -> Result<(), Spent> {
     if budgets.is_off() {
         return Ok(());
     }
-    let (now, source) = (now(), syn.from.source());
-    match SOURCES.get_ptr_mut(source) {
-        Some(bucket) if !take(bucket, budgets.source, now) => return Err(Spent::Source),
-        Some(_) => {}
-        None => {
-            let bucket = Bucket { full_at_ns: now + budgets.source.interval_ns };
-            // If another CPU was first, this one SYN pays the total alone.
-            let _ = SOURCES.insert(source, bucket, BPF_NOEXIST.into());
-        }
+    let (now, key) = (now(), syn.from.source());
+    let source = SOURCES.get_ptr_mut(key).or_else(|| {
+        let full = Source { budget: Bucket { full_at_ns: 0 }, drops: Bucket { full_at_ns: 0 } };
+        // This fails if another CPU was first, whose entry serves as well.
+        let _ = SOURCES.insert(key, full, BPF_NOEXIST.into());
+        SOURCES.get_ptr_mut(key)
+    });
+    let (Some(source), Some(totals)) = (source, TOTALS.get_ptr_mut(0)) else {
+        return Err(Spent::Total);
+    };
+    // SAFETY: only the addresses of fields of maps' values are taken.
+    let (own, drops, total, reserve) = unsafe {
+        let (own, drops) = (&raw mut (*source).budget, &raw mut (*source).drops.full_at_ns);
+        (own, drops, &raw mut (*totals).total, &raw mut (*totals).reserve)
+    };
+    if !take(own, budgets.source, now) {
+        return Err(Spent::Source);
     }
-    let Some(totals) = TOTALS.get_ptr_mut(0) else { return Ok(()) };
-    // SAFETY: only the addresses of two fields of a map's value are taken.
-    let (total, reserve) = unsafe { (&raw mut (*totals).total, &raw mut (*totals).reserve) };
     if take(total, budgets.total, now) {
         return Ok(());
     }
-    if note.take(Fate::Dropped) && take(reserve, budgets.reserve, now) {
+    // SAFETY: an aligned word of a map's value. A race forgets one drop.
+    let dropped = unsafe { drops.read_volatile() };
+    if Budget::DROPS.take(dropped, now).is_some()
+        && note.take(Fate::Dropped)
+        && take(reserve, budgets.reserve, now)
+    {
         count(|counters| &mut counters.reserve_drawn);
         return Ok(());
     }
+    // SAFETY: as above.
+    unsafe { drops.write_volatile(Budget::DROPS.overdraw(dropped, now)) };
     note.write(Fate::Dropped);
     Err(Spent::Total)
 }

@@ -48,14 +48,14 @@ pub fn http01_lookup(ctx: SkLookupContext) -> u32 {
 #[inline(always)]
 fn address(is_ipv6: bool, ipv4: &u32, ipv6: &[u32; 4]) -> Address {
     // SAFETY: these are references. The verifier allows only whole reads of the context's words,
-    // at constant offsets, and volatile ones are neither merged nor split.
+    // at constant offsets. So all are read, by volatile reads, before one is chosen.
     let word = |word: &u32| unsafe { core::ptr::read_volatile(word) }.to_ne_bytes();
+    let (ipv4, ipv6) =
+        (word(ipv4), [word(&ipv6[0]), word(&ipv6[1]), word(&ipv6[2]), word(&ipv6[3])]);
     if !is_ipv6 {
-        return Address::from_ipv4(word(ipv4));
+        return Address::from_ipv4(ipv4);
     }
     let mut octets = [0; 16];
-    octets.copy_from_slice(
-        [word(&ipv6[0]), word(&ipv6[1]), word(&ipv6[2]), word(&ipv6[3])].as_flattened(),
-    );
+    octets.copy_from_slice(ipv6.as_flattened());
     Address { octets }
 }

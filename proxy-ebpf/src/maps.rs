@@ -31,8 +31,15 @@ pub struct Bucket {
     pub full_at_ns: u64,
 }
 
+#[repr(C)]
+pub struct Source {
+    pub budget: Bucket,
+    /// Spent each time that the total turns this source away.
+    pub drops: Bucket,
+}
+
 #[btf_map(name = "http01_sources")]
-pub static SOURCES: LruHashMap<Address, Bucket, 8192> = LruHashMap::new();
+pub static SOURCES: LruHashMap<Address, Source, 8192> = LruHashMap::new();
 
 #[repr(C)]
 pub struct Totals {

@@ -13,6 +13,9 @@ pub struct Budget {
 }
 
 impl Budget {
+    /// The drops that a source may have had and still draw on the reserve: five, and one a second.
+    pub const DROPS: Self = Self { interval_ns: SECOND_NS, slack_ns: 4 * SECOND_NS };
+
     /// `rate` tokens a second, and `burst` at once. Zero counts as one.
     pub fn new(rate: u32, burst: u32) -> Self {
         let interval_ns = SECOND_NS / u64::from(rate.max(1));
@@ -23,6 +26,12 @@ impl Budget {
     #[inline(always)]
     pub fn take(self, full_at: u64, now: u64) -> Option<u64> {
         (full_at <= now + self.slack_ns).then(|| full_at.max(now) + self.interval_ns)
+    }
+
+    /// When it will be full once a token is taken whether it has one or not. The debt is capped.
+    #[inline(always)]
+    pub fn overdraw(self, full_at: u64, now: u64) -> u64 {
+        (full_at.max(now) + self.interval_ns).min(now + 2 * self.slack_ns)
     }
 }
 
