@@ -1,0 +1,24 @@
+//! What an administrator, a probe or Prometheus can ask of a running agent.
+
+mod client;
+mod metrics;
+mod server;
+mod status;
+mod text;
+
+use std::rc::Rc;
+
+pub use self::{
+    client::print_status,
+    server::{bind_socket, serve},
+};
+use crate::{config::Config, datapath::DataPath, proxy::Proxy};
+
+/// The parts that the status is read from.
+pub struct Agent {
+    pub config: Rc<Config>,
+    pub port: u16,
+    pub landlock: bool,
+    pub data_path: Rc<DataPath>,
+    pub proxy: Rc<Proxy>,
+}

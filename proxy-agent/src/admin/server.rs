@@ -1,0 +1,143 @@
+//! The admin routes, on a TCP port and on a Unix socket.
+
+use std::{
+    convert::Infallible,
+    fs, io,
+    os::unix::fs::FileTypeExt,
+    path::{Path, PathBuf},
+    rc::Rc,
+    time::Duration,
+};
+
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt, stream};
+use http_body_util::Full;
+use hyper::{
+    Method, Request, Response, StatusCode,
+    body::Incoming,
+    header::{CONTENT_TYPE, HeaderValue},
+    server::conn::http1,
+    service::service_fn,
+};
+use hyper_util::rt::TokioIo;
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::{TcpListener, UnixListener},
+    task::spawn_local,
+    time::{sleep, timeout},
+};
+use tracing::{info, warn};
+
+use super::{Agent, metrics};
+use crate::{backoff::Backoff, proxy::text};
+
+/// For each listener, so that a crowd on the port cannot fail a probe on the socket.
+const MAX_OPEN: usize = 16;
+const PATIENCE: Duration = Duration::from_secs(5);
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot listen on {}", path.display())]
+pub struct Error {
+    path: PathBuf,
+    source: io::Error,
+}
+
+/// Replaces a socket that an earlier agent left, which had no right to remove it. Any other file stays.
+pub fn bind_socket(path: &Path) -> Result<UnixListener, Error> {
+    if fs::symlink_metadata(path).is_ok_and(|file| file.file_type().is_socket()) {
+        let _ = fs::remove_file(path);
+    }
+    UnixListener::bind(path).map_err(|source| Error { path: path.to_owned(), source })
+}
+
+pub fn serve(agent: Agent, socket: Option<UnixListener>) {
+    let agent = Rc::new(agent);
+    if let Some(socket) = socket {
+        let callers = stream::poll_fn(move |cx| {
+            socket.poll_accept(cx).map_ok(|(stream, _)| stream).map(Some)
+        });
+        spawn_local(answer_all(agent.clone(), callers, |_| true));
+    }
+    spawn_local(async move {
+        let (listener, config) = (bind_port(&agent).await, agent.config.clone());
+        let callers = stream::poll_fn(move |cx| {
+            listener.poll_accept(cx).map_ok(|(stream, _)| stream).map(Some)
+        });
+        // A wildcard address takes in the VIPs, which face the internet.
+        answer_all(agent, callers, |stream| {
+            stream.local_addr().is_ok_and(|local| !config.is_vip(local.ip()))
+        })
+        .await;
+    });
+}
+
+/// An older agent keeps the port until it exits.
+async fn bind_port(agent: &Agent) -> TcpListener {
+    let (address, mut backoff) = (agent.config.admin.admin_address, Backoff::default());
+    let mut bound = TcpListener::bind(address).await;
+    if let Err(error) = &bound {
+        warn!(%address, %error, "cannot listen for admin requests, and will keep trying");
+    }
+    loop {
+        if let Ok(listener) = bound {
+            info!(%address, "listening for admin requests");
+            return listener;
+        }
+        backoff.pause().await;
+        bound = TcpListener::bind(address).await;
+    }
+}
+
+async fn answer_all<S: AsyncRead + AsyncWrite + Unpin>(
+    agent: Rc<Agent>,
+    callers: impl Stream<Item = io::Result<S>>,
+    is_welcome: impl Fn(&S) -> bool,
+) {
+    let service = service_fn(|request| {
+        std::future::ready(Ok::<_, Infallible>(route(&agent, &request).map(Full::new)))
+    });
+    let answer = async |caller: io::Result<S>| match caller {
+        Ok(stream) if is_welcome(&stream) => {
+            let connection = http1::Builder::new()
+                .keep_alive(false)
+                .half_close(true)
+                .max_buf_size(8192)
+                .header_read_timeout(None)
+                .serve_connection(TokioIo::new(stream), service);
+            let _ = timeout(PATIENCE, connection).await;
+        }
+        Ok(_) => {}
+        // Out of descriptors, most likely: trying again at once would spin.
+        Err(_) => sleep(Duration::from_secs(1)).await,
+    };
+    callers.for_each_concurrent(MAX_OPEN, &answer).await;
+}
+
+fn route(agent: &Agent, request: &Request<Incoming>) -> Response<Bytes> {
+    let typed = |kind, body: String| {
+        let mut response = Response::new(body.into());
+        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(kind));
+        response
+    };
+    if !matches!(*request.method(), Method::GET | Method::HEAD) {
+        return text(StatusCode::METHOD_NOT_ALLOWED, "only GET and HEAD are served\n");
+    }
+    match request.uri().path() {
+        "/healthz" => text(StatusCode::OK, "ok\n"),
+        "/readyz" => match agent.data_path.missing() {
+            None => text(StatusCode::OK, "ready\n"),
+            Some(missing) => {
+                text(StatusCode::SERVICE_UNAVAILABLE, format!("not ready: {missing}\n"))
+            }
+        },
+        "/metrics" => typed(metrics::CONTENT_TYPE, metrics::render(&agent.status())),
+        "/status" => {
+            let json = serde_json::to_string_pretty(&agent.status())
+                .expect("the status has only text keys");
+            typed("application/json", json + "\n")
+        }
+        _ => {
+            text(StatusCode::NOT_FOUND, "the routes are /healthz, /readyz, /metrics and /status\n")
+        }
+    }
+}

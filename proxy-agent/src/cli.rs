@@ -1,0 +1,150 @@
+//! The commands, and how their values are read: spaces and letter case never matter.
+
+use std::{
+    fmt::Display,
+    net::{IpAddr, Ipv4Addr, SocketAddr},
+    path::PathBuf,
+};
+
+use clap::{Args, Parser, ValueEnum};
+use proxy_common::settings::{ADMIN_SOCKET_VARIABLE, DEFAULT_ADMIN_PORT, parse_address};
+
+use crate::config::Flags;
+
+const EXAMPLES: &str = "\
+Examples:
+  proxy-agent run --api-vip 192.0.2.100 --ingress-vip 192.0.2.101 --host api.example.com
+  proxy-agent run --api-vip 192.0.2.100,2001:db8::100 --ingress-vip 192.0.2.101 \\
+      --host api.example.com --xdp-interface eth0 --log-format json
+  proxy-agent status
+  proxy-agent completions bash > /etc/bash_completion.d/proxy-agent";
+
+/// Forwards ACME HTTP-01 challenges from a cluster's API VIP to its ingress VIP.
+#[derive(Parser)]
+#[command(name = "proxy-agent", version, after_help = EXAMPLES)]
+pub enum Command {
+    /// Steer port 80 of the API VIPs here, and forward challenges until SIGTERM.
+    #[command(after_help = EXAMPLES)]
+    Run(Flags),
+    /// Print a running agent's state. Exits 0 only if it is ready.
+    Status(Query),
+    /// Print a completion script.
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
+}
+
+#[derive(Args)]
+pub struct Query {
+    #[command(flatten)]
+    pub admin: Admin,
+    /// Text for a person, or the JSON of /status.
+    #[arg(long, short, value_name = "text|json", default_value = "text", value_parser = choice::<Format>)]
+    pub output: Format,
+}
+
+#[derive(Args)]
+pub struct Admin {
+    /// Where /healthz, /readyz, /metrics and /status are served. Never on a VIP.
+    #[arg(long, env = "HTTP01_PROXY_ADMIN_ADDRESS", value_name = "IP:PORT", value_parser = socket_address,
+          default_value_t = (Ipv4Addr::LOCALHOST, DEFAULT_ADMIN_PORT).into())]
+    pub admin_address: SocketAddr,
+    /// A Unix socket with the same routes. It tells two agents on one node apart.
+    #[arg(long, env = ADMIN_SOCKET_VARIABLE, value_name = "PATH", value_parser = path)]
+    pub admin_socket: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+pub fn choice<T: ValueEnum>(text: &str) -> Result<T, String> {
+    T::from_str(text.trim(), true).map_err(|_| {
+        let values = T::value_variants().iter().filter_map(T::to_possible_value);
+        let names: Vec<_> = values.map(|value| value.get_name().to_owned()).collect();
+        format!("choose one of {}", names.join(", "))
+    })
+}
+
+pub fn switch(text: &str) -> Result<bool, &'static str> {
+    match text.trim().to_ascii_lowercase().as_str() {
+        "on" | "true" | "yes" | "1" => Ok(true),
+        "off" | "false" | "no" | "0" => Ok(false),
+        _ => Err("choose on or off"),
+    }
+}
+
+pub fn number<const MAX: u32>(text: &str) -> Result<u32, String> {
+    let number = text.trim().parse().ok().filter(|number| (1..=MAX).contains(number));
+    number.ok_or_else(|| format!("give a whole number from 1 to {MAX}"))
+}
+
+pub fn port(text: &str) -> Result<u16, String> {
+    number::<65535>(text).map(|port| port as u16)
+}
+
+/// One argument's worth of a list, whose items are parted by commas or spaces.
+#[derive(Clone)]
+pub struct Items<T>(Vec<T>);
+
+impl<T: PartialEq> Items<T> {
+    pub fn parse<E: Display>(text: &str, item: fn(&str) -> Result<T, E>) -> Result<Self, String> {
+        let words =
+            text.split(|c: char| c == ',' || c.is_whitespace()).filter(|word| !word.is_empty());
+        let items: Result<_, E> = words.map(item).collect();
+        items.map(Self).map_err(|error| error.to_string())
+    }
+
+    /// Every item once, in the order given.
+    pub fn join(arguments: Vec<Self>) -> Vec<T> {
+        let mut list = Vec::new();
+        for item in arguments.into_iter().flat_map(|items| items.0) {
+            if !list.contains(&item) {
+                list.push(item);
+            }
+        }
+        list
+    }
+}
+
+/// Brackets may go round either family, so that `[$(NODE_IP)]:9780` works in any pod.
+fn socket_address(text: &str) -> Result<SocketAddr, String> {
+    const FORM: &str = "give an address and a port, as in 127.0.0.1:9780 or [::1]:9780";
+    let (address, number) = text.trim().rsplit_once(':').ok_or(FORM)?;
+    let address: IpAddr = match address {
+        "" => Ipv4Addr::UNSPECIFIED.into(),
+        _ if address.eq_ignore_ascii_case("localhost") => Ipv4Addr::LOCALHOST.into(),
+        _ if address.contains(':') && !address.starts_with('[') => return Err(FORM.into()),
+        _ => parse_address(address).map_err(|_| FORM)?,
+    };
+    Ok((address, port(number)?).into())
+}
+
+fn path(text: &str) -> Result<PathBuf, &'static str> {
+    Some(text.trim()).filter(|path| !path.is_empty()).map(PathBuf::from).ok_or("give a path")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn admin_addresses_are_read_in_any_unambiguous_spelling() {
+        for (text, read) in [
+            (" 192.0.2.1:9780\r\n", Some("192.0.2.1:9780")),
+            ("[192.0.2.1]:9780", Some("192.0.2.1:9780")),
+            ("[2001:DB8::1]:9780", Some("[2001:db8::1]:9780")),
+            ("LocalHost:1", Some("127.0.0.1:1")),
+            (":9780", Some("0.0.0.0:9780")),
+            ("2001:db8::1:9780", None),
+            ("192.0.2.1", None),
+            ("192.0.2.1:65536", None),
+        ] {
+            let address = socket_address(text).ok().map(|address| address.to_string());
+            assert_eq!(address.as_deref(), read, "{text:?}");
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! Keeps tc on the interfaces that hold an API VIP, and XDP on those that were named.
+
+use std::{collections::BTreeMap, io, mem, net::IpAddr};
+
+use aya::programs::{sk_lookup::SkLookupLink, tc::SchedClassifierLink, xdp::XdpLink};
+use rustix::io::Errno;
+use tracing::{info, warn};
+
+use super::{node::Interface, programs::Programs};
+
+/// Where things are on the node now.
+#[derive(Default)]
+pub struct Placement {
+    pub vips: Vec<(IpAddr, Interface)>,
+    /// Each name given for XDP, and the interface that has it.
+    pub xdp: Vec<(String, Option<Interface>)>,
+}
+
+/// A link, or why there is none. Dropping a link detaches its program.
+pub type Hook<Link> = Result<Link, String>;
+
+#[derive(Default)]
+pub struct Hooks {
+    pub lookup: Option<SkLookupLink>,
+    /// By interface index, which a new interface of an old name does not share.
+    pub tc: BTreeMap<u32, Hook<SchedClassifierLink>>,
+    pub xdp: BTreeMap<u32, Hook<XdpLink>>,
+}
+
+impl Hooks {
+    pub fn place_tc(&mut self, programs: &mut Programs, placement: &Placement) {
+        let wanted = placement
+            .vips
+            .iter()
+            .map(|(_, interface)| interface)
+            .filter(|interface| interface.is_wired);
+        place("tc", &mut self.tc, wanted, |interface| programs.attach_tc(interface));
+    }
+
+    pub fn place_xdp(&mut self, programs: &mut Programs, placement: &Placement) {
+        let wanted = placement.xdp.iter().filter_map(|(_, interface)| interface.as_ref());
+        place("XDP", &mut self.xdp, wanted, |interface| programs.attach_xdp(interface));
+    }
+
+    pub fn are_all_attached(&self) -> bool {
+        self.tc.values().all(Result::is_ok) && self.xdp.values().all(Result::is_ok)
+    }
+}
+
+/// Attaches to each wanted interface, and detaches from the rest.
+fn place<'a, Link>(
+    program: &str,
+    hooks: &mut BTreeMap<u32, Hook<Link>>,
+    wanted: impl Iterator<Item = &'a Interface>,
+    mut attach: impl FnMut(&Interface) -> io::Result<Link>,
+) {
+    let mut before = mem::take(hooks);
+    for interface in wanted {
+        // Tried even with a link in hand, which dies unannounced if its interface is deleted.
+        hooks.entry(interface.index).or_insert_with(|| {
+            match (before.remove(&interface.index), attach(interface)) {
+                (_, Ok(link)) => {
+                    info!(interface = interface.name, "attached {program}");
+                    Ok(link)
+                }
+                (Some(Ok(link)), Err(_)) => Ok(link),
+                (last, Err(error)) => {
+                    let reason = explain(&error);
+                    if last.and_then(Result::err).as_ref() != Some(&reason) {
+                        warn!(
+                            interface = interface.name,
+                            reason, "cannot attach {program}, and will keep trying"
+                        );
+                    }
+                    Err(reason)
+                }
+            }
+        });
+    }
+}
+
+fn explain(error: &io::Error) -> String {
+    match Errno::from_io_error(error) {
+        Some(Errno::BUSY | Errno::EXIST) => "another program has the hook".to_owned(),
+        Some(Errno::OPNOTSUPP) => "the driver has no native support".to_owned(),
+        _ => error.to_string(),
+    }
+}

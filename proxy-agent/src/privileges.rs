@@ -1,0 +1,59 @@
+//! Privilege is for starting. It is all gone, for good, before a client's first byte is read.
+
+use std::io;
+
+use landlock::{ABI, Access, AccessFs, Ruleset, RulesetAttr, RulesetError, RulesetStatus};
+use rustix::{
+    process::{Resource, Rlimit, getrlimit, setrlimit},
+    thread::{CapabilitySet, CapabilitySets, capabilities, set_capabilities, set_no_new_privs},
+};
+
+const NEEDED: [(CapabilitySet, &str); 3] = [
+    (CapabilitySet::BPF, "CAP_BPF"),
+    (CapabilitySet::NET_ADMIN, "CAP_NET_ADMIN"),
+    // Without it the verifier allows no variable offset into a packet.
+    (CapabilitySet::PERFMON, "CAP_PERFMON"),
+];
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(
+        "this process lacks {0}: run it as root, or grant CAP_BPF, CAP_NET_ADMIN and CAP_PERFMON"
+    )]
+    Missing(String),
+    #[error("cannot change this process's privileges")]
+    Refused(#[from] io::Error),
+    #[error("cannot give up access to files")]
+    Landlock(#[from] RulesetError),
+}
+
+/// Makes permitted capabilities effective. A file that granted them as effective could not even
+/// be run where one is missing, so nothing could say which.
+pub fn raise() -> Result<(), Error> {
+    let held = capabilities(None).map_err(io::Error::from)?;
+    let missing = NEEDED.iter().filter(|(capability, _)| !held.permitted.contains(*capability));
+    let missing: Vec<_> = missing.map(|(_, name)| *name).collect();
+    if !missing.is_empty() {
+        return Err(Error::Missing(missing.join(" and ")));
+    }
+    set_capabilities(None, CapabilitySets { effective: held.permitted, ..held })
+        .map_err(io::Error::from)?;
+
+    // The usual soft limit is below the cap on connections. Failing that, they are evicted sooner.
+    let files = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
+    Ok(())
+}
+
+/// Gives up all access to files, and says whether the kernel had Landlock for that.
+pub fn confine() -> Result<bool, Error> {
+    set_no_new_privs(true).map_err(io::Error::from)?;
+    let ruleset = Ruleset::default().handle_access(AccessFs::from_all(ABI::V5))?.create()?;
+    Ok(ruleset.restrict_self()?.ruleset != RulesetStatus::NotEnforced)
+}
+
+pub fn drop_capabilities() -> Result<(), Error> {
+    let none = CapabilitySet::empty();
+    let sets = CapabilitySets { effective: none, permitted: none, inheritable: none };
+    Ok(set_capabilities(None, sets).map_err(io::Error::from)?)
+}

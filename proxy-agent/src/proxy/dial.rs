@@ -1,0 +1,100 @@
+//! Connects to an ingress VIP from an address that will stay on this node.
+
+use std::{
+    io,
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket},
+};
+
+use proxy_common::datapath::Address;
+use rustix::io::Errno;
+use tokio::{
+    io::AsyncWriteExt,
+    net::{TcpSocket, TcpStream},
+};
+
+use super::ingress::Failure;
+use crate::{
+    config::Config,
+    datapath::{Assignment, Node},
+};
+
+pub async fn dial(vip: IpAddr, config: &Config, node: &Node) -> Result<TcpStream, Failure> {
+    let to = SocketAddr::new(vip, config.ingress_port);
+    let routed = routed_source(to)?;
+    let socket = if vip.is_ipv6() { TcpSocket::new_v6()? } else { TcpSocket::new_v4()? };
+    if config.is_vip(routed) {
+        // A VIP can leave, and would strand the pool.
+        match stand_in(routed, vip, &node.addresses(), |address| config.is_vip(address)) {
+            Some(address) => socket.bind((address, 0).into())?,
+            None if config.api_vips.contains(&routed) => return Err(Failure::NoSource),
+            None => {}
+        }
+    }
+    socket.set_nodelay(true)?;
+    let mut stream = socket.connect(to).await?;
+    if config.ingress_proxy_protocol {
+        // Our own address, not a client's: the connection will carry many clients' challenges.
+        let (from, family) = (stream.local_addr()?, if vip.is_ipv6() { "TCP6" } else { "TCP4" });
+        let header =
+            format!("PROXY {family} {} {vip} {} {}\r\n", from.ip(), from.port(), to.port());
+        stream.write_all(header.as_bytes()).await?;
+    }
+    Ok(stream)
+}
+
+/// The source that the kernel would choose. Connecting a UDP socket sends nothing.
+fn routed_source(to: SocketAddr) -> io::Result<IpAddr> {
+    let any: IpAddr =
+        if to.is_ipv6() { Ipv6Addr::UNSPECIFIED.into() } else { Ipv4Addr::UNSPECIFIED.into() };
+    let socket = UdpSocket::bind((any, 0))?;
+    socket.connect(to)?;
+    Ok(socket.local_addr()?.ip())
+}
+
+/// The best address to call `to` from in place of `vip`: on its interface, and most like `to`.
+fn stand_in(
+    vip: IpAddr,
+    to: IpAddr,
+    assigned: &[Assignment],
+    is_vip: impl Fn(IpAddr) -> bool,
+) -> Option<IpAddr> {
+    let interface = assigned.iter().find(|one| one.address == vip).map(|one| one.interface);
+    let bits = |address: IpAddr| u128::from_be_bytes(Address::from(address).octets);
+    let usable = assigned.iter().filter(|one| {
+        one.is_global && one.address.is_ipv6() == to.is_ipv6() && !is_vip(one.address)
+    });
+    let best =
+        usable.min_by_key(|one| (Some(one.interface) != interface, bits(one.address) ^ bits(to)));
+    best.map(|one| one.address)
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        Self::Unreachable(Errno::from_io_error(&error).unwrap_or(Errno::IO))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stand_in_is_a_global_address_near_the_ingress_and_never_a_vip() {
+        let address = |text: &str| text.parse::<IpAddr>().unwrap();
+        let (vip, to) = (address("2001:db8::100"), address("2001:db8::101"));
+        let mut assigned = Vec::new();
+        for (added, interface, is_global, best) in [
+            ("2001:db8::100", 2, true, None),
+            ("2001:db8::101", 2, true, None),
+            ("fe80::1", 2, false, None),
+            ("192.0.2.1", 2, true, None),
+            ("2001:db8::102", 3, true, Some("2001:db8::102")),
+            ("2001:db8:9::1", 2, true, Some("2001:db8:9::1")),
+            ("2001:db8::1", 2, true, Some("2001:db8::1")),
+        ] {
+            assigned.push(Assignment { address: address(added), interface, is_global });
+            let chosen = stand_in(vip, to, &assigned, |address| [vip, to].contains(&address));
+            assert_eq!(chosen, best.map(address), "after {added}");
+        }
+    }
+}

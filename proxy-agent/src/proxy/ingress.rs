@@ -1,0 +1,127 @@
+//! Asks the ingress, by whichever way answers first, and within a validator's patience.
+//!
+//! A validator takes a 502 as final. So a silent way is not given up; the next is tried beside it.
+
+use std::{cell::RefCell, net::IpAddr, rc::Rc, time::Duration};
+
+use bytes::Bytes;
+use futures_util::{StreamExt, stream::FuturesUnordered};
+use hyper::Response;
+use rustix::io::Errno;
+use tokio::{
+    sync::Semaphore,
+    time::{Instant, timeout, timeout_at},
+};
+
+use super::{challenge::Challenge, dial::dial, upstream::Upstream};
+use crate::{config::Config, datapath::Node};
+
+const MAX_IN_FLIGHT: usize = 128;
+/// Validators wait 10 s.
+const DEADLINE: Duration = Duration::from_secs(9);
+const QUEUE_FOR: Duration = Duration::from_secs(1);
+/// Every way has been started by then, at even intervals.
+const ALL_STARTED: Duration = Duration::from_secs(4);
+
+/// Clients read these, so they name no address.
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+pub enum Failure {
+    #[error("cannot connect to the ingress: {0}")]
+    Unreachable(Errno),
+    #[error("this node has no address but an API VIP to call the ingress from")]
+    NoSource,
+    #[error("the ingress did not answer within {DEADLINE:?}")]
+    TimedOut,
+    #[error("the ingress closed the connection before the end of its reply")]
+    Closed,
+    #[error("the ingress's reply is not HTTP")]
+    NotHttp,
+    #[error("the ingress's reply is too large")]
+    TooLarge,
+    #[error("too many requests are waiting for the ingress")]
+    Busy,
+}
+
+pub struct Ingress {
+    config: Rc<Config>,
+    node: Rc<Node>,
+    in_flight: Semaphore,
+    /// For IPv4 clients and for IPv6 clients.
+    pools: [Pool; 2],
+}
+
+enum Way {
+    Pooled(Box<Upstream>),
+    Dial(IpAddr),
+}
+
+/// Idle connections and when each was last used, the latest last.
+type Pool = RefCell<Vec<(Instant, Box<Upstream>)>>;
+
+impl Ingress {
+    pub fn new(config: Rc<Config>, node: Rc<Node>) -> Self {
+        Self { config, node, in_flight: Semaphore::new(MAX_IN_FLIGHT), pools: Default::default() }
+    }
+
+    /// Tries a pooled connection, then the VIPs of the client's family, then the others.
+    pub async fn fetch(
+        &self,
+        challenge: &Challenge,
+        is_ipv6: bool,
+    ) -> Result<Response<Bytes>, Failure> {
+        let started = Instant::now();
+        let _permit =
+            timeout(QUEUE_FOR, self.in_flight.acquire()).await.map_err(|_| Failure::Busy)?;
+
+        let (vips, pool) = (&self.config.ingress_vips, &self.pools[usize::from(is_ipv6)]);
+        let family = |is_ipv6| vips.iter().copied().filter(move |vip| vip.is_ipv6() == is_ipv6);
+        let pooled = pool.borrow_mut().pop().map(|(_, connection)| Way::Pooled(connection));
+        let mut ways =
+            pooled.into_iter().chain(family(is_ipv6).chain(family(!is_ipv6)).map(Way::Dial));
+        let (interval, deadline) = (ALL_STARTED / (vips.len() as u32 + 1), started + DEADLINE);
+
+        let (mut attempts, mut failure) = (FuturesUnordered::new(), Failure::TimedOut);
+        loop {
+            let until = ways.next().map_or(deadline, |way| {
+                attempts.push(self.attempt(way, challenge, pool));
+                deadline.min(Instant::now() + interval)
+            });
+            match timeout_at(until, attempts.next()).await {
+                Ok(Some(done @ (Ok(_) | Err(Failure::TooLarge)))) => return done,
+                Ok(Some(Err(latest))) => failure = latest,
+                Ok(None) => return Err(failure),
+                Err(_) if until == deadline => return Err(Failure::TimedOut),
+                Err(_) => {}
+            }
+        }
+    }
+
+    pub fn close_unused(&self, unused_for: Duration) {
+        for pool in &self.pools {
+            pool.borrow_mut().retain(|(used, _)| used.elapsed() < unused_for);
+        }
+    }
+
+    async fn attempt(
+        &self,
+        way: Way,
+        challenge: &Challenge,
+        pool: &Pool,
+    ) -> Result<Response<Bytes>, Failure> {
+        let mut connection = match way {
+            Way::Pooled(connection) => connection,
+            // Boxed, so that the usual way does not carry this one's state.
+            Way::Dial(vip) => Box::pin(self.connect(vip)).await?,
+        };
+        let reply = connection.ask(challenge).await?;
+        let mut pool = pool.borrow_mut();
+        if connection.is_reusable() && pool.len() < MAX_IN_FLIGHT {
+            pool.push((Instant::now(), connection));
+        }
+        Ok(reply)
+    }
+
+    async fn connect(&self, vip: IpAddr) -> Result<Box<Upstream>, Failure> {
+        Ok(Box::new(Upstream::over(dial(vip, &self.config, &self.node).await?).await?))
+    }
+}
