@@ -84,7 +84,7 @@ impl Drop for Daemon {
         if std::thread::panicking() {
             let log = self.log();
             let lines: Vec<_> = log.lines().collect();
-            let tail = lines[lines.len().saturating_sub(20)..].join("\n");
+            let tail = lines[lines.len().saturating_sub(10)..].join("\n");
             eprintln!("--- the end of {}'s log ---\n{tail}", self.name);
         }
     }

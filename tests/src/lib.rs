@@ -4,12 +4,18 @@
 //! dies with the thread that started it. So even a killed run leaves no address, link or server.
 
 pub mod acme;
+pub mod agent;
+pub mod bare_metal;
+pub mod bpf;
 pub mod daemon;
+pub mod flood;
 pub mod host;
 pub mod http;
 pub mod ingress;
 pub mod lan;
 pub mod load;
+pub mod packet;
+pub mod site;
 pub mod solver;
 pub mod vrrp;
 pub mod wait;
@@ -18,7 +24,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-pub use crate::{daemon::Daemon, host::Host, lan::Lan, wait::wait_for};
+pub use crate::{agent::Agent, daemon::Daemon, host::Host, lan::Lan, site::Site, wait::wait_for};
 
 /// The root of the checkout.
 pub fn workspace() -> &'static Path {

@@ -1,0 +1,97 @@
+//! The agent as it ships, run on a host and asked through its own admin socket.
+
+use std::{
+    io::{Read, Write},
+    net::IpAddr,
+    os::unix::net::UnixStream,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::{Context, Result, ensure};
+use proxy_common::settings::ADMIN_SOCKET_VARIABLE;
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::{
+    Daemon, Host, binary, http,
+    lan::{API_NAME, API_VIPS, INGRESS_VIPS},
+};
+
+pub struct Agent {
+    pub daemon: Daemon,
+    dir: TempDir,
+}
+
+pub fn list(addresses: &[IpAddr]) -> String {
+    addresses.iter().map(ToString::to_string).collect::<Vec<_>>().join(",")
+}
+
+/// `program run` with the lab's VIPs and name, which a flag in `flags` overrides.
+pub fn command(node: &Host, program: &Path, flags: &str) -> Command {
+    let mut command = node.command(program);
+    command.arg("run").args(flags.split_whitespace()).env("HTTP01_PROXY_HOST", API_NAME);
+    command.env("HTTP01_PROXY_API_VIP", list(&API_VIPS));
+    command.env("HTTP01_PROXY_INGRESS_VIP", list(&INGRESS_VIPS));
+    command
+}
+
+impl Agent {
+    /// Returns once it is ready.
+    pub fn start(node: &Host, flags: &str) -> Result<Self> {
+        Self::launch(command(node, &binary("proxy-agent")?, flags))
+    }
+
+    pub fn launch(mut command: Command) -> Result<Self> {
+        let dir = TempDir::with_prefix("http01-lab-")?;
+        command.env(ADMIN_SOCKET_VARIABLE, dir.path().join("admin"));
+        let agent = Self { daemon: Daemon::start("the agent", &mut command)?, dir };
+        agent.wait_for_status("/ready", true)?;
+        Ok(agent)
+    }
+
+    pub fn socket(&self) -> PathBuf {
+        self.dir.path().join("admin")
+    }
+
+    /// The body of an admin route.
+    pub fn get(&self, route: &str) -> Result<String> {
+        let (mut stream, mut reply) = (UnixStream::connect(self.socket())?, String::new());
+        stream.set_read_timeout(Some(http::PATIENCE))?;
+        stream.write_all(http::request("localhost", route).as_bytes())?;
+        stream.read_to_string(&mut reply)?;
+        Ok(reply.split_once("\r\n\r\n").context("no reply")?.1.to_owned())
+    }
+
+    /// The part of `/status` that a JSON pointer names.
+    pub fn status(&self, pointer: &str) -> Result<Value> {
+        let status: Value = serde_json::from_str(&self.get("/status")?)?;
+        status.pointer(pointer).cloned().with_context(|| format!("no {pointer} in {status}"))
+    }
+
+    /// A counter, named as in `packets/tc_steered`.
+    pub fn count(&self, name: &str) -> Result<u64> {
+        self.status(&format!("/counters/{name}"))?.as_u64().context("not a count")
+    }
+
+    pub fn wait_for_status(&self, pointer: &str, wanted: impl Into<Value>) -> Result<()> {
+        let wanted = wanted.into();
+        self.daemon.wait_until(|| {
+            let found = self.status(pointer)?;
+            ensure!(found == wanted, "{pointer} is {found}, not {wanted}");
+            Ok(())
+        })
+    }
+
+    /// What `proxy-agent status` prints.
+    pub fn describe(&self) -> Result<String> {
+        let mut command = Command::new(binary("proxy-agent")?);
+        let output = command.arg("status").arg("--admin-socket").arg(self.socket()).output()?;
+        ensure!(output.status.success(), "{output:?}");
+        Ok(String::from_utf8(output.stdout)?)
+    }
+
+    pub fn descriptors(&self) -> Result<usize> {
+        Ok(std::fs::read_dir(format!("/proc/{}/fd", self.daemon.pid()))?.count())
+    }
+}

@@ -1,0 +1,94 @@
+//! Frames made by hand, and a way to put them on the wire.
+
+use std::{
+    net::{IpAddr, Ipv6Addr, SocketAddr},
+    os::fd::OwnedFd,
+};
+
+use anyhow::{Result, bail};
+use etherparse::{IpHeaders, PacketBuilder, PacketBuilderStep, TcpHeader};
+use rustix::net::{
+    AddressFamily, SendFlags, SocketType,
+    addr::{SocketAddrArg, SocketAddrLen, SocketAddrOpaque},
+    bind, netdevice, send, socket,
+};
+
+use crate::Host;
+
+/// An Ethernet and an IP header, for host `n`. The kernel's test runs want zero there.
+pub fn ip(n: u8, from: IpAddr, to: IpAddr) -> Result<PacketBuilderStep<IpHeaders>> {
+    let mac = if n == 0 { [0; 6] } else { [2, 0, 0, 0, 0, n] };
+    let ethernet = PacketBuilder::ethernet2([2, 0, 0, 0, 0, 0xff], mac);
+    Ok(match (from, to) {
+        (IpAddr::V4(from), IpAddr::V4(to)) => ethernet.ipv4(from.octets(), to.octets(), 64),
+        (IpAddr::V6(from), IpAddr::V6(to)) => ethernet.ipv6(from.octets(), to.octets(), 64),
+        _ => bail!("{from} and {to} are of different families"),
+    })
+}
+
+pub fn finish(segment: PacketBuilderStep<TcpHeader>) -> Result<Vec<u8>> {
+    let mut frame = Vec::new();
+    segment.write(&mut frame, &[])?;
+    Ok(frame)
+}
+
+pub fn syn(n: u8, from: SocketAddr, to: SocketAddr, sequence: u32) -> Result<Vec<u8>> {
+    finish(ip(n, from.ip(), to.ip())?.tcp(from.port(), to.port(), sequence, 65535).syn())
+}
+
+/// An address in the `n`th of many /64s, each of which is a source of its own to the guard.
+pub fn stranger(n: u32) -> IpAddr {
+    Ipv6Addr::new(0x2001, 0xdb8, 0x8000 | (n >> 16) as u16, n as u16, 0, 0, 0, 1).into()
+}
+
+/// The prefix that holds every [`stranger`].
+pub const STRANGERS: &str = "2001:db8:8000::/33";
+
+/// Sends frames from a host's `eth0` just as they are.
+pub struct Wire(OwnedFd);
+
+impl Wire {
+    pub fn on(host: &Host) -> Result<Self> {
+        host.enter(|| {
+            let wire = socket(AddressFamily::PACKET, SocketType::RAW, None)?;
+            let interface = netdevice::name_to_index(&wire, "eth0")?;
+            bind(
+                &wire,
+                &LinkAddress {
+                    family: AddressFamily::PACKET.as_raw(),
+                    protocol: 0,
+                    interface,
+                    unused: [0; 12],
+                },
+            )?;
+            Ok(Self(wire))
+        })
+    }
+
+    pub fn send(&self, frame: &[u8]) -> Result<()> {
+        match send(&self.0, frame, SendFlags::empty()) {
+            // A veth reports what its peer dropped.
+            Ok(_) | Err(rustix::io::Errno::NOBUFS) => Ok(()),
+            Err(error) => Err(error.into()),
+        }
+    }
+}
+
+#[repr(C)]
+struct LinkAddress {
+    family: u16,
+    protocol: u16,
+    interface: u32,
+    unused: [u8; 12],
+}
+
+// SAFETY: the type has the layout of `sockaddr_ll`, and the whole of it is passed.
+#[expect(unsafe_code)]
+unsafe impl SocketAddrArg for LinkAddress {
+    unsafe fn with_sockaddr<R>(
+        &self,
+        call: impl FnOnce(*const SocketAddrOpaque, SocketAddrLen) -> R,
+    ) -> R {
+        call(std::ptr::from_ref(self).cast(), size_of::<Self>() as SocketAddrLen)
+    }
+}

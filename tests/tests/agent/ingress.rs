@@ -1,0 +1,149 @@
+//! How the agent calls the ingress, and what it relays.
+
+use std::{
+    io::{Read, Write},
+    net::Shutdown,
+};
+
+use anyhow::{Result, bail};
+use proxy_lab::{
+    Agent, Site, agent, binary, http,
+    ingress::{Ingress, SOLVER_ADDRESS},
+    lan::{API_VIPS, INGRESS_VIPS, addresses},
+    site::NODE,
+    solver::{self, Server},
+};
+
+/// An ingress that gives `reply` to every request and then closes.
+pub fn replying(site: &Site, reply: String) -> Result<Server> {
+    Server::start(&site.router, "[::]:80", move |_, mut stream| {
+        stream.write_all(reply.as_bytes())?;
+        bail!("that is all")
+    })
+}
+
+#[test]
+fn a_redirect_is_relayed_with_two_headers_and_never_followed() -> Result<()> {
+    let site = Site::new()?;
+    let mut command = agent::command(&site.node, &binary("proxy-agent")?, "");
+    command.envs(
+        ["http_proxy", "HTTP_PROXY", "ALL_PROXY"].map(|name| (name, "http://192.0.2.9:3128")),
+    );
+    let _agent = Agent::launch(command)?;
+    let reply = "HTTP/1.1 302 Found\r\nLocation: /moved\r\nContent-Type: text/html\r\nSet-Cookie: a\r\n\
+                 Server: b\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nmo\r\n3\r\nved\r\n0\r\n\r\n";
+    let ingress = replying(&site, reply.into())?;
+    let reply = site.send(&http::challenge_request("token"))?;
+    assert_eq!((reply.status, reply.body.as_str(), ingress.seen().len()), (302, "moved", 1));
+    let headers =
+        ["location", "content-type", "set-cookie", "server"].map(|name| reply.header(name));
+    assert_eq!(headers, [Some("/moved"), Some("text/html"), None, None]);
+    Ok(())
+}
+
+#[test]
+fn head_is_forwarded_as_head_and_keeps_the_length() -> Result<()> {
+    let site = Site::new()?;
+    let ingress = replying(&site, "HTTP/1.1 200 OK\r\nContent-Length: 87\r\n\r\n".into())?;
+    let _agent = Agent::start(&site.node, "")?;
+    let reply = site.send(&http::challenge_request("token").replace("GET", "HEAD"))?;
+    assert_eq!(
+        (reply.status, reply.header("content-length"), reply.body.as_str()),
+        (200, Some("87"), "")
+    );
+    assert!(ingress.seen()[0].head.starts_with("HEAD "));
+    Ok(())
+}
+
+#[test]
+fn a_body_may_have_64_kib_however_it_is_framed() -> Result<()> {
+    let site = Site::new()?;
+    let _agent = Agent::start(&site.node, "")?;
+    for (length, status) in [(65_536, 200), (65_537, 502)] {
+        let body = "x".repeat(length);
+        let chunked = format!(
+            "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n{length:x}\r\n{body}\r\n0\r\n\r\n"
+        );
+        for framed in [solver::ok(&body), chunked, format!("HTTP/1.0 200 OK\r\n\r\n{body}")] {
+            let _ingress = replying(&site, framed)?;
+            let reply = site.send(&http::challenge_request("token"))?;
+            assert_eq!((reply.status, reply.body == body), (status, status == 200));
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn connections_are_pooled_by_family_and_never_come_from_an_api_vip() -> Result<()> {
+    let (site, _agent, solver) = Site::serving("")?;
+    site.node.run(&format!("ip route add {} dev eth0 src {}", INGRESS_VIPS[0], API_VIPS[0]))?;
+    for (ingress, api) in INGRESS_VIPS.into_iter().zip(API_VIPS) {
+        assert!(
+            site.node.run(&format!("ip route get {ingress}"))?.contains(&format!("src {api} "))
+        );
+    }
+    (0..5).try_for_each(|_| site.validate())?;
+    let callers: Vec<_> = solver.seen().iter().map(|seen| seen.from).collect();
+    assert_eq!([callers[0].ip(), callers[1].ip()], addresses(NODE));
+    assert_eq!(callers, callers[..2].repeat(5));
+    Ok(())
+}
+
+#[test]
+fn a_pooled_connection_that_closes_costs_no_request() -> Result<()> {
+    let site = Site::new()?;
+    let _agent = Agent::start(&site.node, &format!("--ingress-vip {}", INGRESS_VIPS[0]))?;
+    let answer = || solver::ok(&solver::answer("token"));
+    {
+        let _closes_when_idle = replying(&site, answer())?;
+        (0..3).try_for_each(|_| site.validate())?;
+    }
+    let _closes_when_asked_again = Server::start(&site.router, "[::]:80", move |_, mut stream| {
+        stream.write_all(answer().as_bytes())?;
+        stream.read_exact(&mut [0])?;
+        Ok(stream.shutdown(Shutdown::Both)?)
+    })?;
+    (0..3).try_for_each(|_| site.validate())
+}
+
+#[test]
+fn ingress_vips_that_refuse_are_absent_or_hang_are_passed_over() -> Result<()> {
+    let site = Site::new()?;
+    let [refusing, absent, hanging] = [20, 21, 22].map(|n| addresses(n)[0]);
+    site.router.hold(hanging)?;
+    let hung = Server::start(&site.router, &format!("{hanging}:80"), |_, _| Ok(()))?;
+    let _solver = Server::solver(&site.router, &format!("[{}]:80", INGRESS_VIPS[1]))?;
+    let vips = agent::list(&[INGRESS_VIPS[1], refusing, absent, hanging]);
+    let _agent = Agent::start(&site.node, &format!("--ingress-vip {vips}"))?;
+    site.validate()?;
+    assert_eq!(hung.seen().len(), 1, "only the IPv4 client tries IPv4 first");
+    Ok(())
+}
+
+#[test]
+fn the_ingress_may_be_on_the_same_node_and_listen_on_every_address() -> Result<()> {
+    let site = Site::new()?;
+    for vip in INGRESS_VIPS {
+        site.router.release(vip)?;
+        site.node.hold(vip)?;
+    }
+    let agent = Agent::start(&site.node, "")?;
+    let _ingress = Ingress::with_options(&site.node, &["::".parse()?], 80, "v4v6")?;
+    let _solver = Server::solver(&site.node, SOLVER_ADDRESS)?;
+    site.validate()?;
+    assert_eq!(agent.count("challenges/answered")?, 2);
+    Ok(())
+}
+
+#[test]
+fn haproxy_on_another_port_gets_the_proxy_protocol_with_the_nodes_address() -> Result<()> {
+    let site = Site::new()?;
+    let ingress = Ingress::with_options(&site.router, &INGRESS_VIPS, 8080, "accept-proxy")?;
+    let _solver = Server::solver(&site.router, SOLVER_ADDRESS)?;
+    let without = Agent::start(&site.node, "--ingress-port 8080")?;
+    assert_eq!(site.send(&http::challenge_request("token"))?.status, 502);
+    drop(without);
+    let _agent = Agent::start(&site.node, "--ingress-port 8080 --ingress-proxy-protocol")?;
+    site.validate()?;
+    addresses(NODE).iter().try_for_each(|node| ingress.daemon.wait_for_log(&format!("{node} 200")))
+}

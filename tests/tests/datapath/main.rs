@@ -1,0 +1,10 @@
+//! The data path on a real kernel. `cargo xtask test --kernel` runs these on older ones too.
+
+mod budgets;
+mod bystanders;
+mod lifecycle;
+mod packets;
+mod steering;
+mod with_tcx;
+mod without_tcx;
+mod xdp;

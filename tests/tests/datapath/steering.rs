@@ -1,0 +1,129 @@
+//! Every kind of caller reaches the agent, on a node that has conntrack and a NAT chain.
+
+use std::{io::Read, net::IpAddr};
+
+use anyhow::{Result, ensure};
+use proxy_lab::{
+    Agent, Site, agent, http,
+    lan::{self, API_VIPS, addresses},
+    site::CLIENT,
+    wait_for,
+};
+
+#[test]
+fn another_host_a_pod_and_the_node_itself_are_steered_in_both_families() -> Result<()> {
+    let (site, agent, _solver) = Site::serving("")?;
+    for caller in [&site.client, &lan::pod(&site.node)?, &site.node] {
+        for vip in API_VIPS {
+            http::validate(caller, vip, "token")?;
+        }
+    }
+    assert_eq!(agent.count("challenges/answered")?, 6);
+    assert_eq!(agent.status("/hooks/sk_lookup")?, true);
+    Ok(())
+}
+
+#[test]
+fn many_vips_are_steered() -> Result<()> {
+    let vips: Vec<IpAddr> = (200..208).flat_map(addresses).collect();
+    let (site, _agent, _solver) = Site::serving(&format!("--api-vip {}", agent::list(&vips)))?;
+    for &vip in &vips {
+        site.node.hold(vip)?;
+        http::validate(&site.client, vip, "token")?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_source_port_can_be_used_again_in_time_wait() -> Result<()> {
+    let (site, _agent, _solver) = Site::serving("")?;
+    for (from, vip) in addresses(CLIENT).into_iter().zip(API_VIPS) {
+        for _ in 0..20 {
+            let stream = site
+                .client
+                .enter(|| http::connect(Some((from, 40_000).into()), (vip, 80).into()))?;
+            http::pass_challenge(&stream, "token")?;
+            // Whoever closes first is the one to wait.
+            assert_eq!((&stream).read(&mut [0])?, 0);
+            drop(stream);
+            wait_for("TIME_WAIT on the node alone", || {
+                ensure!(
+                    !site
+                        .node
+                        .run(&format!("ss -Htn state time-wait dst [{from}]:40000"))?
+                        .is_empty()
+                );
+                ensure!(site.client.run("ss -Htan")?.is_empty());
+                Ok(())
+            })?;
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn syn_cookies_work_with_the_guard_on() -> Result<()> {
+    let site = Site::new()?;
+    site.node.sysctl("ipv4/tcp_syncookies", "2")?;
+    let (_agent, _solver) = (Agent::start(&site.node, "")?, site.solver()?);
+    for caller in [&site.client, &lan::pod(&site.node)?, &site.node] {
+        for vip in API_VIPS.repeat(5) {
+            http::validate(caller, vip, "token")?;
+        }
+    }
+    let accepted = site.node.run("nstat -asz TcpExtSyncookiesRecv")?;
+    assert_eq!(accepted.split_whitespace().nth(2), Some("30"), "{accepted}");
+    Ok(())
+}
+
+#[test]
+fn socket_steering_attaches_no_tc_and_says_what_that_leaves_unguarded() -> Result<()> {
+    let (site, agent, _solver) = Site::serving("--steering socket")?;
+    site.validate()?;
+    assert_eq!(agent.status("/hooks/tc")?.to_string(), "[]");
+    assert!(agent.status("/unguarded/0")?.to_string().contains("--steering socket"));
+    Ok(())
+}
+
+fn served_and_reported_as_unguarded(interface: &str) -> Result<()> {
+    let (site, agent, _solver) = Site::serving("")?;
+    if interface != "lo" {
+        site.node.run(&format!("ip link add {interface} up type dummy"))?;
+    }
+    for (vip, node) in API_VIPS.into_iter().zip(addresses(1)) {
+        site.node.release(vip)?;
+        site.node.run(&format!("ip address add {vip} dev {interface}"))?;
+        site.client.run(&format!("ip route add {vip} via {node}"))?;
+    }
+    agent.wait_for_status("/vips/1/interfaces/0", interface)?;
+    site.validate()?;
+    assert!(
+        agent
+            .status("/unguarded/0")?
+            .to_string()
+            .contains(&format!("100 on {interface}: no Ethernet"))
+    );
+    Ok(())
+}
+
+#[test]
+fn a_vip_on_loopback_is_served_and_reported_as_unguarded() -> Result<()> {
+    served_and_reported_as_unguarded("lo")
+}
+
+#[test]
+fn the_programs_log_only_at_debug_level() -> Result<()> {
+    let (site, quiet, _solver) = Site::serving("")?;
+    http::validate(&site.node, API_VIPS[0], "token")?;
+    assert!(!quiet.daemon.log().contains("steered"));
+    drop(quiet);
+    let agent = Agent::start(&site.node, "--log-level debug")?;
+    http::validate(&site.node, API_VIPS[0], "token")?;
+    agent.daemon.wait_for_log("sk_lookup steered")
+}
+
+#[test]
+#[ignore = "needs the dummy module: cargo xtask test --kernel 6.12"]
+fn a_vip_on_a_dummy_interface_is_served_and_reported_as_unguarded() -> Result<()> {
+    served_and_reported_as_unguarded("dummy9")
+}
