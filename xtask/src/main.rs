@@ -1,7 +1,11 @@
 //! `cargo xtask`: everything that is done to the project, one file for each task.
 
 mod build;
+mod demo;
 mod ebpf;
+mod kernel;
+mod lint;
+mod test;
 mod tools;
 
 use anyhow::Result;
@@ -16,8 +20,12 @@ enum Task {
     Build,
     /// Build the eBPF object that the agent embeds.
     BuildEbpf,
-    /// Install the programs that the lab needs.
-    Tools,
+    /// Get a certificate in a closed network.
+    Demo,
+    /// Check formatting, run the linters, and fail on a stale generated file.
+    Lint,
+    /// Run every test.
+    Test(test::Options),
 }
 
 #[expect(unsafe_code)]
@@ -32,9 +40,8 @@ fn main() -> Result<()> {
     match task {
         Task::Build => build::release(sh, &build::PACKAGES),
         Task::BuildEbpf => ebpf::update(sh),
-        Task::Tools => {
-            tools::need_root("tools")?;
-            tools::install(sh, &[tools::NETWORK, tools::ACME])
-        }
+        Task::Demo => demo::run(sh),
+        Task::Lint => lint::run(sh),
+        Task::Test(options) => test::run(sh, &options),
     }
 }

@@ -105,3 +105,12 @@ pub fn conda_install(sh: &Shell, prefix: &Path, packages: &[&str]) -> Result<()>
     )
     .run()?)
 }
+
+/// Builds a program from its crate, unless one is on PATH.
+pub fn cargo_install(sh: &Shell, program: &str, version: &str) -> Result<()> {
+    if find(program).is_none() {
+        let root = cache()?;
+        cmd!(sh, "cargo install --locked --debug --root {root} {program}@{version}").run()?;
+    }
+    Ok(())
+}

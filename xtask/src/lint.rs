@@ -1,0 +1,20 @@
+//! `cargo xtask lint`: formatting, linters, licences, and whether what is generated is current.
+
+use anyhow::Result;
+use xshell::{Shell, cmd};
+
+use crate::{
+    ebpf,
+    tools::{self, Tool::Debian},
+};
+
+pub fn run(sh: &Shell) -> Result<()> {
+    tools::install(sh, &[&[Debian("shellcheck", "shellcheck")]])?;
+    for manifest in ["Cargo.toml", "proxy-ebpf/Cargo.toml"] {
+        cmd!(sh, "cargo fmt --all --check --manifest-path {manifest}").run()?;
+    }
+    cmd!(sh, "cargo clippy --locked --workspace --all-targets -- -Dwarnings").run()?;
+    ebpf::clippy(sh)?;
+    ebpf::check_digest(sh)?;
+    Ok(cmd!(sh, "shellcheck .ci/run xtask/src/init.sh").run()?)
+}

@@ -1,0 +1,43 @@
+//! `cargo xtask test`: every test, against the binaries as they ship.
+
+use anyhow::Result;
+use xshell::{Shell, cmd};
+
+use crate::{
+    build, ebpf,
+    kernel::{self, Kernel},
+    tools::{self, Tool, Tool::Debian},
+};
+
+const TOOLS: &[Tool] =
+    &[Debian("bpftool", "bpftool"), Debian("setpriv", "util-linux"), Debian("strace", "strace")];
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Run the data path's tests on this kernel, in QEMU.
+    #[arg(long, conflicts_with = "filters")]
+    kernel: Option<Kernel>,
+    /// Run only the tests whose names contain one of these.
+    filters: Vec<String>,
+}
+
+pub fn run(sh: &Shell, Options { kernel, filters }: &Options) -> Result<()> {
+    tools::need_root("test")?;
+    if let Some(kernel) = kernel {
+        return kernel::test(sh, *kernel);
+    }
+    tools::install(sh, &[tools::NETWORK, tools::ACME, TOOLS])?;
+    tools::cargo_install(sh, "cargo-nextest", "0.9.143")?;
+    build::release(sh, &build::PACKAGES)?;
+    cmd!(sh, "cargo nextest run --locked --workspace {filters...}").run()?;
+    if filters.is_empty() {
+        // The agent embeds the committed object. This shows that the source makes one as good.
+        let _rebuilt = sh.push_env("LAB_EBPF_OBJECT", ebpf::build(sh)?);
+        cmd!(
+            sh,
+            "cargo nextest run --locked --workspace -E 'binary(datapath)' packets:: budgets::"
+        )
+        .run()?;
+    }
+    Ok(())
+}
