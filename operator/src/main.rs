@@ -1,1 +1,95 @@
-fn main() {}
+//! The operator of http01-proxy.
+//!
+//! `discover`, `plan`, `manifests` and `agents` decide; `controller` acts on what they decide, and
+//! `check` explains it to a person. `path` proves the result with real requests.
+
+mod agents;
+mod api;
+mod check;
+mod cli;
+mod cluster;
+mod controller;
+mod discover;
+mod manifests;
+mod path;
+mod plan;
+mod text;
+
+use std::{
+    io::{self, Write},
+    process::ExitCode,
+};
+
+use anyhow::Context;
+use clap::{CommandFactory, Parser};
+use tracing_subscriber::{filter::Targets, fmt, prelude::*};
+
+use crate::{
+    cli::{Cli, Command, Document, Format, RunOptions},
+    cluster::Cluster,
+};
+
+fn main() -> ExitCode {
+    let outcome = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let outcome = outcome.context("cannot start the runtime").and_then(|runtime| {
+        let outcome = runtime.block_on(execute(Cli::parse()));
+        // A name lookup that hangs must not hold up the exit.
+        runtime.shutdown_background();
+        outcome
+    });
+    outcome.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+async fn execute(cli: Cli) -> anyhow::Result<ExitCode> {
+    let group = cli.api_group.as_str();
+    match cli.command {
+        Command::Run(options) => {
+            start_logging(&options);
+            let config = kube::Config::infer().await.context("cannot find a cluster")?;
+            controller::run(Cluster::connect(&config)?, group, &options).await?;
+        }
+        Command::Check(options) => {
+            let config = check::kubeconfig(&options).await.context("cannot use the kubeconfig")?;
+            let report = check::run(&Cluster::connect(&config)?, &config, group, &options).await;
+            print(match options.output {
+                Format::Text => report.to_string(),
+                Format::Json => serde_json::to_string_pretty(&report)? + "\n",
+            })?;
+            if report.has_failed() {
+                return Ok(ExitCode::FAILURE);
+            }
+        }
+        Command::Crd { output } => print(match output {
+            Document::Yaml => serde_saphyr::to_string(&api::definition(group))?,
+            Document::Json => serde_json::to_string_pretty(&api::definition(group))? + "\n",
+        })?,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "proxy-operator", &mut script);
+            print(script)?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// A reader that has seen enough, such as `head`, is no error.
+fn print(output: impl AsRef<[u8]>) -> io::Result<()> {
+    match io::stdout().write_all(output.as_ref()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        other => other,
+    }
+}
+
+fn start_logging(options: &RunOptions) {
+    // Only our own lines: libraries log whole objects, and `Proxy/cluster` holds a password.
+    let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), options.log_level);
+    let lines = fmt::layer().with_writer(io::stderr).with_target(false);
+    let lines = match options.log_format {
+        Format::Text => lines.boxed(),
+        Format::Json => lines.json().flatten_event(true).boxed(),
+    };
+    tracing_subscriber::registry().with(lines).with(ours).init();
+}

@@ -1,0 +1,91 @@
+//! kube's client on sockets of our own, for two things that its builder does not offer: TCP
+//! keepalive, and proxy variables inside a pod.
+
+use std::{env, time::Duration};
+
+use hyper::{Uri, rt};
+use hyper_util::{
+    client::{
+        legacy::{
+            self,
+            connect::{Connection, HttpConnector, proxy::Tunnel},
+        },
+        proxy::matcher::{Intercept, Matcher},
+    },
+    rt::{TokioExecutor, TokioTimer},
+};
+use kube::{Client, Config, client::ConfigExt};
+use tower::{BoxError, Service, ServiceBuilder};
+
+/// A connection whose peer has acknowledged nothing for this long is closed, and its watch is
+/// reopened. Keepalive probes give a quiet watch something to acknowledge, at no API call.
+const SILENCE: Duration = Duration::from_secs(20);
+const KEEPALIVE: Duration = Duration::from_secs(5);
+/// The longest wait for a reply, or for the start of a watch.
+const REPLY: Duration = Duration::from_secs(10);
+
+#[derive(Debug, thiserror::Error)]
+pub enum ConnectError {
+    // The URL is left out, because it may hold a password.
+    #[error("the proxy for the API server must be an http:// URL")]
+    ProxyScheme,
+    #[error("cannot use the cluster's certificates or credentials")]
+    Credentials(#[from] kube::Error),
+}
+
+pub fn client(config: &Config) -> Result<Client, ConnectError> {
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    tcp.set_connect_timeout(Some(REPLY / 2));
+    tcp.set_keepalive(Some(KEEPALIVE));
+    tcp.set_keepalive_interval(Some(KEEPALIVE));
+    #[cfg(target_os = "linux")]
+    tcp.set_tcp_user_timeout(Some(SILENCE));
+
+    let Some(proxy) = proxy(config) else { return assemble(config, tcp) };
+    if proxy.uri().scheme_str() != Some("http") {
+        return Err(ConnectError::ProxyScheme);
+    }
+    let tunnel = Tunnel::new(proxy.uri().clone(), tcp);
+    match proxy.basic_auth() {
+        Some(credentials) => assemble(config, tunnel.with_auth(credentials.clone())),
+        None => assemble(config, tunnel),
+    }
+}
+
+pub async fn in_time<T>(call: impl Future<Output = kube::Result<T>>) -> kube::Result<T> {
+    let late = |_| kube::Error::Service(format!("no reply in {REPLY:?}").into());
+    tokio::time::timeout(REPLY, call).await.map_err(late)?
+}
+
+/// A kubeconfig's own `proxy-url` always applies; the variables yield to `NO_PROXY`.
+fn proxy(config: &Config) -> Option<Intercept> {
+    // kube copies these variables into `proxy_url` as well.
+    let is_from_variable = |url: &Uri| {
+        let values = ["HTTPS_PROXY", "https_proxy"].into_iter().flat_map(env::var);
+        values.flat_map(Uri::try_from).any(|value| value == *url)
+    };
+    let matcher = match &config.proxy_url {
+        Some(url) if !is_from_variable(url) => Matcher::builder().all(url.to_string()).build(),
+        _ => Matcher::from_env(),
+    };
+    matcher.intercept(&config.cluster_url)
+}
+
+fn assemble<C>(config: &Config, connector: C) -> Result<Client, ConnectError>
+where
+    C: Service<Uri, Future: Send, Error: Into<BoxError>> + Clone + Send + Sync + 'static,
+    C::Response: Connection + rt::Read + rt::Write + Send + Unpin,
+{
+    let https = legacy::Client::builder(TokioExecutor::new())
+        .pool_timer(TokioTimer::new())
+        .build(config.rustls_https_connector_with_connector(connector)?);
+    let service = ServiceBuilder::new()
+        .layer(config.base_uri_layer())
+        .option_layer(config.auth_layer()?)
+        .layer(config.extra_headers_layer()?)
+        .timeout(REPLY)
+        .service(https);
+    Ok(Client::new(service, &config.default_namespace))
+}

@@ -1,0 +1,96 @@
+//! The operator's metrics. Every label is an enum's name or a parsed address.
+
+use std::{net::IpAddr, time::Duration};
+
+use prometheus_client::{
+    encoding::text::encode,
+    metrics::{
+        counter::Counter,
+        family::Family,
+        gauge::Gauge,
+        histogram::{Histogram, exponential_buckets},
+        info::Info,
+    },
+    registry::{Registry, Unit},
+};
+
+use crate::api::{Outcome, Status, Truth};
+
+type Labels<const N: usize> = [(&'static str, String); N];
+
+pub struct Metrics {
+    registry: Registry,
+    pub ready: Gauge,
+    pub leader: Gauge,
+    passes: Family<Labels<1>, Counter>,
+    pass_duration: Histogram,
+    conditions: Family<Labels<3>, Gauge>,
+    path_verified: Family<Labels<1>, Gauge>,
+}
+
+impl Metrics {
+    pub fn new() -> Self {
+        let mut metrics = Self {
+            registry: Registry::with_prefix("http01_proxy_operator"),
+            ready: Gauge::default(),
+            leader: Gauge::default(),
+            passes: Family::default(),
+            pass_duration: Histogram::new(exponential_buckets(0.01, 4.0, 6)),
+            conditions: Family::default(),
+            path_verified: Family::default(),
+        };
+        let Self { registry, ready, leader, passes, pass_duration, conditions, path_verified } =
+            &mut metrics;
+        let version = Info::new([("version", env!("CARGO_PKG_VERSION"))]);
+        registry.register("build", "The operator's version", version);
+        registry.register("ready", "Whether the API answers about the lease", ready.clone());
+        registry.register("leader", "Whether this replica holds the lease", leader.clone());
+        registry.register("reconciles", "Passes, by result", passes.clone());
+        let (name, help) = ("reconcile_duration", "How long a pass takes");
+        registry.register_with_unit(name, help, Unit::Seconds, pass_duration.clone());
+        registry.register("condition", "The HTTP01Proxy's conditions", conditions.clone());
+        registry.register("path_verified", "Whether a challenge passes", path_verified.clone());
+        metrics
+    }
+
+    pub fn count_pass(&self, succeeded: bool, took: Duration) {
+        let result = if succeeded { "success" } else { "error" };
+        self.passes.get_or_create(&[("result", result.to_owned())]).inc();
+        self.pass_duration.observe(took.as_secs_f64());
+    }
+
+    pub fn show_status(&self, status: &Status) {
+        self.conditions.clear();
+        for condition in &status.conditions {
+            let labels = [
+                ("type", condition.type_.clone()),
+                ("status", condition.status.clone()),
+                ("reason", condition.reason.clone()),
+            ];
+            self.conditions.get_or_create(&labels).set(1);
+        }
+    }
+
+    /// A VIP that was not checked has no series.
+    pub fn show_path(&self, outcomes: &[(IpAddr, Outcome)]) {
+        self.path_verified.clear();
+        for (vip, outcome) in outcomes.iter().filter(|(_, it)| it.truth != Truth::Unknown) {
+            let series = self.path_verified.get_or_create(&[("vip", vip.to_string())]);
+            series.set((outcome.truth == Truth::True).into());
+        }
+    }
+
+    /// Only the leader speaks of the object.
+    pub fn step_down(&self) {
+        self.leader.set(0);
+        self.show_status(&Status::default());
+        self.show_path(&[]);
+    }
+
+    pub fn render(&self) -> String {
+        let mut text = String::new();
+        // Writing to a String cannot fail.
+        let _ = encode(&mut text, &self.registry);
+        text
+    }
+}
