@@ -1,0 +1,441 @@
+# `cargo xtask generate` writes this file, from operator/src/api.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: http01proxies.operator.openshift.io
+spec:
+  group: operator.openshift.io
+  names:
+    categories:
+    - cert-manager-operator
+    kind: HTTP01Proxy
+    plural: http01proxies
+    shortNames:
+    - http01proxy
+    singular: http01proxy
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.mode
+      name: Mode
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].message
+      name: Message
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Forwards ACME HTTP-01 challenges from port 80 of the API VIPs to the ingress.
+          There is one, named `default`, in the operator's namespace.
+        properties:
+          spec:
+            description: What the proxy should do. On OpenShift, `mode` alone is enough.
+            properties:
+              apiVIPs:
+                description: >-
+                  The addresses whose port 80 is served. If empty, those of
+                  `Infrastructure/cluster`.
+                items:
+                  maxLength: 64
+                  type: string
+                maxItems: 16
+                type: array
+              customDeployment:
+                description: Required in mode `CustomDeployment`, and forbidden otherwise.
+                nullable: true
+                properties:
+                  internalPort:
+                    default: 8888
+                    description: >-
+                      The loopback port that the agent listens on. If it is taken, the agent picks a
+                      free one.
+                    format: int32
+                    maximum: 65535.0
+                    minimum: 1024.0
+                    type: integer
+                type: object
+              floodGuard:
+                description: Budgets of new connections, spent before the node's conntrack table sees them.
+                nullable: true
+                properties:
+                  enabled:
+                    default: true
+                    description: "`false` lifts these budgets and the agent's cap on connections from one source."
+                    type: boolean
+                  sourceBurst:
+                    default: 256
+                    description: New connections at once from one source.
+                    format: int32
+                    maximum: 1000000.0
+                    minimum: 1.0
+                    type: integer
+                  sourceRate:
+                    default: 16
+                    description: "New connections a second from one source: an IPv4 address or an IPv6 /64."
+                    format: int32
+                    maximum: 1000000.0
+                    minimum: 1.0
+                    type: integer
+                  totalBurst:
+                    default: 2048
+                    description: New connections at once from all sources together.
+                    format: int32
+                    maximum: 1000000.0
+                    minimum: 1.0
+                    type: integer
+                  totalRate:
+                    default: 200
+                    description: New connections a second from all sources together.
+                    format: int32
+                    maximum: 1000000.0
+                    minimum: 1.0
+                    type: integer
+                  xdpInterfaces:
+                    description: |-
+                      Interfaces whose driver also runs the guard, by native XDP. Many NICs reset their queues
+                      at each attach, which interrupts all their traffic whenever an agent starts or stops.
+                    items:
+                      pattern: ^\s*[^\s/:,$]{1,15}\s*$
+                      type: string
+                    maxItems: 16
+                    type: array
+                type: object
+              hosts:
+                description: |-
+                  The names whose challenges are forwarded. If empty, the name in the `apiServerURL` of
+                  `Infrastructure/cluster`.
+                items:
+                  maxLength: 256
+                  type: string
+                maxItems: 32
+                type: array
+              ingressPort:
+                default: 80
+                description: The ingress's plain HTTP port.
+                format: int32
+                maximum: 65535.0
+                minimum: 1.0
+                type: integer
+              ingressProxyProtocol:
+                default: false
+                description: Opens each connection to the ingress with a PROXY protocol header.
+                type: boolean
+              ingressVIPs:
+                description: >-
+                  Where challenges are sent. If empty, the ingress VIPs of
+                  `Infrastructure/cluster`.
+                items:
+                  maxLength: 64
+                  type: string
+                maxItems: 16
+                type: array
+              logLevel:
+                default: Info
+                description: How much the agents log.
+                enum:
+                - Error
+                - Warn
+                - Info
+                - Debug
+                - Trace
+                - error
+                - warn
+                - info
+                - debug
+                - trace
+                type: string
+              managementState:
+                default: Managed
+                description: |-
+                  `Unmanaged` leaves the agents as they are, for an administrator who has taken over.
+                  `Removed` deletes them and keeps this object.
+                enum:
+                - Managed
+                - Unmanaged
+                - Removed
+                type: string
+              mode:
+                description: |-
+                  `CustomDeployment` takes the agent's port from `customDeployment`. Every other field
+                  works in both modes.
+                enum:
+                - DefaultDeployment
+                - CustomDeployment
+                type: string
+              nodeSelector:
+                additionalProperties:
+                  type: string
+                description: |-
+                  Labels of the nodes that can hold an API VIP. If empty, nodes with the `control-plane`
+                  or the `master` role.
+                type: object
+              resources:
+                description: Replaces the agent's requests (5m, 16Mi) and limits (500m, 64Mi).
+                nullable: true
+                properties:
+                  claims:
+                    description: |-
+                      Claims lists the names of resources, defined in spec.resourceClaims, that are used by this container.
+
+                      This is an alpha field and requires enabling the DynamicResourceAllocation feature gate.
+
+                      This field is immutable. It can only be set for containers.
+                    items:
+                      description: ResourceClaim references one entry in PodSpec.ResourceClaims.
+                      properties:
+                        name:
+                          description: >-
+                            Name must match the name of one entry in pod.spec.resourceClaims of the Pod
+                            where this field is used. It makes that resource available inside a container.
+                          type: string
+                        request:
+                          description: >-
+                            Request is the name chosen for a request in the referenced claim. If empty,
+                            everything from the claim is made available, otherwise only the result of this
+                            request.
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    type: array
+                  limits:
+                    additionalProperties:
+                      description: |-
+                        Quantity is a fixed-point representation of a number. It provides convenient marshaling/unmarshaling in JSON and YAML, in addition to String() and AsInt64() accessors.
+
+                        The serialization format is:
+
+                        ``` <quantity>        ::= <signedNumber><suffix>
+
+                        	(Note that <suffix> may be empty, from the "" case in <decimalSI>.)
+
+                        <digit>           ::= 0 | 1 | ... | 9 <digits>          ::= <digit> | <digit><digits> <number>          ::= <digits> | <digits>.<digits> | <digits>. | .<digits> <sign>            ::= "+" | "-" <signedNumber>    ::= <number> | <sign><number> <suffix>          ::= <binarySI> | <decimalExponent> | <decimalSI> <binarySI>        ::= Ki | Mi | Gi | Ti | Pi | Ei
+
+                        	(International System of units; See: http://physics.nist.gov/cuu/Units/binary.html)
+
+                        <decimalSI>       ::= m | "" | k | M | G | T | P | E
+
+                        	(Note that 1024 = 1Ki but 1000 = 1k; I didn't choose the capitalization.)
+
+                        <decimalExponent> ::= "e" <signedNumber> | "E" <signedNumber> ```
+
+                        No matter which of the three exponent forms is used, no quantity may represent a number greater than 2^63-1 in magnitude, nor may it have more than 3 decimal places. Numbers larger or more precise will be capped or rounded up. (E.g.: 0.1m will rounded up to 1m.) This may be extended in the future if we require larger or smaller quantities.
+
+                        When a Quantity is parsed from a string, it will remember the type of suffix it had, and will use the same type again when it is serialized.
+
+                        Before serializing, Quantity will be put in "canonical form". This means that Exponent/suffix will be adjusted up or down (with a corresponding increase or decrease in Mantissa) such that:
+
+                        - No precision is lost - No fractional digits will be emitted - The exponent (or suffix) is as large as possible.
+
+                        The sign will be omitted unless the number is negative.
+
+                        Examples:
+
+                        - 1.5 will be serialized as "1500m" - 1.5Gi will be serialized as "1536Mi"
+
+                        Note that the quantity will NEVER be internally represented by a floating point number. That is the whole point of this exercise.
+
+                        Non-canonical values will still parse as long as they are well formed, but will be re-emitted in their canonical form. (So always use canonical form, or don't diff.)
+
+                        This format is intended to make it difficult to use these numbers without writing some sort of special handling code in the hopes that that will cause implementors to also use a fixed point implementation.
+                      x-kubernetes-int-or-string: true
+                    description: "Limits describes the maximum amount of compute resources allowed. More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/"
+                    type: object
+                  requests:
+                    additionalProperties:
+                      description: |-
+                        Quantity is a fixed-point representation of a number. It provides convenient marshaling/unmarshaling in JSON and YAML, in addition to String() and AsInt64() accessors.
+
+                        The serialization format is:
+
+                        ``` <quantity>        ::= <signedNumber><suffix>
+
+                        	(Note that <suffix> may be empty, from the "" case in <decimalSI>.)
+
+                        <digit>           ::= 0 | 1 | ... | 9 <digits>          ::= <digit> | <digit><digits> <number>          ::= <digits> | <digits>.<digits> | <digits>. | .<digits> <sign>            ::= "+" | "-" <signedNumber>    ::= <number> | <sign><number> <suffix>          ::= <binarySI> | <decimalExponent> | <decimalSI> <binarySI>        ::= Ki | Mi | Gi | Ti | Pi | Ei
+
+                        	(International System of units; See: http://physics.nist.gov/cuu/Units/binary.html)
+
+                        <decimalSI>       ::= m | "" | k | M | G | T | P | E
+
+                        	(Note that 1024 = 1Ki but 1000 = 1k; I didn't choose the capitalization.)
+
+                        <decimalExponent> ::= "e" <signedNumber> | "E" <signedNumber> ```
+
+                        No matter which of the three exponent forms is used, no quantity may represent a number greater than 2^63-1 in magnitude, nor may it have more than 3 decimal places. Numbers larger or more precise will be capped or rounded up. (E.g.: 0.1m will rounded up to 1m.) This may be extended in the future if we require larger or smaller quantities.
+
+                        When a Quantity is parsed from a string, it will remember the type of suffix it had, and will use the same type again when it is serialized.
+
+                        Before serializing, Quantity will be put in "canonical form". This means that Exponent/suffix will be adjusted up or down (with a corresponding increase or decrease in Mantissa) such that:
+
+                        - No precision is lost - No fractional digits will be emitted - The exponent (or suffix) is as large as possible.
+
+                        The sign will be omitted unless the number is negative.
+
+                        Examples:
+
+                        - 1.5 will be serialized as "1500m" - 1.5Gi will be serialized as "1536Mi"
+
+                        Note that the quantity will NEVER be internally represented by a floating point number. That is the whole point of this exercise.
+
+                        Non-canonical values will still parse as long as they are well formed, but will be re-emitted in their canonical form. (So always use canonical form, or don't diff.)
+
+                        This format is intended to make it difficult to use these numbers without writing some sort of special handling code in the hopes that that will cause implementors to also use a fixed point implementation.
+                      x-kubernetes-int-or-string: true
+                    description: "Requests describes the minimum amount of compute resources required. If Requests is omitted for a container, it defaults to Limits if that is explicitly specified, otherwise to an implementation-defined value. Requests cannot exceed Limits. More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/"
+                    type: object
+                type: object
+              steering:
+                default: TC
+                description: |-
+                  `TC` uses the tc and sk_lookup hooks. `Socket` uses sk_lookup alone, for nodes where
+                  something else rewrites port 80; the flood guard then needs XDP.
+                enum:
+                - TC
+                - Socket
+                - tc
+                - socket
+                type: string
+              tolerations:
+                description: Taints to tolerate besides those of the two control-plane roles.
+                items:
+                  description: >-
+                    The pod this Toleration is attached to tolerates any taint that matches the
+                    triple <key,value,effect> using the matching operator <operator>.
+                  properties:
+                    effect:
+                      description: >-
+                        Effect indicates the taint effect to match. Empty means match all taint
+                        effects. When specified, allowed values are NoSchedule, PreferNoSchedule and NoExecute.
+                      type: string
+                    key:
+                      description: >-
+                        Key is the taint key that the toleration applies to. Empty means match all
+                        taint keys. If the key is empty, operator must be Exists; this combination means to
+                        match all values and all keys.
+                      type: string
+                    operator:
+                      description: >-
+                        Operator represents a key's relationship to the value. Valid operators are
+                        Exists and Equal. Defaults to Equal. Exists is equivalent to wildcard for value, so
+                        that a pod can tolerate all taints of a particular category.
+                      type: string
+                    tolerationSeconds:
+                      description: >-
+                        TolerationSeconds represents the period of time the toleration (which must be
+                        of effect NoExecute, otherwise this field is ignored) tolerates the taint. By
+                        default, it is not set, which means tolerate the taint forever (do not evict). Zero
+                        and negative values will be treated as 0 (evict immediately) by the system.
+                      format: int64
+                      type: integer
+                    value:
+                      description: >-
+                        Value is the taint value the toleration matches to. If the operator is Exists,
+                        the value should be empty, otherwise just a regular string.
+                      type: string
+                  type: object
+                type: array
+            required:
+            - mode
+            type: object
+            x-kubernetes-validations:
+            - message: mode CustomDeployment needs customDeployment, and no other mode takes it
+              rule: (self.mode == 'CustomDeployment') == has(self.customDeployment)
+          status:
+            description: What the operator last observed.
+            nullable: true
+            properties:
+              apiVIPs:
+                description: The API VIPs in use.
+                items:
+                  type: string
+                type: array
+              conditions:
+                description: "`Ready`, `Degraded`, `Progressing`, `PathVerified` and `ClusterProxyVerified`."
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              hosts:
+                description: The host names in use.
+                items:
+                  type: string
+                type: array
+              ingressVIPs:
+                description: The ingress VIPs in use.
+                items:
+                  type: string
+                type: array
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              proxyImage:
+                description: The image that the agents are to run.
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: HTTP01Proxy
+        type: object
+        x-kubernetes-validations:
+        - message: there is one HTTP01Proxy, and its name must be 'default'
+          rule: self.metadata.name == 'default'
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,6 @@
+{{- /* A template, because Helm never upgrades crds/. Kept, because deleting it deletes the object. */ -}}
+{{- $crd := .Files.Get "files/crd.yaml" | fromYaml -}}
+{{- $_ := set $crd.spec "group" .Values.apiGroup -}}
+{{- $_ = set $crd.metadata "name" (printf "http01proxies.%s" .Values.apiGroup) -}}
+{{- $_ = set $crd.metadata "annotations" (dict "helm.sh/resource-policy" "keep") -}}
+{{ toYaml $crd }}

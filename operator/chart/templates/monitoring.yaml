@@ -1,0 +1,45 @@
+{{- if .Values.monitoring.monitors }}
+{{- /* Agents declare no ports, which would stall their rollout, so a Service names the port. */}}
+{{- range $component, $port := dict "operator" 8085 "agent" 9780 }}
+{{- $metadata := include "http01-proxy.metadata" (list $component $.Release.Namespace) }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  {{- $metadata | nindent 2 }}
+spec:
+  clusterIP: None
+  selector:
+    app.kubernetes.io/name: http01-proxy-{{ $component }}
+  ports:
+    - name: metrics
+      port: {{ $port }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  {{- $metadata | nindent 2 }}
+    {{- with $.Values.monitoring.labels }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: http01-proxy-{{ $component }}
+  endpoints:
+    - port: metrics
+      interval: 30s
+{{- end }}
+{{- end }}
+{{- if .Values.monitoring.rules }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  {{- include "http01-proxy.metadata" (list "operator" .Release.Namespace) | nindent 2 }}
+    {{- with .Values.monitoring.labels }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
+spec:
+  {{- .Files.Get "files/alerts.yaml" | replace "docs/troubleshooting.md" .Values.monitoring.runbookURL | nindent 2 }}
+{{- end }}

@@ -1,0 +1,57 @@
+# One image holds the operator and the agent. `cargo xtask image --push` puts it in your registry.
+image:
+  # Required, as in registry.example.com/http01-proxy.
+  repository: ""
+  # The chart's appVersion if empty. "latest" is refused.
+  tag: ""
+  # As in sha256:0123...; it takes the place of the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+  # Names of Secrets in the release's namespace.
+  pullSecrets: []
+
+# The API group of HTTP01Proxy. Change it where another operator's CRD has this name.
+apiGroup: operator.openshift.io
+
+agent:
+  # default: not root, with BPF, NET_ADMIN and PERFMON, under the runtime's seccomp profile.
+  # seccomp-unconfined: the same without seccomp, for runtimes whose profile denies bpf().
+  # privileged: a privileged container, as the last resort.
+  securityProfile: default
+
+scc:
+  # The agents' SecurityContextConstraints and its binding: true, false, or auto for wherever
+  # that API exists.
+  create: auto
+
+operator:
+  # One is enough: agents serve without it. Further replicas stand by.
+  replicas: 1
+  logLevel: info
+  logFormat: text
+  pathCheckIntervalSeconds: 60
+  # Further variables, such as HTTPS_PROXY and NO_PROXY for the operator's own API calls.
+  env: []
+  nodeSelector: {}
+  tolerations:
+    - key: node-role.kubernetes.io/control-plane
+      operator: Exists
+    - key: node-role.kubernetes.io/master
+      operator: Exists
+  resources:
+    requests:
+      cpu: 5m
+      memory: 16Mi
+    limits:
+      memory: 64Mi
+
+# These need the Prometheus Operator's CRDs.
+monitoring:
+  # ServiceMonitors, and their Services, for the operator and the agents.
+  monitors: false
+  # A PrometheusRule with the alerts.
+  rules: false
+  # Labels by which your Prometheus selects both.
+  labels: {}
+  # Where your staff can read the manual's troubleshooting page. Each alert links to its entry.
+  runbookURL: docs/troubleshooting.md
