@@ -7,6 +7,7 @@ pub mod acme;
 pub mod agent;
 pub mod bare_metal;
 pub mod bpf;
+pub mod cluster;
 pub mod daemon;
 pub mod flood;
 pub mod host;

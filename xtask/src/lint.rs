@@ -4,7 +4,7 @@ use anyhow::Result;
 use xshell::{Shell, cmd};
 
 use crate::{
-    ebpf,
+    ebpf, generate,
     tools::{self, Tool::Debian},
 };
 
@@ -16,5 +16,6 @@ pub fn run(sh: &Shell) -> Result<()> {
     cmd!(sh, "cargo clippy --locked --workspace --all-targets -- -Dwarnings").run()?;
     ebpf::clippy(sh)?;
     ebpf::check_digest(sh)?;
+    generate::run(sh, &generate::Options { check: true })?;
     Ok(cmd!(sh, "shellcheck .ci/run xtask/src/init.sh").run()?)
 }

@@ -2,7 +2,10 @@
 
 mod build;
 mod demo;
+mod demo_cluster;
 mod ebpf;
+mod generate;
+mod image;
 mod kernel;
 mod lint;
 mod test;
@@ -21,7 +24,15 @@ enum Task {
     /// Build the eBPF object that the agent embeds.
     BuildEbpf,
     /// Get a certificate in a closed network.
-    Demo,
+    Demo {
+        /// On three real Kubernetes nodes, with the operator.
+        #[arg(long)]
+        cluster: bool,
+    },
+    /// Write the CRD, the manifests and the API reference; lint the chart and test its alerts.
+    Generate(generate::Options),
+    /// Build the container image, and push it if asked to.
+    Image(image::Options),
     /// Check formatting, run the linters, and fail on a stale generated file.
     Lint,
     /// Run every test.
@@ -40,7 +51,10 @@ fn main() -> Result<()> {
     match task {
         Task::Build => build::release(sh, &build::PACKAGES),
         Task::BuildEbpf => ebpf::update(sh),
-        Task::Demo => demo::run(sh),
+        Task::Demo { cluster: false } => demo::run(sh),
+        Task::Demo { cluster: true } => demo_cluster::run(sh),
+        Task::Generate(options) => generate::run(sh, &options),
+        Task::Image(options) => image::run(sh, &options),
         Task::Lint => lint::run(sh),
         Task::Test(options) => test::run(sh, &options),
     }

@@ -26,7 +26,7 @@ pub fn run(sh: &Shell, Options { kernel, filters }: &Options) -> Result<()> {
     if let Some(kernel) = kernel {
         return kernel::test(sh, *kernel);
     }
-    tools::install(sh, &[tools::NETWORK, tools::ACME, TOOLS])?;
+    tools::install(sh, &[tools::NETWORK, tools::ACME, tools::IMAGE, tools::KUBERNETES, TOOLS])?;
     tools::cargo_install(sh, "cargo-nextest", "0.9.143")?;
     build::release(sh, &build::PACKAGES)?;
     cmd!(sh, "cargo nextest run --locked --workspace {filters...}").run()?;

@@ -32,6 +32,27 @@ pub const ACME: &[Tool] = &[
     Debian("openssl", "openssl"),
 ];
 
+/// What it takes to build the image.
+pub const IMAGE: &[Tool] = &[Debian("buildah", "buildah"), Debian("setcap", "libcap2-bin")];
+
+/// What it takes to check the chart.
+pub const CHART: &[Tool] = &[Conda("helm", "kubernetes-helm"), Debian("promtool", "prometheus")];
+
+/// What it takes to run Kubernetes, and to test the operator on it.
+pub const KUBERNETES: &[Tool] = &[
+    Conda("etcd", "etcd"),
+    Conda("helm", "kubernetes-helm"),
+    Conda("kube-apiserver", "kubernetes-server=1.34"),
+    Conda("kubectl", "kubernetes-client=1.34"),
+    Conda("kubelet", "kubernetes-node=1.34"),
+    Debian("/usr/lib/cni/bridge", "containernetworking-plugins"),
+    Debian("bpftool", "bpftool"),
+    Debian("containerd", "containerd"),
+    Debian("prometheus", "prometheus"),
+    Debian("runc", "runc"),
+    Debian("tinyproxy", "tinyproxy-bin"),
+];
+
 /// Where installed tools are kept, outside the checkout.
 pub fn cache() -> Result<PathBuf> {
     let home = || Some(env::home_dir()?.join(".cache"));

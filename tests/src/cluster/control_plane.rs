@@ -1,0 +1,150 @@
+//! etcd and kube-apiserver on a host of their own, and the controllers when they are wanted.
+
+use std::{fs, net::IpAddr, path::PathBuf};
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::{Kubectl, NAMESPACE, PATIENCE, pki};
+use crate::{Daemon, Host, Lan, lan::addresses, wait::wait_within};
+
+const NUMBER: u8 = 10;
+/// The `kubernetes` Service. With no kube-proxy, the API server's host simply holds it.
+pub const SERVICE_ADDRESS: &str = "203.0.113.1";
+
+pub struct ControlPlane {
+    pub host: Host,
+    /// With every right.
+    pub kubectl: Kubectl,
+    controllers: Vec<Daemon>,
+    api_server: Option<Daemon>,
+    _etcd: Daemon,
+    dir: TempDir,
+}
+
+impl ControlPlane {
+    pub const ADDRESS: IpAddr = addresses(NUMBER)[0];
+
+    pub fn start(lan: &Lan) -> Result<Self> {
+        let host = lan.host("control-plane", NUMBER)?;
+        host.hold(SERVICE_ADDRESS.parse()?)?;
+        let dir = TempDir::with_prefix("http01-lab-")?;
+        let path = dir.path().display();
+        let etcd = daemon(&host, &format!("etcd --data-dir {path}/etcd --unsafe-no-fsync"))?;
+
+        pki::authority(&host, dir.path(), "ca")?;
+        pki::authority(&host, dir.path(), "accounts")?;
+        fs::write(dir.path().join("tokens"), "admin,admin,1,system:masters\nguest,guest,2\n")?;
+        let policy = json!({
+            "apiVersion": "audit.k8s.io/v1",
+            "kind": "Policy",
+            "rules": [{"level": "Metadata", "users": [
+                format!("system:serviceaccount:{NAMESPACE}:http01-proxy-operator"),
+                "guest",
+            ]}],
+        });
+        fs::write(dir.path().join("audit.json"), policy.to_string())?;
+
+        let kubectl = Kubectl::new(&host, dir.path(), "admin");
+        let (controllers, api_server) = (Vec::new(), None);
+        let mut this = Self { host, kubectl, controllers, api_server, _etcd: etcd, dir };
+        this.kubeconfig("admin", "admin", "ca")?;
+        this.serve_certificate("-1day", "90days")?;
+        this.start_api_server()?;
+        this.kubectl.run(&format!("create namespace {NAMESPACE}"))?;
+        let label = "pod-security.kubernetes.io/enforce=privileged";
+        this.kubectl.run(&format!("label namespace {NAMESPACE} {label}"))?;
+        Ok(this)
+    }
+
+    pub fn start_api_server(&mut self) -> Result<()> {
+        let (path, address) = (self.dir.path().display(), Self::ADDRESS);
+        // OpenShift checks owner references too. The other plugin needs a controller that we omit.
+        let line = format!(
+            "kube-apiserver --etcd-servers http://127.0.0.1:2379 --advertise-address {address} \
+             --secure-port 443 --service-cluster-ip-range 203.0.113.0/24 --allow-privileged \
+             --tls-cert-file {path}/serving.pem --tls-private-key-file {path}/serving.pem \
+             --token-auth-file {path}/tokens --authorization-mode Node,RBAC \
+             --service-account-issuer https://lab.example \
+             --service-account-key-file {path}/accounts.pem \
+             --service-account-signing-key-file {path}/accounts.key \
+             --enable-admission-plugins OwnerReferencesPermissionEnforcement \
+             --disable-admission-plugins TaintNodesByCondition \
+             --kubelet-preferred-address-types InternalIP \
+             --audit-policy-file {path}/audit.json --audit-log-path {path}/audit.log"
+        );
+        let server = self.api_server.insert(daemon(&self.host, &line)?);
+        wait_within(PATIENCE, "kube-apiserver", || self.kubectl.run("get --raw /readyz"))
+            .map(drop)
+            .map_err(|error| error.context(server.log()))
+    }
+
+    pub fn stop_api_server(&mut self) {
+        self.api_server = None;
+    }
+
+    /// Start them after the CRDs are in, or garbage collection takes a minute to learn of those.
+    pub fn start_controllers(&mut self) -> Result<()> {
+        let path = self.dir.path().display();
+        let common = format!("--kubeconfig {path}/admin.json --leader-elect=false --secure-port 0");
+        let manager = format!(
+            "kube-controller-manager {common} --root-ca-file {path}/ca.pem \
+             --controllers daemonset,deployment,endpointslice,garbagecollector,replicaset,\
+             root-ca-cert-publisher"
+        );
+        for line in [manager, format!("kube-scheduler {common}")] {
+            self.controllers.push(daemon(&self.host, &line)?);
+        }
+        Ok(())
+    }
+
+    /// Gives the API server a new certificate, with times as in `-1day`. It reloads by itself.
+    pub fn serve_certificate(&self, from: &str, until: &str) -> Result<()> {
+        let addresses = format!("IP:{},IP:{SERVICE_ADDRESS}", Self::ADDRESS);
+        pki::issue(&self.host, self.dir.path(), &addresses, from, until)
+    }
+
+    /// Writes a kubeconfig that trusts "ca", or "accounts", which signed no certificate.
+    /// The token "guest" has no rights.
+    pub fn kubeconfig(&self, name: &str, token: &str, authority: &str) -> Result<PathBuf> {
+        let config = json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "lab",
+            "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": name, "namespace": NAMESPACE}}],
+            "clusters": [{"name": "lab", "cluster": {
+                "server": format!("https://{}", Self::ADDRESS),
+                "certificate-authority": self.path(&format!("{authority}.pem")),
+            }}],
+            "users": [{"name": name, "user": {"token": token}}],
+        });
+        let path = self.path(&format!("{name}.json"));
+        fs::write(&path, config.to_string())?;
+        Ok(path)
+    }
+
+    /// A file that goes when the control plane does.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.dir.path().join(name)
+    }
+
+    /// Each request so far by the operator's account or the guest, as in "patch daemonsets".
+    pub fn audit(&self) -> Result<Vec<String>> {
+        let log = fs::read_to_string(self.path("audit.log"))?;
+        // The last line may be half written.
+        let events = log.lines().flat_map(serde_json::from_str::<Value>);
+        let word = |value: &Value| value.as_str().unwrap_or("-").to_owned();
+        Ok(events
+            .filter(|event| event["stage"] == "RequestReceived")
+            .map(|event| word(&event["verb"]) + " " + &word(&event["objectRef"]["resource"]))
+            .collect())
+    }
+}
+
+/// Starts a line of words.
+pub(super) fn daemon(host: &Host, line: &str) -> Result<Daemon> {
+    let mut words = line.split_whitespace();
+    let program = words.next().unwrap_or_default();
+    Daemon::start(program, host.command(program).args(words))
+}

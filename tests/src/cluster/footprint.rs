@@ -1,0 +1,118 @@
+//! What the operator costs at rest and how soon it acts, in an empty and in a crowded cluster.
+
+use std::{
+    net::Ipv4Addr,
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use super::{
+    ControlPlane, DAEMON_SET, NAMESPACE, OBJECT, Operator, control_plane::daemon, fixtures,
+};
+use crate::{
+    Host, Lan, http,
+    ingress::Ingress,
+    lan::{API_NAME, API_VIPS, INGRESS_VIPS},
+    wait_for,
+};
+
+/// Half are pods and half DaemonSets, all in the operator's own namespace.
+pub const UNRELATED_OBJECTS: usize = 5000;
+/// A multiple of the operator's short periods: its lease, and its looking for absent kinds.
+const REST: Duration = Duration::from_secs(30);
+/// `kubectl proxy`, which spares each request the start of a kubectl.
+const PROXY: (Ipv4Addr, u16) = (Ipv4Addr::LOCALHOST, 8001);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Footprint {
+    pub empty: Sample,
+    /// With [`UNRELATED_OBJECTS`], and a new operator that has to list among them.
+    pub crowded: Sample,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Sample {
+    pub idle_pss_kib: u64,
+    /// By the API server's audit log, while the proxy is ready.
+    pub api_calls_per_minute: f64,
+    /// From sending the object until the DaemonSet can be read.
+    pub object_to_daemon_set: Duration,
+}
+
+/// Takes about 100 seconds. It needs etcd, kube-apiserver, kubectl, helm, openssl and haproxy.
+pub fn measure() -> Result<Footprint> {
+    let lan = Lan::new()?;
+    let control_plane = ControlPlane::start(&lan)?;
+    let (api, kubectl) = (&control_plane.host, &control_plane.kubectl);
+    kubectl.define(&[fixtures::INFRASTRUCTURE, fixtures::PROXY])?;
+    kubectl.apply(&fixtures::bare_metal(&API_VIPS[..1], &INGRESS_VIPS[..1]))?;
+    kubectl.install("")?;
+    let kubeconfig = control_plane.path("admin.json");
+    let proxy = daemon(api, &format!("kubectl proxy --kubeconfig {}", kubeconfig.display()))?;
+    proxy.wait_until(|| api.listens_on(PROXY.1))?;
+
+    // A real agent and ingress, so that the operator's path checks are real too.
+    let (node, router) = (lan.node("node", 11)?, lan.host("router", 20)?);
+    let (api_vip, ingress_vip) = (API_VIPS[0], INGRESS_VIPS[0]);
+    node.hold(api_vip)?;
+    router.hold(ingress_vip)?;
+    let _ingress = Ingress::start(&router, &[ingress_vip])?;
+    let line = format!("run --api-vip {api_vip} --ingress-vip {ingress_vip} --host {API_NAME}");
+    let mut agent = node.command(crate::binary("proxy-agent")?);
+    let _agent = crate::Daemon::start("agent", agent.args(line.split(' ')))?;
+
+    let empty = sample(&node, &control_plane)?;
+    kubectl.run("create serviceaccount default")?;
+    for n in 0..UNRELATED_OBJECTS / 2 {
+        let daemon_set = fixtures::unrelated_daemon_set(&format!("other-{n}"));
+        let mut pod = daemon_set["spec"]["template"].clone();
+        pod["metadata"]["name"] = daemon_set["metadata"]["name"].clone();
+        call(api, "POST", "apis/apps/v1", "daemonsets", &daemon_set)?;
+        call(api, "POST", "api/v1", "pods", &pod)?;
+    }
+    Ok(Footprint { empty, crowded: sample(&node, &control_plane)? })
+}
+
+fn sample(host: &Host, control_plane: &ControlPlane) -> Result<Sample> {
+    let (api, kubectl) = (&control_plane.host, &control_plane.kubectl);
+    let mut operator = Operator::start(host, control_plane, "", &[])?;
+    wait_for("the first pass", || {
+        ensure!(operator.metric("reconciles_total{result=\"success\"}")? > 0);
+        Ok(())
+    })?;
+
+    let start = Instant::now();
+    let object = fixtures::object(json!({}));
+    call(api, "POST", "apis/operator.openshift.io/v1alpha1", "http01proxies", &object)?;
+    let daemon_set = DAEMON_SET.replace('/', "s/");
+    wait_for(DAEMON_SET, || call(api, "GET", "apis/apps/v1", &daemon_set, &Value::Null))?;
+    let object_to_daemon_set = start.elapsed();
+
+    // No controller runs, or it would keep both cores busy with the crowd.
+    kubectl.report_agents_ready()?;
+    kubectl.wait_for("Ready", "True", "ChallengePasses")?;
+    let before = control_plane.audit()?.len();
+    thread::sleep(REST);
+    let calls = control_plane.audit()?.len() - before;
+    let idle_pss_kib = operator.daemon.proc_number("smaps_rollup", "Pss")?;
+
+    operator.daemon.stop()?;
+    kubectl.run(&format!("delete {OBJECT} {DAEMON_SET}"))?;
+    let api_calls_per_minute = calls as f64 * 60.0 / REST.as_secs_f64();
+    Ok(Sample { idle_pss_kib, api_calls_per_minute, object_to_daemon_set })
+}
+
+fn call(api: &Host, method: &str, group: &str, resource: &str, body: &Value) -> Result<()> {
+    let body = body.to_string();
+    let request = format!(
+        "{method} /{group}/namespaces/{NAMESPACE}/{resource} HTTP/1.0\r\nHost: localhost\r\n\
+         Content-Type: application/json\r\nContent-Length: {}\r\n\r\n{body}",
+        body.len()
+    );
+    let reply = http::send(api, PROXY, &request).with_context(|| format!("{method} {resource}"))?;
+    ensure!(reply.status < 300, "{method} {resource} gave {reply:?}");
+    Ok(())
+}

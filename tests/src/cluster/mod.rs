@@ -1,0 +1,97 @@
+//! Real Kubernetes on the lab's network: a control plane alone, or a whole cluster with the chart.
+
+mod cgroup;
+mod control_plane;
+pub mod fixtures;
+pub mod footprint;
+pub mod forward_proxy;
+pub mod image;
+mod kubectl;
+mod node;
+mod operator;
+mod pki;
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+
+pub use self::{
+    control_plane::ControlPlane,
+    kubectl::{DAEMON_SET, Kubectl, NAMESPACE, OBJECT, PATIENCE},
+    node::Node,
+    operator::Operator,
+};
+use crate::{
+    Host, Lan,
+    ingress::Ingress,
+    lan::{API_VIPS, INGRESS_VIPS},
+    wait::wait_within,
+};
+
+/// Three control-plane nodes, of which the first holds the API VIPs, and a router outside them.
+pub struct Cluster {
+    pub nodes: Vec<Node>,
+    pub control_plane: ControlPlane,
+    pub kubectl: Kubectl,
+    /// Holds the ingress VIPs.
+    pub router: Host,
+    pub ingress: Option<Ingress>,
+    /// Stands for the internet.
+    pub client: Host,
+    pub lan: Lan,
+}
+
+impl Cluster {
+    /// A bare-metal OpenShift as far as the operator can tell, with the built image on each node
+    /// and the chart installed with these further `helm` arguments.
+    pub fn start(helm_arguments: &str) -> Result<Self> {
+        let lan = Lan::new()?;
+        let mut control_plane = ControlPlane::start(&lan)?;
+        let kubectl = control_plane.kubectl.clone();
+        let images = [control_plane.path("pause.tar"), control_plane.path("product.tar")];
+        image::pause(&images[0])?;
+        image::product(&format!("docker-archive:{}:{}", images[1].display(), image::name()))?;
+        let nodes = (0..3).map(|index| Node::start(&lan, index, &control_plane, &images));
+        let nodes = nodes.collect::<Result<Vec<_>>>()?;
+
+        let (router, client) = (lan.host("router", 20)?, lan.host("client", 30)?);
+        for host in nodes.iter().map(|node| &node.host).chain([&control_plane.host, &router]) {
+            nodes.iter().try_for_each(|node| node.route_pods_from(host))?;
+        }
+        API_VIPS.iter().try_for_each(|&vip| nodes[0].host.hold(vip))?;
+        INGRESS_VIPS.iter().try_for_each(|&vip| router.hold(vip))?;
+        let ingress = Some(Ingress::start(&router, &INGRESS_VIPS)?);
+
+        kubectl.define(&[fixtures::INFRASTRUCTURE, fixtures::PROXY])?;
+        kubectl.define(&fixtures::MONITORING)?;
+        kubectl.apply(&fixtures::bare_metal(&API_VIPS[..1], &INGRESS_VIPS[..1]))?;
+        kubectl.install(helm_arguments)?;
+        control_plane.start_controllers()?;
+        Ok(Self { nodes, control_plane, kubectl, router, ingress, client, lan })
+    }
+
+    /// [`Cluster::start`], and then the smallest object, until it is ready.
+    pub fn with_proxy(helm_arguments: &str) -> Result<Self> {
+        let cluster = Self::start(helm_arguments)?;
+        cluster.kubectl.apply(&fixtures::object(json!({})))?;
+        cluster.kubectl.wait_for("Ready", "True", "ChallengePasses")?;
+        Ok(cluster)
+    }
+
+    /// The pods of "agent" or "operator".
+    pub fn pods(&self, component: &str) -> Result<Vec<Value>> {
+        self.kubectl.list(&format!("pods -l app.kubernetes.io/name=http01-proxy-{component}"))
+    }
+
+    /// Waits until exactly `count` pods of the component exist, and all are ready.
+    pub fn wait_for_pods(&self, component: &str, count: usize) -> Result<Vec<Value>> {
+        wait_within(Duration::from_secs(120), &format!("{count} {component} pods"), || {
+            let pods = self.pods(component)?;
+            let is_ready = |pod: &Value| pod["status"]["containerStatuses"][0]["ready"] == true;
+            let is_done = pods.len() == count && pods.iter().all(is_ready);
+            ensure!(is_done, "{}", self.kubectl.run("get pods -o wide")?);
+            Ok(pods)
+        })
+    }
+}

@@ -1,0 +1,161 @@
+//! A node: kubelet and containerd in namespaces and cgroups of their own. Killing it ends its pods.
+
+use std::{
+    fs,
+    net::IpAddr,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+use serde_json::json;
+use tempfile::TempDir;
+
+use super::{ControlPlane, cgroup::Cgroup, control_plane::SERVICE_ADDRESS, image};
+use crate::{Daemon, Host, Lan, lan::addresses};
+
+/// What kubelet would write to the whole machine. It finds them set, in files of the node's own.
+const KERNEL_SETTINGS: [(&str, &str); 6] = [
+    ("vm/overcommit_memory", "1"),
+    ("vm/panic_on_oom", "0"),
+    ("kernel/panic", "10"),
+    ("kernel/panic_on_oops", "1"),
+    ("kernel/keys/root_maxkeys", "1000000"),
+    ("kernel/keys/root_maxbytes", "25000000"),
+];
+
+pub struct Node {
+    pub host: Host,
+    pub address: IpAddr,
+    pod_network: String,
+    init: Daemon,
+    _cgroup: Cgroup,
+    _dir: TempDir,
+}
+
+impl Node {
+    /// Each is tainted as a control-plane node is. The last has only the role's older name.
+    pub(super) fn start(
+        lan: &Lan,
+        index: u8,
+        api: &ControlPlane,
+        images: &[PathBuf],
+    ) -> Result<Self> {
+        let (name, number) = (format!("node{}", index + 1), 11 + index);
+        let (host, address) = (lan.node(&name, number)?, addresses(number)[0]);
+        host.sysctl("ipv4/ip_forward", "1")?;
+        host.run(&format!("ip route add {SERVICE_ADDRESS} via {}", ControlPlane::ADDRESS))?;
+        let pod_network = format!("198.51.100.{}/26", index * 64);
+        let role = if index < 2 { "control-plane" } else { "master" };
+        let role = format!("node-role.kubernetes.io/{role}");
+        api.kubectl.apply(&json!({
+            "apiVersion": "v1",
+            "kind": "Node",
+            "metadata": {"name": name, "labels": {&role: ""}},
+            "spec": {"taints": [{"key": role, "effect": "NoSchedule"}]},
+        }))?;
+
+        let dir = TempDir::with_prefix("http01-lab-")?;
+        configure(dir.path(), &pod_network)?;
+        let cgroup = Cgroup::new(dir.path())?;
+        let path = dir.path().display();
+        let mut boot = vec![format!("hostname {name}")];
+        boot.extend(cgroup.mounts());
+        boot.extend(isolation(dir.path())?);
+        boot.push(format!("containerd --config {path}/containerd.toml &"));
+        boot.extend(
+            images.iter().map(|image| format!("ctr -n k8s.io images import {}", image.display())),
+        );
+        let kubeconfig = api.path("admin.json").display().to_string();
+        boot.push(format!(
+            "kubelet --config {path}/kubelet.json --kubeconfig {kubeconfig} --node-ip {address}"
+        ));
+
+        let mut command = host.command("sh");
+        command.args(["-ec", &cgroup.entry(), "sh"]);
+        command.args("unshare --mount --pid --uts --ipc --kill-child --mount-proc".split(' '));
+        let init = Daemon::start(&name, command.args(["sh", "-ec", &boot.join("\n")]))?;
+        init.wait_until(|| host.listens_on(10250))?;
+        Ok(Self { host, address, pod_network, init, _cgroup: cgroup, _dir: dir })
+    }
+
+    pub(super) fn route_pods_from(&self, other: &Host) -> Result<()> {
+        if other.name != self.host.name {
+            other.run(&format!("ip route add {} via {}", self.pod_network, self.address))?;
+        }
+        Ok(())
+    }
+
+    /// The `/proc` directory of each process of this name on the node.
+    pub fn processes(&self, name: &str) -> Result<Vec<PathBuf>> {
+        let proc = format!("/proc/{}/root/proc", self.init.pid());
+        let all = fs::read_dir(proc).context("the node is down")?.flatten().map(|it| it.path());
+        let is_named =
+            |dir: &PathBuf| fs::read_to_string(dir.join("comm")).is_ok_and(|it| it.trim() == name);
+        Ok(all.filter(is_named).collect())
+    }
+}
+
+/// Commands that give the node its own state, and no way to write the machine's sysctls.
+fn isolation(dir: &Path) -> Result<Vec<String>> {
+    let private = ["/var/lib", "/var/log", "/run"];
+    let mut commands = Vec::from(private.map(|path| format!("mount -t tmpfs tmpfs {path}")));
+    commands.extend(
+        [
+            "mount --bind /proc/sys /proc/sys",
+            "mount --bind /proc/sys/net /proc/sys/net",
+            "mount -o remount,bind,ro /proc/sys",
+        ]
+        .map(String::from),
+    );
+    for (key, value) in KERNEL_SETTINGS {
+        let file = dir.join(key.replace('/', "."));
+        fs::write(&file, value)?;
+        commands.push(format!("mount --bind {} /proc/sys/{key}", file.display()));
+    }
+    commands.push("mount --make-rshared /".into());
+    Ok(commands)
+}
+
+fn configure(dir: &Path, pod_network: &str) -> Result<()> {
+    let kubelet = json!({
+        "apiVersion": "kubelet.config.k8s.io/v1beta1",
+        "kind": "KubeletConfiguration",
+        "authentication": {"anonymous": {"enabled": true}, "webhook": {"enabled": false}},
+        "authorization": {"mode": "AlwaysAllow"},
+        "cgroupDriver": "cgroupfs",
+        "failCgroupV1": false,
+        "failSwapOn": false,
+        "protectKernelDefaults": true,
+        "oomScoreAdj": 0,
+        "makeIPTablesUtilChains": false,
+        "localStorageCapacityIsolation": false,
+        "evictionHard": {"memory.available": "1Mi"},
+        "imageGCHighThresholdPercent": 100,
+        "resolvConf": "",
+        "volumePluginDir": "/var/lib/kubelet/volume-plugins",
+    });
+    fs::write(dir.join("kubelet.json"), kubelet.to_string())?;
+
+    let network = json!({"cniVersion": "1.0.0", "name": "pods", "plugins": [{
+        "type": "bridge",
+        "isDefaultGateway": true,
+        "ipam": {"type": "host-local", "subnet": pod_network},
+    }]});
+    fs::write(dir.join("pods.conflist"), network.to_string())?;
+
+    let plugins = ["/usr/lib/cni", "/usr/libexec/cni", "/opt/cni/bin"].map(Path::new);
+    let plugins = plugins.into_iter().find(|dir| dir.join("bridge").exists());
+    let plugins = plugins.context("no CNI plugins: install containernetworking-plugins")?;
+    let containerd = format!(
+        r#"version = 2
+        disabled_plugins = ["io.containerd.internal.v1.opt"]
+        [plugins."io.containerd.grpc.v1.cri"]
+        sandbox_image = "{}"
+        restrict_oom_score_adj = true
+        disable_apparmor = true
+        cni = {{ bin_dir = {plugins:?}, conf_dir = {dir:?} }}
+        "#,
+        image::PAUSE
+    );
+    Ok(fs::write(dir.join("containerd.toml"), containerd)?)
+}

@@ -1,0 +1,58 @@
+//! What the API server accepts and refuses, with no operator running.
+
+use anyhow::Result;
+use proxy_lab::{binary, cluster::fixtures::object};
+use serde_json::{Value, json};
+
+use crate::Lab;
+
+#[test]
+fn the_schema_and_each_rule_refuse_what_they_should() -> Result<()> {
+    let lab = Lab::new()?;
+    let submit = |object: &Value| -> Result<Value> {
+        let stored =
+            lab.kubectl.feed("create --dry-run=server -o json -f -", &object.to_string())?;
+        Ok(serde_json::from_str::<Value>(&stored)?["spec"].take())
+    };
+    let custom =
+        |settings| object(json!({"mode": "CustomDeployment", "customDeployment": settings}));
+
+    assert_eq!(submit(&object(json!({})))?["managementState"], "Managed");
+    assert_eq!(submit(&custom(json!({})))?["customDeployment"]["internalPort"], 8888);
+    for port in [1024, 65535] {
+        submit(&custom(json!({"internalPort": port})))?;
+    }
+    assert_eq!(submit(&object(json!({"floodGuard": {}})))?["floodGuard"]["enabled"], true);
+
+    let mut misnamed = object(json!({}));
+    misnamed["metadata"]["name"] = "second".into();
+    let mut modeless = object(json!({}));
+    modeless["spec"] = json!({});
+    for (object, complaint) in [
+        (misnamed, "its name must be 'default'"),
+        (object(json!({"mode": "CustomDeployment"})), "needs customDeployment"),
+        (object(json!({"customDeployment": {}})), "no other mode takes it"),
+        (modeless, "spec.mode: Required"),
+        (custom(json!({"internalPort": 1023})), "greater than or equal to 1024"),
+        (custom(json!({"internalPort": 65536})), "less than or equal to 65535"),
+        (object(json!({"ingressPort": 0})), "spec.ingressPort"),
+        (object(json!({"steering": "xdp"})), "supported values"),
+        (object(json!({"apiVIPs": vec!["192.0.2.1"; 17]})), "at most 16"),
+        (object(json!({"floodGuard": {"sourceRate": 0}})), "spec.floodGuard.sourceRate"),
+        (object(json!({"floodGuard": {"xdpInterfaces": ["eth0,eth1"]}})), "xdpInterfaces[0]"),
+        (object(json!({"apiVips": ["192.0.2.1"]})), "unknown field"),
+    ] {
+        let error = submit(&object).unwrap_err().to_string();
+        assert!(error.contains(complaint), "{error}");
+    }
+
+    // The command prints the same definition, in any group.
+    let line =
+        format!("{} crd --api-group Http01.Example.com", binary("proxy-operator")?.display());
+    lab.kubectl.feed("apply -f -", &lab.host.run(&line)?)?;
+    let spec = |group| {
+        lab.kubectl.get(&format!("crd http01proxies.{group}")).map(|mut it| it["spec"].take())
+    };
+    assert_eq!(spec("http01.example.com")?["versions"], spec("operator.openshift.io")?["versions"]);
+    Ok(())
+}

@@ -1,0 +1,68 @@
+//! The chart, the plain manifests, and the rights that they grant.
+
+use anyhow::Result;
+use proxy_lab::{
+    cluster::{DAEMON_SET, NAMESPACE, fixtures},
+    workspace,
+};
+
+use crate::Lab;
+
+#[test]
+fn the_chart_installs_upgrades_and_keeps_its_definition() -> Result<()> {
+    let lab = Lab::new()?;
+    let kubectl = &lab.kubectl;
+    let may = |account: &str, what: &str| {
+        let user = format!("system:serviceaccount:{NAMESPACE}:http01-proxy-{account}");
+        kubectl.run(&format!("auth can-i {what} --as {user}")).is_ok()
+    };
+    assert!(may("operator", &format!("patch {DAEMON_SET}")));
+    for forbidden in [
+        "patch daemonset/another",
+        "create daemonsets -n kube-system",
+        "list pods -A",
+        "get secrets",
+        "create rolebindings",
+        "patch http01proxies",
+    ] {
+        assert!(!may("operator", forbidden), "{forbidden}");
+    }
+
+    for (value, complaint) in [
+        ("image.tag=latest", "cannot be latest"),
+        ("image.repository=", "set image.repository"),
+        ("image.repository=registry.example.com/proxy:1", "repository"),
+        ("agent.securityProfle=privileged", "securityProfle"),
+    ] {
+        let error = kubectl.install(&format!("--set {value}")).unwrap_err().to_string();
+        assert!(error.rsplit("failed on").next().unwrap().contains(complaint), "{error}");
+    }
+
+    // The SCC comes with its API, and an older definition is brought up to date.
+    let crd = "crd http01proxies.operator.openshift.io";
+    let hosts = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/hosts";
+    let older = lab.control_plane.path("chart").display().to_string();
+    lab.host.run(&format!("cp -r {}/operator/chart {older}", workspace().display()))?;
+    lab.host.run(&format!("sed -i s/hosts:/names:/ {older}/files/crd.yaml"))?;
+    kubectl.helm(&format!("upgrade http01-proxy {older} --reuse-values"))?;
+    assert!(kubectl.get(crd)?.pointer(hosts).is_none());
+    kubectl.define(&[fixtures::SCC])?;
+    let digest = format!("sha256:{}", "0".repeat(64));
+    let notes = kubectl.install(&format!("--set image.digest={digest}"))?;
+    assert!(kubectl.get(crd)?.pointer(hosts).is_some());
+    assert!(may("agent", "use securitycontextconstraints/http01-proxy-agent"));
+    assert!(kubectl.run("get deployments -o wide")?.contains(&format!("http01-proxy@{digest}")));
+
+    // The chart holds no object, and the one in its notes is valid.
+    assert!(kubectl.list("http01proxies")?.is_empty());
+    kubectl.feed("apply -f -", notes.split("EOF").nth(1).unwrap())?;
+    kubectl.helm("uninstall http01-proxy")?;
+    assert_eq!(kubectl.list("http01proxies")?.len(), 1);
+    assert!(kubectl.list("deployments,securitycontextconstraints")?.is_empty());
+
+    for manifest in ["kubernetes", "openshift"] {
+        kubectl.run(&format!("apply -f {}/deploy/{manifest}.yaml", workspace().display()))?;
+    }
+    assert_eq!(kubectl.list("deployments,securitycontextconstraints")?.len(), 2);
+    Ok(())
+}

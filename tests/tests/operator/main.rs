@@ -1,0 +1,64 @@
+//! The operator against a real API server, under the chart's RBAC, with no nodes.
+
+mod api;
+mod chart;
+mod discovery;
+mod drift;
+mod lifecycle;
+mod scheduling;
+
+use anyhow::{Result, ensure};
+use proxy_lab::{
+    Host, Lan,
+    cluster::{ControlPlane, DAEMON_SET, Kubectl, Operator},
+    wait_for,
+};
+use serde_json::Value;
+
+/// The objects that the operator owns.
+const OWNED: [&str; 4] = [
+    DAEMON_SET,
+    "serviceaccount/http01-proxy-agent",
+    "networkpolicy/http01-proxy-agent-deny-all",
+    "networkpolicy/http01-proxy-agent-allow",
+];
+
+struct Lab {
+    kubectl: Kubectl,
+    control_plane: ControlPlane,
+    host: Host,
+    lan: Lan,
+}
+
+impl Lab {
+    /// With the chart installed.
+    fn new() -> Result<Self> {
+        let lan = Lan::new()?;
+        let control_plane = ControlPlane::start(&lan)?;
+        control_plane.kubectl.install("")?;
+        let (kubectl, host) = (control_plane.kubectl.clone(), lan.host("operator", 40)?);
+        Ok(Self { kubectl, control_plane, host, lan })
+    }
+
+    fn operator(&self, arguments: &str) -> Result<Operator> {
+        Operator::start(&self.host, &self.control_plane, arguments, &[])
+    }
+
+    /// Waits until the agents are given all of these arguments, and returns their pod's spec.
+    fn wait_for_arguments(&self, wanted: &[&str]) -> Result<Value> {
+        let mut daemon_set = self.kubectl.wait_until(DAEMON_SET, |daemon_set| {
+            let given = daemon_set["spec"]["template"]["spec"]["containers"][0]["args"].as_array();
+            given.is_some_and(|given| wanted.iter().all(|it| given.contains(&(*it).into())))
+        })?;
+        Ok(daemon_set["spec"]["template"]["spec"].take())
+    }
+
+    /// Waits for `Degraded` with this reason and these words.
+    fn degraded(&self, reason: &str, words: &str) -> Result<()> {
+        wait_for(words, || {
+            let message = self.kubectl.wait_for("Degraded", "True", reason)?;
+            ensure!(message.contains(words), "{message}");
+            Ok(())
+        })
+    }
+}
