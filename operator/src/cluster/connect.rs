@@ -61,16 +61,23 @@ pub async fn in_time<T>(call: impl Future<Output = kube::Result<T>>) -> kube::Re
 
 /// A kubeconfig's own `proxy-url` always applies; the variables yield to `NO_PROXY`.
 fn proxy(config: &Config) -> Option<Intercept> {
-    // kube copies these variables into `proxy_url` as well.
-    let is_from_variable = |url: &Uri| {
-        let values = ["HTTPS_PROXY", "https_proxy"].into_iter().flat_map(env::var);
-        values.flat_map(Uri::try_from).any(|value| value == *url)
+    let variable = |name: &str| {
+        let mut values = [name.to_owned(), name.to_lowercase()].into_iter().flat_map(env::var);
+        values.find(|value| !value.trim().is_empty()).unwrap_or_default().trim().to_owned()
     };
+    let (from_variable, mut exempt) = (variable("HTTPS_PROXY"), variable("NO_PROXY"));
+    if exempt.split(',').any(|entry| entry.trim() == "*") {
+        // The matcher takes it for every name, but a pod calls the API by address.
+        exempt += ",0.0.0.0/0,::/0";
+    }
     let matcher = match &config.proxy_url {
-        Some(url) if !is_from_variable(url) => Matcher::builder().all(url.to_string()).build(),
-        _ => Matcher::from_env(),
+        // kube copies the variable into `proxy_url` as well.
+        Some(url) if from_variable.parse::<Uri>().ok().as_ref() != Some(url) => {
+            Matcher::builder().all(url.to_string())
+        }
+        _ => Matcher::builder().https(from_variable).no(exempt),
     };
-    matcher.intercept(&config.cluster_url)
+    matcher.build().intercept(&config.cluster_url)
 }
 
 fn assemble<C>(config: &Config, connector: C) -> Result<Client, ConnectError>
