@@ -49,8 +49,8 @@ pub async fn run(
         Ok(plan) => (plan.hosts, Some(plan.api_vips)),
         Err(_) => (config.cluster_url.host().into_iter().flat_map(str::parse).collect(), None),
     };
-    network::check(&mut report, &hosts, vips, addresses).await;
-    report.add("cluster-proxy", network::cluster_proxy(api, &hosts).await);
+    let path_fails = network::check(&mut report, &hosts, vips, addresses).await;
+    report.add("cluster-proxy", network::cluster_proxy(api, &hosts, path_fails).await);
     report.add("machine-configs", openshift::machine_configs(api).await);
     report.add("named-certificates", openshift::named_certificates(api).await);
     for host in &hosts {

@@ -15,18 +15,18 @@ use crate::{
 
 const LOOKUP: Duration = Duration::from_secs(10);
 
-/// Where the `vips` are unknown, the path is checked to whatever DNS gives.
+/// Where the `vips` are unknown, the path is checked to whatever DNS gives. Returns whether it fails.
 pub async fn check(
     report: &mut Report,
     hosts: &[HostName],
     vips: Option<Vec<IpAddr>>,
     agents: Vec<IpAddr>,
-) {
+) -> bool {
     let Some(first) = hosts.first() else {
         for check in ["dns", "path"] {
             report.add(check, Err(Finding::skip("The API's name is unknown.")));
         }
-        return;
+        return false;
     };
     let mut resolved = BTreeSet::new();
     for host in hosts {
@@ -38,9 +38,12 @@ pub async fn check(
     if vips.is_empty() {
         report.add("path", Err(Finding::skip("The API's address is unknown.")));
     }
+    let mut fails = false;
     for (_, outcome) in (Path { vips, host: first.clone(), agents }).probe().await {
+        fails |= outcome.truth == Truth::False;
         report.add("path", Ok(outcome.into()));
     }
+    fails
 }
 
 async fn resolve(host: &HostName) -> BTreeSet<IpAddr> {
@@ -73,10 +76,14 @@ async fn records(host: &HostName, addresses: BTreeSet<IpAddr>, vips: Option<&[Ip
     }
 }
 
-pub async fn cluster_proxy(api: Reader<'_>, hosts: &[HostName]) -> Checked {
+pub async fn cluster_proxy(api: Reader<'_>, hosts: &[HostName], path_fails: bool) -> Checked {
     let proxies = api.list(&kind::PROXY.named("cluster")).await?;
     if hosts.is_empty() {
         return Err(Finding::skip("The API's name is unknown."));
     }
-    Ok(Detour::find(proxies.first(), hosts)?.probe().await.into())
+    let outcome = Detour::find(proxies.first(), hosts)?.probe().await;
+    if path_fails && outcome.truth == Truth::False {
+        return Err(Finding::skip("The proxy cannot be judged while the path itself fails."));
+    }
+    Ok(outcome.into())
 }

@@ -35,11 +35,13 @@ pub async fn named_certificates(api: Reader<'_>) -> Checked {
     let Some(internal) = internal.as_ref().and_then(Uri::host) else {
         return Err(Finding::skip("Infrastructure/cluster gives no internal name for the API."));
     };
-    let mut names = servers
-        .iter()
-        .flat_map(|server| items(&server["spec"]["servingCerts"]["namedCertificates"]))
-        .flat_map(|certificate| items(&certificate["names"]).map(string));
+    let mut certificates =
+        servers.iter().flat_map(|it| items(&it["spec"]["servingCerts"]["namedCertificates"]));
+    let mut names = certificates.clone().flat_map(|it| items(&it["names"]).map(string));
     match names.find(|name| covers(name, internal)) {
+        None if certificates.any(|it| it["names"][0].is_null()) => Err(Finding::skip(format!(
+            "A named certificate lists no names, so its own apply. See that none covers {internal}."
+        ))),
         None => Ok(Finding::pass(format!("No named certificate lists {internal}."))),
         Some(name) => Err(Finding::fail(
             format!(

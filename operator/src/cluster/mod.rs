@@ -148,7 +148,7 @@ pub fn or_absent<T>(result: Result<T, ApiError>) -> Result<Option<T>, ApiError> 
 }
 
 /// The elements of a JSON array, or none if it is anything else.
-pub fn items(array: &Value) -> impl Iterator<Item = &Value> {
+pub fn items(array: &Value) -> impl Iterator<Item = &Value> + Clone {
     array.as_array().into_iter().flatten()
 }
 
