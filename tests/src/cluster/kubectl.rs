@@ -115,7 +115,8 @@ impl Kubectl {
         let object = self.wait_until(OBJECT, |object| message(object).is_some());
         object.and_then(|object| message(&object).context("no message")).with_context(|| {
             let pods = self.run("get pods -o wide").unwrap_or_default();
-            format!("{type_}={status} with reason {reason} never came\n{pods}")
+            let events = self.run("get events --field-selector type=Warning").unwrap_or_default();
+            format!("{type_}={status} with reason {reason} never came\n{pods}{events}")
         })
     }
 

@@ -62,9 +62,8 @@ impl Node {
         boot.extend(cgroup.mounts());
         boot.extend(isolation(dir.path())?);
         boot.push(format!("containerd --config {path}/containerd.toml &"));
-        boot.extend(
-            images.iter().map(|image| format!("ctr -n k8s.io images import {}", image.display())),
-        );
+        let import = "ctr --connect-timeout 60s -n k8s.io images import";
+        boot.extend(images.iter().map(|image| format!("{import} {}", image.display())));
         let kubeconfig = api.path("admin.json").display().to_string();
         boot.push(format!(
             "kubelet --config {path}/kubelet.json --kubeconfig {kubeconfig} --node-ip {address}"
@@ -141,7 +140,10 @@ fn configure(dir: &Path, pod_network: &str) -> Result<()> {
         "isDefaultGateway": true,
         "ipam": {"type": "host-local", "subnet": pod_network},
     }]});
-    fs::write(dir.join("pods.conflist"), network.to_string())?;
+    // containerd takes any JSON file beside this one for a network.
+    let networks = dir.join("networks");
+    fs::create_dir(&networks)?;
+    fs::write(networks.join("pods.conflist"), network.to_string())?;
 
     let plugins = ["/usr/lib/cni", "/usr/libexec/cni", "/opt/cni/bin"].map(Path::new);
     let plugins = plugins.into_iter().find(|dir| dir.join("bridge").exists());
@@ -153,7 +155,7 @@ fn configure(dir: &Path, pod_network: &str) -> Result<()> {
         sandbox_image = "{}"
         restrict_oom_score_adj = true
         disable_apparmor = true
-        cni = {{ bin_dir = {plugins:?}, conf_dir = {dir:?} }}
+        cni = {{ bin_dir = {plugins:?}, conf_dir = {networks:?} }}
         "#,
         image::PAUSE
     );
