@@ -46,17 +46,17 @@ fn under_half_sent_requests(
 
 #[test]
 fn half_sent_requests_from_one_source() -> Result<()> {
-    under_half_sent_requests("", |_| OWN_ADDRESSES[1], 256, 256)
+    under_half_sent_requests("", |_| stranger(0), 256, 256)
 }
 
 #[test]
 fn half_sent_requests_from_one_source_within_its_budget() -> Result<()> {
-    under_half_sent_requests(WIDE_OPEN, |_| OWN_ADDRESSES[1], 10_000, 256)
+    under_half_sent_requests(WIDE_OPEN, |_| stranger(0), 10_000, 256)
 }
 
 #[test]
 fn half_sent_requests_with_the_guard_off() -> Result<()> {
-    under_half_sent_requests("--flood-guard off", |_| OWN_ADDRESSES[1], 10_000, 1024)
+    under_half_sent_requests("--flood-guard off", |_| stranger(0), 10_000, 1024)
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! The agent as it ships, between network namespaces.
 
+#![expect(clippy::unwrap_used, reason = "helpers of tests may panic too")]
+
 mod admin;
 mod certificate;
 mod faults;

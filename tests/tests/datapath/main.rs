@@ -1,5 +1,7 @@
 //! The data path on a real kernel. `cargo xtask test --kernel` runs these on older ones too.
 
+#![expect(clippy::unwrap_used, reason = "helpers of tests may panic too")]
+
 mod budgets;
 mod bystanders;
 mod lifecycle;
