@@ -61,6 +61,9 @@ pub async fn run(
         report.add("certificate", certificate::check(config, host.as_str()).await);
     }
     if hosts.is_empty() {
+        for check in ["host-claim", "solver-ingresses", "challenges"] {
+            report.add(check, Err(nameless()));
+        }
         report.add("certificate", certificate::check(config, certificate::server(config)).await);
     }
     report
@@ -120,6 +123,10 @@ impl<'a> Reader<'a> {
         }
         Ok(crate::cluster::or_absent(cluster.list(query).await)?)
     }
+}
+
+fn nameless() -> Finding {
+    Finding::skip("The API's name is unknown.")
 }
 
 /// "namespace/name", as a person would look for it.

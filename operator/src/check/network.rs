@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, net::IpAddr, time::Duration};
 use proxy_common::settings::HostName;
 use tokio::{net::lookup_host, time::timeout};
 
-use super::{Checked, Finding, Reader, Report};
+use super::{Checked, Finding, Reader, Report, nameless};
 use crate::{
     api::Truth,
     cluster::kind,
@@ -24,7 +24,7 @@ pub async fn check(
 ) -> bool {
     let Some(first) = hosts.first() else {
         for check in ["dns", "path"] {
-            report.add(check, Err(Finding::skip("The API's name is unknown.")));
+            report.add(check, Err(nameless()));
         }
         return false;
     };
@@ -79,7 +79,7 @@ async fn records(host: &HostName, addresses: BTreeSet<IpAddr>, vips: Option<&[Ip
 pub async fn cluster_proxy(api: Reader<'_>, hosts: &[HostName], path_fails: bool) -> Checked {
     let proxies = api.list(&kind::PROXY.named("cluster")).await?;
     if hosts.is_empty() {
-        return Err(Finding::skip("The API's name is unknown."));
+        return Err(nameless());
     }
     let outcome = Detour::find(proxies.first(), hosts)?.probe().await;
     if path_fails && outcome.truth == Truth::False {
