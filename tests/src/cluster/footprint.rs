@@ -13,9 +13,8 @@ use super::{
     ControlPlane, DAEMON_SET, NAMESPACE, OBJECT, Operator, control_plane::daemon, fixtures,
 };
 use crate::{
-    Host, Lan, http,
-    ingress::Ingress,
-    lan::{API_NAME, API_VIPS, INGRESS_VIPS},
+    Host, Site, http,
+    lan::{API_VIPS, INGRESS_VIPS},
     wait_for,
 };
 
@@ -42,10 +41,11 @@ pub struct Sample {
     pub object_to_daemon_set: Duration,
 }
 
-/// Takes about 100 seconds. It needs etcd, kube-apiserver, kubectl, helm, openssl and haproxy.
+/// Takes about 100 seconds. It needs etcd, kube-apiserver, kubectl, helm and openssl.
 pub fn measure() -> Result<Footprint> {
-    let lan = Lan::new()?;
-    let control_plane = ControlPlane::start(&lan)?;
+    // A real agent, so that the operator's path checks are real too.
+    let (site, _agent, _solver) = Site::serving("")?;
+    let control_plane = ControlPlane::start(&site.lan)?;
     let (api, kubectl) = (&control_plane.host, &control_plane.kubectl);
     kubectl.define(&[fixtures::INFRASTRUCTURE, fixtures::PROXY])?;
     kubectl.apply(&fixtures::bare_metal(&API_VIPS[..1], &INGRESS_VIPS[..1]))?;
@@ -54,17 +54,7 @@ pub fn measure() -> Result<Footprint> {
     let proxy = daemon(api, &format!("kubectl proxy --kubeconfig {}", kubeconfig.display()))?;
     proxy.wait_until(|| api.listens_on(PROXY.1))?;
 
-    // A real agent and ingress, so that the operator's path checks are real too.
-    let (node, router) = (lan.node("node", 11)?, lan.host("router", 20)?);
-    let (api_vip, ingress_vip) = (API_VIPS[0], INGRESS_VIPS[0]);
-    node.hold(api_vip)?;
-    router.hold(ingress_vip)?;
-    let _ingress = Ingress::start(&router, &[ingress_vip])?;
-    let line = format!("run --api-vip {api_vip} --ingress-vip {ingress_vip} --host {API_NAME}");
-    let mut agent = node.command(crate::binary("proxy-agent")?);
-    let _agent = crate::Daemon::start("agent", agent.args(line.split(' ')))?;
-
-    let empty = sample(&node, &control_plane)?;
+    let empty = sample(&site.client, &control_plane)?;
     kubectl.run("create serviceaccount default")?;
     for n in 0..UNRELATED_OBJECTS / 2 {
         let daemon_set = fixtures::unrelated_daemon_set(&format!("other-{n}"));
@@ -73,7 +63,7 @@ pub fn measure() -> Result<Footprint> {
         call(api, "POST", "apis/apps/v1", "daemonsets", &daemon_set)?;
         call(api, "POST", "api/v1", "pods", &pod)?;
     }
-    Ok(Footprint { empty, crowded: sample(&node, &control_plane)? })
+    Ok(Footprint { empty, crowded: sample(&site.client, &control_plane)? })
 }
 
 fn sample(host: &Host, control_plane: &ControlPlane) -> Result<Sample> {

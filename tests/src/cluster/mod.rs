@@ -10,6 +10,7 @@ mod kubectl;
 mod node;
 mod operator;
 mod pki;
+mod workstation;
 
 use std::time::Duration;
 
@@ -21,6 +22,7 @@ pub use self::{
     kubectl::{DAEMON_SET, Kubectl, NAMESPACE, OBJECT, PATIENCE},
     node::Node,
     operator::Operator,
+    workstation::Workstation,
 };
 use crate::{
     Host, Lan,
@@ -47,7 +49,7 @@ impl Cluster {
     /// and the chart installed with these further `helm` arguments.
     pub fn start(helm_arguments: &str) -> Result<Self> {
         let lan = Lan::new()?;
-        let mut control_plane = ControlPlane::start(&lan)?;
+        let control_plane = ControlPlane::start(&lan)?;
         let kubectl = control_plane.kubectl.clone();
         let images = [control_plane.path("pause.tar"), control_plane.path("product.tar")];
         image::pause(&images[0])?;
@@ -56,19 +58,27 @@ impl Cluster {
         let nodes = nodes.collect::<Result<Vec<_>>>()?;
 
         let (router, client) = (lan.host("router", 20)?, lan.host("client", 30)?);
-        for host in nodes.iter().map(|node| &node.host).chain([&control_plane.host, &router]) {
-            nodes.iter().try_for_each(|node| node.route_pods_from(host))?;
-        }
         API_VIPS.iter().try_for_each(|&vip| nodes[0].host.hold(vip))?;
         INGRESS_VIPS.iter().try_for_each(|&vip| router.hold(vip))?;
         let ingress = Some(Ingress::start(&router, &INGRESS_VIPS)?);
+
+        let mut cluster = Self { nodes, control_plane, kubectl, router, ingress, client, lan };
+        let Self { nodes, control_plane, kubectl, router, .. } = &cluster;
+        for host in nodes.iter().map(|node| &node.host).chain([&control_plane.host, router]) {
+            cluster.route_pods_from(host)?;
+        }
 
         kubectl.define(&[fixtures::INFRASTRUCTURE, fixtures::PROXY])?;
         kubectl.define(&fixtures::MONITORING)?;
         kubectl.apply(&fixtures::bare_metal(&API_VIPS[..1], &INGRESS_VIPS[..1]))?;
         kubectl.install(helm_arguments)?;
-        control_plane.start_controllers()?;
-        Ok(Self { nodes, control_plane, kubectl, router, ingress, client, lan })
+        cluster.control_plane.start_controllers()?;
+        Ok(cluster)
+    }
+
+    /// Lets `host` reach every pod.
+    pub fn route_pods_from(&self, host: &Host) -> Result<()> {
+        self.nodes.iter().try_for_each(|node| node.route_pods_from(host))
     }
 
     /// [`Cluster::start`], and then the smallest object, until it is ready.

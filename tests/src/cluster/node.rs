@@ -62,7 +62,8 @@ impl Node {
         boot.extend(cgroup.mounts());
         boot.extend(isolation(dir.path())?);
         boot.push(format!("containerd --config {path}/containerd.toml &"));
-        let import = "ctr --connect-timeout 60s -n k8s.io images import";
+        boot.push("until ctr version > /dev/null 2>&1; do sleep 0.1; done".into());
+        let import = "ctr -n k8s.io images import";
         boot.extend(images.iter().map(|image| format!("{import} {}", image.display())));
         let kubeconfig = api.path("admin.json").display().to_string();
         boot.push(format!(

@@ -74,7 +74,6 @@ fn drift_is_repaired_injections_are_kept_and_rest_is_silent() -> Result<()> {
     assert_eq!(kubectl.get(OWNED[1])?["imagePullSecrets"][0]["name"], "registry");
 
     // The API VIP refuses each of the probes that follow, so their result does not change.
-    lab.host.hold(proxy_lab::lan::API_VIPS[0])?;
     kubectl.report_agents_ready()?;
     kubectl.wait_for("Ready", "False", "NothingListens")?;
     let passes = || operator.metric("reconciles_total{result=\"success\"}");

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use proxy_lab::{
     Daemon,
-    cluster::{ControlPlane, DAEMON_SET, Operator, PATIENCE, fixtures},
+    cluster::{ControlPlane, DAEMON_SET, Operator, PATIENCE, fixtures, forward_proxy},
     lan::{API_VIPS, INGRESS_VIPS},
     wait::wait_within,
 };
@@ -35,7 +35,7 @@ fn it_waits_for_its_kinds_and_hands_over_at_sigterm() -> Result<()> {
     kubectl.apply(&fixtures::bare_metal(&API_VIPS, &INGRESS_VIPS))?;
     lab.wait_for_arguments(&["--log-level=info"])?;
 
-    let elsewhere = lab.lan.host("standby", 41)?;
+    let elsewhere = lab.site.lan.host("standby", 41)?;
     let second = Operator::start(&elsewhere, &lab.control_plane, "--log-format json", &[])?;
     second.daemon.wait_until(|| second.get("/readyz"))?;
     assert_eq!((first.metric("leader")?, second.metric("leader")?), (1, 0));
@@ -115,13 +115,13 @@ fn silent_connections_are_reopened_and_a_cut_off_leader_steps_down() -> Result<(
 #[test]
 fn its_own_calls_obey_proxy_variables_in_either_case() -> Result<()> {
     let lab = Lab::new()?;
-    let gateway = lab.lan.host("gateway", 50)?;
-    let proxy = proxy_lab::cluster::forward_proxy::start(&gateway, "s3cret", "")?;
+    let proxy = forward_proxy::start(&lab.site.client, "s3cret", &[])?;
     let tunnels = |proxy: &Daemon| proxy.log().matches("CONNECT 192.0.2.10:443").count();
     let (url, api) = ("http://user:s3cret@192.0.2.50:3128", ControlPlane::ADDRESS.to_string());
     for (variables, is_proxied) in [
         (&[("HTTPS_PROXY", url), ("no_proxy", "192.0.2.0/24")][..], false),
         (&[("https_proxy", url), ("NO_PROXY", &api)], false),
+        (&[("HTTPS_PROXY", url), ("NO_PROXY", "*")], false),
         (&[("HTTPS_PROXY", url)], true),
         (&[("https_proxy", url)], true),
     ] {

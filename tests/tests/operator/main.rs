@@ -2,14 +2,16 @@
 
 mod api;
 mod chart;
+mod check;
 mod discovery;
 mod drift;
 mod lifecycle;
+mod manual;
 mod scheduling;
 
 use anyhow::{Result, ensure};
 use proxy_lab::{
-    Host, Lan,
+    Host, Site,
     cluster::{ControlPlane, DAEMON_SET, Kubectl, Operator},
     wait_for,
 };
@@ -27,17 +29,18 @@ struct Lab {
     kubectl: Kubectl,
     control_plane: ControlPlane,
     host: Host,
-    lan: Lan,
+    /// No agent runs on its node, so the API VIPs refuse connections.
+    site: Site,
 }
 
 impl Lab {
     /// With the chart installed.
     fn new() -> Result<Self> {
-        let lan = Lan::new()?;
-        let control_plane = ControlPlane::start(&lan)?;
+        let site = Site::new()?;
+        let control_plane = ControlPlane::start(&site.lan)?;
         control_plane.kubectl.install("")?;
-        let (kubectl, host) = (control_plane.kubectl.clone(), lan.host("operator", 40)?);
-        Ok(Self { kubectl, control_plane, host, lan })
+        let (kubectl, host) = (control_plane.kubectl.clone(), site.lan.host("operator", 40)?);
+        Ok(Self { kubectl, control_plane, host, site })
     }
 
     fn operator(&self, arguments: &str) -> Result<Operator> {

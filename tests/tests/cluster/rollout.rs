@@ -1,0 +1,59 @@
+//! Agents are replaced, or fail to be, while challenges keep coming.
+
+use anyhow::Result;
+use proxy_lab::{
+    cluster::{Cluster, DAEMON_SET, image},
+    ingress::SOLVER_ADDRESS,
+    lan::API_VIPS,
+    load::challenges_during,
+    solver::Server,
+};
+use serde_json::json;
+
+use crate::containers;
+
+#[test]
+fn neither_a_rollout_nor_an_image_that_cannot_start_loses_a_challenge() -> Result<()> {
+    let cluster = Cluster::with_proxy("")?;
+    let kubectl = &cluster.kubectl;
+    let _solver = Server::solver(&cluster.router, SOLVER_ADDRESS)?;
+    let roll = |change: &dyn Fn() -> Result<()>| -> Result<()> {
+        let before = containers(&cluster)?;
+        change()?;
+        kubectl.wait_for("Progressing", "True", "RollingOut")?;
+        kubectl.wait_for("Progressing", "False", "AsExpected")?;
+        assert!(containers(&cluster)?.iter().all(|id| !before.contains(id)));
+        Ok(())
+    };
+    let give_agents = |image: &str| {
+        let variable = format!("RELATED_IMAGE_CERT_MANAGER_HTTP01PROXY={image}");
+        kubectl.run(&format!("set env deployment/http01-proxy-operator {variable}"))
+    };
+
+    let passed = challenges_during(&cluster.client, &API_VIPS[..1], || {
+        roll(&|| kubectl.set(json!({"floodGuard": {"sourceBurst": 300}})))?;
+
+        let working = containers(&cluster)?;
+        give_agents(image::PAUSE)?;
+        let message = kubectl.wait_for("Degraded", "True", "AgentsCrashing")?;
+        assert!(message.contains("proxy-agent"), "{message}");
+        kubectl.wait_for("Ready", "True", "ChallengePasses")?;
+        give_agents(&image::name())?;
+        kubectl.wait_for("Degraded", "False", "AsExpected")?;
+        assert_eq!(containers(&cluster)?, working);
+
+        // An upgrade of the chart, to the profile that differs most from the default.
+        roll(&|| kubectl.install("--set agent.securityProfile=privileged").map(drop))?;
+        assert!(kubectl.get(DAEMON_SET)?.to_string().contains(r#""privileged":true"#));
+        Ok(())
+    })?;
+    println!("{passed} challenges passed");
+    assert!(passed > 100);
+
+    // Once true, Ready stayed so.
+    let events = kubectl.list("events.events.k8s.io --sort-by .eventTime")?;
+    let ready = events.iter().filter(|event| event["action"] == "Ready");
+    let since_ready = ready.skip_while(|event| event["reason"] != "ChallengePasses");
+    assert_eq!(since_ready.count(), 1, "Ready flapped: {}", kubectl.run("get events")?);
+    Ok(())
+}

@@ -1,0 +1,230 @@
+//! `proxy-operator check`: each finding is caused in turn, and is then the only one.
+
+use anyhow::Result;
+use proxy_lab::{
+    Agent,
+    cluster::{
+        ControlPlane, DAEMON_SET, Kubectl, NAMESPACE, OBJECT, Workstation,
+        fixtures::{self, *},
+    },
+    ingress::Ingress,
+    lan::{API_NAME, API_VIPS, INGRESS_VIPS, addresses},
+    site::ROUTER,
+    wait_for,
+};
+use serde_json::{Value, json};
+
+use crate::Lab;
+
+const HOME: &str = "openshift-config";
+const SOLVER_LABEL: &str = "acme.cert-manager.io/http01-solver";
+
+/// A cluster in which a challenge passes. The operator has stopped, as `check` must not need it.
+fn working_cluster() -> Result<(Lab, Workstation, Agent, Ingress)> {
+    let lab = Lab::new()?;
+    let agent = Agent::start(&lab.site.node, "")?;
+    let ingress = Ingress::start(&lab.site.router, &INGRESS_VIPS)?;
+    lab.kubectl.define(&[INFRASTRUCTURE])?;
+    lab.kubectl.apply(&bare_metal(&API_VIPS[..1], &INGRESS_VIPS[..1]))?;
+    lab.kubectl.apply(&fixtures::object(json!({})))?;
+    let mut operator = lab.operator("")?;
+    lab.kubectl.report_agents_ready()?;
+    lab.kubectl.wait_for("Ready", "True", "ChallengePasses")?;
+    operator.daemon.stop()?;
+    let workstation = Workstation::new(&lab.host, &lab.control_plane, &API_VIPS[..1]);
+    Ok((lab, workstation, agent, ingress))
+}
+
+fn route(namespace: &str, name: &str) -> Value {
+    ROUTE.object(name, json!({"metadata": {"namespace": namespace}, "spec": {"host": API_NAME}}))
+}
+
+fn solver_ingress(namespace: &str, path_type: &str, class: &str) -> Value {
+    let backend = json!({"service": {"name": "solver", "port": {"number": 8089}}});
+    let path = json!({"path": "/token", "pathType": path_type, "backend": backend});
+    json!({
+        "apiVersion": "networking.k8s.io/v1",
+        "kind": "Ingress",
+        "metadata": {"name": "solver", "namespace": namespace, "labels": {SOLVER_LABEL: "true"}},
+        "spec": {"ingressClassName": class, "rules": [{"host": API_NAME, "http": {"paths": [path]}}]},
+    })
+}
+
+fn delete(kubectl: &Kubectl, object: &Value) -> Result<()> {
+    kubectl.feed("delete -f -", &object.to_string()).map(drop)
+}
+
+#[test]
+fn each_harmful_object_is_found_and_a_healthy_cluster_passes() -> Result<()> {
+    let (lab, workstation, _agent, _ingress) = working_cluster()?;
+    let kubectl = &lab.kubectl;
+    kubectl.run(&format!("create namespace {HOME}"))?;
+
+    // Without OpenShift's and cert-manager's kinds, their checks are skipped.
+    let skipped = workstation.findings("")?.iter().filter(|it| it.contains("has no kind")).count();
+    assert_eq!(skipped, 5);
+    let rivals = [HOME, "default"].map(|namespace| solver_ingress(namespace, "Exact", "nginx"));
+    rivals.iter().try_for_each(|ingress| kubectl.apply(ingress))?;
+    workstation.expect_failures("", &[("host-claim", "several namespaces")])?;
+    let home = format!("--certificate-namespace {HOME}");
+    workstation.expect_failures(&home, &[("host-claim", "Ingress default/solver")])?;
+    rivals.iter().try_for_each(|ingress| delete(kubectl, ingress))?;
+
+    kubectl.define(&[API_SERVER, CHALLENGE, INGRESS_CONTROLLER, MACHINE_CONFIG, PROXY, ROUTE])?;
+    workstation.expect_failures("", &[("host-claim", "any project could")])?;
+    let named = |name: &str| {
+        let certificates = json!({"namedCertificates": [{"names": [name]}]});
+        API_SERVER.object("cluster", json!({"spec": {"servingCerts": certificates}}))
+    };
+    let challenge = |name: &str, host: &str, status: Value| {
+        CHALLENGE.object(name, json!({"spec": {"dnsName": host}, "status": status}))
+    };
+    for harmless in [
+        route(HOME, "reservation"),
+        named(API_NAME),
+        challenge("done", API_NAME, json!({"state": "valid"})),
+        challenge("unrelated", "shop.example", json!({"state": "pending"})),
+        solver_ingress(HOME, "ImplementationSpecific", "openshift-default"),
+        json!({
+            "apiVersion": "networking.k8s.io/v1",
+            "kind": "IngressClass",
+            "metadata": {"name": "openshift-default"},
+            "spec": {"controller": "openshift.io/ingress-to-route"},
+        }),
+    ] {
+        kubectl.apply(&harmless)?;
+    }
+    let (succeeded, report) = workstation.check("")?;
+    assert!(succeeded && report.ends_with("12 passed, 0 failed, 0 skipped\n"), "{report}");
+
+    let leftover = |name| MACHINE_CONFIG.object(name, json!({}));
+    let open = json!({"spec": {"routeAdmission": {"namespaceOwnership": "InterNamespaceAllowed"}}});
+    let stuck = json!({"state": "pending", "reason": "wrong status code '503'"});
+    for (object, check, words) in [
+        (leftover("98-nftables-crtmgr-proxy"), "machine-configs", "delete machineconfig 98-"),
+        (leftover("98-nftables-crtmgr-http01-dnat"), "machine-configs", "http01-dnat"),
+        (named("api-int.cluster.example"), "named-certificates", "Remove api-int."),
+        (named("*.cluster.example"), "named-certificates", "Remove *.cluster.example"),
+        (route("default", "rival"), "host-claim", "Route default/rival"),
+        (INGRESS_CONTROLLER.object("default", open), "host-claim", "Strict"),
+        (solver_ingress(HOME, "Exact", "openshift-default"), "solver-ingresses", "Exact=false"),
+        (solver_ingress(HOME, "Prefix", "nginx"), "solver-ingresses", "class nginx"),
+        (challenge("stuck", API_NAME, stuck), "challenges", "pending: wrong status code '503'"),
+        (cluster_proxy("http://192.0.2.20:3128", ""), "cluster-proxy", "Add api.cluster.example"),
+    ] {
+        kubectl.apply(&object)?;
+        workstation.expect_failures("", &[(check, words)])?;
+        delete(kubectl, &object)?;
+    }
+
+    // Without names, a certificate's own apply, which only its Secret has.
+    let unnamed = json!({"spec": {"servingCerts": {"namedCertificates": [{}]}}});
+    kubectl.apply(&API_SERVER.object("cluster", unnamed))?;
+    assert!(workstation.findings("")?.join("\n").contains("skip named-certificates: A named"));
+    Ok(())
+}
+
+#[test]
+fn faults_of_dns_the_path_and_the_deployment_are_found() -> Result<()> {
+    let (lab, mut workstation, mut agent, _ingress) = working_cluster()?;
+    let kubectl = &lab.kubectl;
+    let [router_v4, router_v6] = addresses(ROUTER);
+    for (records, words) in [
+        (vec![], "does not resolve"),
+        (vec![router_v4], "The A record of api.cluster.example, 192.0.2.20,"),
+        (vec![API_VIPS[0], router_v6], "The AAAA record of api.cluster.example, 2001:db8::20,"),
+    ] {
+        workstation.records = records;
+        workstation.expect_failures("", &[("dns", words)])?;
+    }
+    workstation.records = API_VIPS[..1].to_vec();
+
+    kubectl.apply(&infrastructure("AWS", "aws", json!({})))?;
+    workstation.expect_failures("", &[("platform", "Platform AWS has no VIPs")])?;
+    kubectl.apply(&bare_metal(&API_VIPS[..1], &INGRESS_VIPS[..1]))?;
+
+    let report = |status| {
+        kubectl.patch(&format!("{DAEMON_SET} --subresource status"), &json!({"status": status}))
+    };
+    report(json!({"numberReady": 0, "numberAvailable": 0}))?;
+    workstation.expect_failures("", &[("agents", "0 of 1 agents are ready")])?;
+    report(json!({"desiredNumberScheduled": 0}))?;
+    workstation.expect_failures("", &[("agents", "No node can run an agent")])?;
+    kubectl.report_agents_ready()?;
+
+    // A broken path is not blamed on the cluster-wide proxy as well.
+    kubectl.define(&[PROXY])?;
+    kubectl.apply(&cluster_proxy("http://192.0.2.20:3128", ""))?;
+    agent.daemon.stop()?;
+    let refused = ("path", "refuses connections");
+    workstation.expect_failures("", &[refused])?;
+
+    let mut second = fixtures::object(json!({}));
+    second["metadata"]["namespace"] = "default".into();
+    kubectl.apply(&second)?;
+    workstation.expect_failures("", &[("agents", "Several objects"), refused])?;
+    workstation.expect_failures(&format!("--namespace {NAMESPACE}"), &[refused])?;
+    delete(kubectl, &second)?;
+    kubectl.run(&format!("delete {DAEMON_SET}"))?;
+    workstation.expect_failures("", &[("agents", "No agents are deployed"), refused])?;
+    kubectl.apply(&unrelated_daemon_set("cert-manager-http01-proxy"))?;
+    workstation.expect_failures("", &[("agents", "belongs to something else"), refused])?;
+    kubectl.run(&format!("delete {OBJECT}"))?;
+    workstation.expect_failures("", &[("agents", "There is no HTTP01Proxy"), refused])?;
+    workstation.expect_failures("--api-group a.example", &[("agents", "--api-group"), refused])
+}
+
+#[test]
+fn it_only_reads_and_does_what_it_can_without_rights_or_trust() -> Result<()> {
+    let (mut lab, mut workstation, _agent, ingress) = working_cluster()?;
+    let api = &mut lab.control_plane;
+    lab.kubectl.define(&[MACHINE_CONFIG])?;
+
+    let start = api.audit()?.len();
+    workstation.kubeconfig = api.kubeconfig("guest", "guest", "ca")?;
+    let findings = workstation.findings("")?.join("\n");
+    for check in ["platform", "agents", "machine-configs"] {
+        assert!(findings.contains(&format!("skip {check}: You lack the right")), "{findings}");
+    }
+    assert_eq!(findings.lines().count(), 12, "{findings}");
+    workstation.expect_failures("", &[])?;
+    lab.kubectl.run("create clusterrolebinding guest --clusterrole cluster-admin --user guest")?;
+    workstation.expect_failures("", &[])?;
+    let calls = api.audit()?.split_off(start);
+    assert!(calls.contains(&"list daemonsets".to_owned()), "{calls:?}");
+    assert!(calls.iter().all(|it| it.starts_with("list ") || it.starts_with("get ")), "{calls:?}");
+
+    // As in a real kubeconfig, the server has the API's name. Port 443 of the VIP leads to it.
+    let forward = "table ip api {
+        chain in { type nat hook prerouting priority -100; tcp dport 443 dnat to 192.0.2.10; }
+        chain out { type nat hook postrouting priority 100; tcp dport 443 masquerade; }
+    }";
+    lab.site.node.sysctl("ipv4/ip_forward", "1")?;
+    lab.site.node.feed("nft -f -", forward)?;
+    let by_name = |api: &ControlPlane, token, authority| -> Result<_> {
+        let path = api.kubeconfig("named", token, authority)?;
+        std::fs::write(&path, std::fs::read_to_string(&path)?.replace("192.0.2.10", API_NAME))?;
+        Ok(path)
+    };
+    workstation.kubeconfig = by_name(api, "stale", "ca")?;
+    workstation.expect_failures("", &[("api", "refuses the kubeconfig's credentials")])?;
+    workstation.kubeconfig = by_name(api, "admin", "accounts")?;
+    workstation.expect_failures("", &[("api", "does not trust the certificate")])?;
+    let findings = workstation.findings("")?.join("\n");
+    for finding in ["pass dns", "pass path", "pass certificate", "skip agents: It needs the API"] {
+        assert!(findings.contains(finding), "{findings}");
+    }
+
+    workstation.kubeconfig = by_name(api, "admin", "ca")?;
+    let eventually = |expected: &[_]| {
+        wait_for("the new certificate", || workstation.expect_failures("", expected))
+    };
+    api.serve_certificate("-85days", "5days")?;
+    eventually(&[("certificate", "expires soon")])?;
+    api.serve_certificate("-91days", "-1day")?;
+    eventually(&[("api", "has expired"), ("certificate", "expired on")])?;
+
+    api.stop_api_server();
+    drop(ingress);
+    workstation.expect_failures("", &[("api", "does not answer"), ("path", "no reply from the")])
+}

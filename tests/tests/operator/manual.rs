@@ -1,0 +1,67 @@
+//! What the manual and `--help` tell people to type.
+
+use std::{fs, process::Command};
+
+use anyhow::{Result, ensure};
+use proxy_lab::{binary, lan::API_NAME, wait_for, workspace};
+use serde_json::{Value, json};
+
+use crate::Lab;
+
+#[test]
+fn the_examples_are_accepted_and_the_policy_reserves_the_name() -> Result<()> {
+    let lab = Lab::new()?;
+    let kubectl = &lab.kubectl;
+    for page in ["api", "install", "openshift"] {
+        let text = fs::read_to_string(workspace().join(format!("docs/{page}.md")))?;
+        let examples = text.split("```").filter_map(|block| block.strip_prefix("yaml\n"));
+        // The lab has no cert-manager to judge its objects.
+        for example in examples.filter(|example| !example.contains("cert-manager.io")) {
+            kubectl.feed("apply -f -", example)?;
+        }
+    }
+    assert_eq!(kubectl.list("http01proxies")?.len(), 1);
+
+    let submit = |namespace: &str, spec: &Value| {
+        let ingress = json!({
+            "apiVersion": "networking.k8s.io/v1",
+            "kind": "Ingress",
+            "metadata": {"name": "claim", "namespace": namespace},
+            "spec": spec,
+        });
+        kubectl.feed("create --dry-run=server -f -", &ingress.to_string())
+    };
+    let backend = json!({"service": {"name": "solver", "port": {"number": 80}}});
+    for claim in [
+        json!({"rules": [{"host": "shop.example"}, {"host": API_NAME}]}),
+        json!({"rules": [{"host": "*.cluster.example"}]}),
+        json!({"rules": [{}]}),
+        json!({"defaultBackend": backend}),
+    ] {
+        wait_for("the policy", || {
+            let refusal = submit("default", &claim).err().map(|error| error.to_string());
+            ensure!(refusal.is_some_and(|it| it.contains("is reserved")), "{claim} is not refused");
+            Ok(())
+        })?;
+        submit("kube-system", &claim)?;
+    }
+    submit("default", &json!({"rules": [{"host": "shop.cluster.example"}]})).map(drop)
+}
+
+#[test]
+fn the_command_describes_itself_and_names_mistakes() -> Result<()> {
+    for (arguments, succeeds, words) in [
+        ("--version", true, env!("CARGO_PKG_VERSION")),
+        ("--help", true, "Examples:"),
+        ("completions bash", true, "--certificate-namespace"),
+        ("run --namespace a", false, "--agent-image"),
+        ("run -n a --agent-image b --metrics-address 8085", false, "write it as :8085"),
+        ("check --kubeconfig /nonexistent", false, "/nonexistent"),
+    ] {
+        let mut command = Command::new(binary("proxy-operator")?);
+        let output = command.env_clear().args(arguments.split(' ')).output()?;
+        let text = String::from_utf8([output.stdout, output.stderr].concat())?;
+        assert!(output.status.success() == succeeds && text.contains(words), "{text}");
+    }
+    Ok(())
+}
