@@ -1,19 +1,18 @@
 //! The eBPF object loaded with no agent, for feeding it packets and for use as a foreign program.
 
-use std::{
-    fs, io,
-    net::IpAddr,
-    os::fd::{FromRawFd, OwnedFd},
-    path::PathBuf,
-};
+use std::{fs, net::IpAddr, os::fd::AsRawFd, path::PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use aya::{
     Ebpf, EbpfLoader,
     maps::{HashMap, PerCpuArray},
-    programs::{SchedClassifier, TestRun, TestRunOptions, TestRunResult, Xdp, loaded_programs},
+    programs::{
+        SchedClassifier, SkLookup, TestRun, TestRunOptions, TestRunResult, Xdp, loaded_programs,
+    },
 };
 use proxy_common::datapath::{Address, Budgets, Counters, name};
+
+use crate::syscall::{self, Hook};
 
 /// `$LAB_EBPF_OBJECT`, or else the committed object.
 pub fn object() -> PathBuf {
@@ -42,11 +41,16 @@ impl Programs {
         let mut programs = Self(ebpf);
         programs.tc()?.load()?;
         programs.xdp()?.load()?;
+        programs.lookup()?.load()?;
         Ok(programs)
     }
 
     pub fn tc(&mut self) -> Result<&mut SchedClassifier> {
         Ok(self.0.program_mut(name::TC).context("no tc program")?.try_into()?)
+    }
+
+    pub fn lookup(&mut self) -> Result<&mut SkLookup> {
+        Ok(self.0.program_mut(name::LOOKUP).context("no sk_lookup program")?.try_into()?)
     }
 
     pub fn xdp(&mut self) -> Result<&mut Xdp> {
@@ -78,19 +82,9 @@ pub fn run(
 }
 
 /// A tc program that does nothing but return `verdict`.
-#[expect(unsafe_code)]
 pub fn constant_tc(verdict: i32) -> Result<SchedClassifier> {
-    const PROG_LOAD: i32 = 5;
-    const SCHED_CLS: u64 = 3;
-    // r0 = verdict; exit
-    let code = [0xb7 | u64::from(verdict as u32) << 32, 0x95];
-    let request =
-        [SCHED_CLS | (code.len() as u64) << 32, code.as_ptr() as u64, c"GPL".as_ptr() as u64];
-    // SAFETY: `request` has the layout of the start of `bpf_attr`, and what it points to is alive.
-    let fd = unsafe { libc::syscall(libc::SYS_bpf, PROG_LOAD, &request, size_of_val(&request)) };
-    ensure!(fd >= 0, "cannot load a program: {}", io::Error::last_os_error());
-    // SAFETY: the descriptor is new, so nothing else owns it.
-    let _loaded = unsafe { OwnedFd::from_raw_fd(fd as i32) };
+    let loaded = syscall::constant(Hook::Tc, verdict)?;
+    let fd = loaded.as_raw_fd();
     let id =
         id_in(&fs::read_to_string(format!("/proc/self/fdinfo/{fd}"))?, "prog").context("no id")?;
     let info = loaded_programs().flatten().find(|info| info.id() == id).context("no program")?;

@@ -12,13 +12,13 @@ use socket2::{Domain, Socket, Type};
 
 use crate::{
     Host, Site,
-    lan::addresses,
+    lan::{API_VIPS, addresses},
     packet::{self, STRANGERS, Wire},
     site::NODE,
 };
 
 const NUMBER: u8 = 66;
-pub const OWN_ADDRESSES: [IpAddr; 2] = addresses(NUMBER);
+const OWN_ADDRESSES: [IpAddr; 2] = addresses(NUMBER);
 
 pub struct Flooder {
     pub host: Host,
@@ -41,18 +41,36 @@ impl Flooder {
         Ok(self)
     }
 
-    /// Sends `count` different SYNs for port 80 of `to`, at most `rate` a second.
-    pub fn syns(
+    /// Sends `count` different SYNs from its own IPv4 address, at most `rate` a second.
+    pub fn syns(&self, count: u32, rate: u32) -> Result<()> {
+        let frame = packet::syn(NODE, (OWN_ADDRESSES[0], 0).into(), (API_VIPS[0], 80).into(), 0)?;
+        // The source port, offset by the sequence number.
+        self.vary(frame, [34, 38], count, rate, |n| (1024 + n as u16).to_be_bytes())
+    }
+
+    /// Like [`Flooder::syns`], each from an IPv6 /64 of its own.
+    pub fn forged_syns(&self, count: u32, rate: u32) -> Result<()> {
+        let frame = packet::syn(NODE, "[2001:db8::]:40000".parse()?, (API_VIPS[1], 80).into(), 0)?;
+        // The source's network, offset by its host part.
+        self.vary(frame, [26, 34], count, rate, |n| (1 << 31 | n).to_be_bytes())
+    }
+
+    /// Writes each value in one place and its complement in another, which keeps the checksum.
+    fn vary<const N: usize>(
         &self,
+        mut frame: Vec<u8>,
+        [at, offset]: [usize; 2],
         count: u32,
         rate: u32,
-        from: impl Fn(u32) -> IpAddr,
-        to: IpAddr,
+        value: impl Fn(u32) -> [u8; N],
     ) -> Result<()> {
         let start = Instant::now();
         for n in 0..count {
-            let from = (from(n), 1024 + (n % 60_000) as u16);
-            self.wire.send(&packet::syn(NODE, from.into(), (to, 80).into(), n)?)?;
+            frame[at..at + N].copy_from_slice(&value(n));
+            for byte in 0..N {
+                frame[offset + byte] = !frame[at + byte];
+            }
+            self.wire.send(&frame)?;
             if n % 64 == 0 {
                 thread::sleep(
                     (Duration::from_secs(n.into()) / rate).saturating_sub(start.elapsed()),

@@ -18,6 +18,7 @@ pub mod load;
 pub mod packet;
 pub mod site;
 pub mod solver;
+pub mod syscall;
 pub mod vrrp;
 pub mod wait;
 

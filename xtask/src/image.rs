@@ -8,6 +8,7 @@ use xshell::{Shell, cmd};
 
 use crate::{build, tools};
 
+pub const ARCHIVE: &str = "target/http01-proxy-image.tar";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 #[derive(clap::Args)]
@@ -45,7 +46,7 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
 
 /// Packs the release binaries into an archive that `podman load` and `ctr images import` read.
 pub fn archive(sh: &Shell) -> Result<PathBuf> {
-    let path = sh.create_dir("target")?.join("http01-proxy-image.tar");
+    let path = sh.current_dir().join(ARCHIVE);
     // buildah will not overwrite one.
     sh.remove_path(&path)?;
     image::product(&format!("docker-archive:{}:{}", path.display(), image::name()))?;

@@ -5,15 +5,27 @@ use xshell::{Shell, cmd};
 
 use crate::{
     ebpf, generate,
-    tools::{self, Tool::Debian},
+    tools::{
+        self,
+        Tool::{Conda, Debian},
+    },
 };
 
 pub fn run(sh: &Shell) -> Result<()> {
-    tools::install(sh, &[&[Debian("shellcheck", "shellcheck")]])?;
-    for manifest in ["Cargo.toml", "proxy-ebpf/Cargo.toml"] {
+    tools::install(
+        sh,
+        &[&[
+            Conda("cargo-deny", "cargo-deny"),
+            Debian("g++", "g++"),
+            Debian("shellcheck", "shellcheck"),
+        ]],
+    )?;
+    for manifest in ["Cargo.toml", "proxy-ebpf/Cargo.toml", "fuzz/Cargo.toml"] {
         cmd!(sh, "cargo fmt --all --check --manifest-path {manifest}").run()?;
     }
     cmd!(sh, "cargo clippy --locked --workspace --all-targets -- -Dwarnings").run()?;
+    cmd!(sh, "cargo clippy --locked --manifest-path fuzz/Cargo.toml -- -Dwarnings").run()?;
+    cmd!(sh, "cargo-deny --locked --workspace check licenses").run()?;
     ebpf::clippy(sh)?;
     ebpf::check_digest(sh)?;
     generate::run(sh, &generate::Options { check: true })?;

@@ -1,8 +1,10 @@
 //! `cargo xtask`: everything that is done to the project, one file for each task.
 
+mod bench;
 mod build;
 mod demo;
 mod demo_cluster;
+mod dist;
 mod ebpf;
 mod generate;
 mod image;
@@ -19,6 +21,8 @@ use xshell::Shell;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Measure the agent beside nginx, haproxy and kernel DNAT.
+    Bench(bench::Options),
     /// Build the static release binaries.
     Build,
     /// Build the eBPF object that the agent embeds.
@@ -29,6 +33,8 @@ enum Task {
         #[arg(long)]
         cluster: bool,
     },
+    /// Write a release: binaries, image, chart, manifests and checksums.
+    Dist,
     /// Write the CRD, the manifests and the API reference; lint the chart and test its alerts.
     Generate(generate::Options),
     /// Build the container image, and push it if asked to.
@@ -49,10 +55,12 @@ fn main() -> Result<()> {
     let sh = &Shell::new()?;
     sh.change_dir(proxy_lab::workspace());
     match task {
+        Task::Bench(options) => bench::run(sh, &options),
         Task::Build => build::release(sh, &build::PACKAGES),
         Task::BuildEbpf => ebpf::update(sh),
         Task::Demo { cluster: false } => demo::run(sh),
         Task::Demo { cluster: true } => demo_cluster::run(sh),
+        Task::Dist => dist::run(sh),
         Task::Generate(options) => generate::run(sh, &options),
         Task::Image(options) => image::run(sh, &options),
         Task::Lint => lint::run(sh),

@@ -5,7 +5,7 @@ use std::{net::IpAddr, thread};
 use anyhow::{Result, ensure};
 use proxy_lab::{
     Site,
-    flood::{Flooder, HalfSent, OWN_ADDRESSES, conntrack_entries},
+    flood::{Flooder, HalfSent, conntrack_entries},
     host::join,
     http,
     lan::API_VIPS,
@@ -72,7 +72,7 @@ fn half_sent_requests_from_a_thousand_sources_with_the_guard_off() -> Result<()>
 #[test]
 fn without_the_guard_each_syn_leaves_a_conntrack_entry() -> Result<()> {
     let (site, _agent, _solver) = Site::serving("--flood-guard off")?;
-    Flooder::new(&site)?.deaf()?.syns(5000, 50_000, |_| OWN_ADDRESSES[0], API_VIPS[0])?;
+    Flooder::new(&site)?.deaf()?.syns(5000, 50_000)?;
     assert!(conntrack_entries(&site.node)? > 4500);
     Ok(())
 }
@@ -82,7 +82,7 @@ fn validations_succeed_under_syns_from_forged_sources() -> Result<()> {
     let (site, agent, _solver) = Site::serving("")?;
     let flooder = Flooder::new(&site)?.deaf()?;
     thread::scope(|scope| {
-        let flood = scope.spawn(|| flooder.syns(50_000, 10_000, stranger, API_VIPS[1]));
+        let flood = scope.spawn(|| flooder.forged_syns(50_000, 10_000));
         wait_for("the total budget to be spent", || {
             ensure!(agent.count("packets/tc_dropped_total")? > 0, "nothing was dropped");
             Ok(())

@@ -8,7 +8,7 @@ use proxy_common::datapath::Budgets;
 use proxy_lab::{
     Agent, Site,
     bpf::Programs,
-    flood::{Flooder, OWN_ADDRESSES, conntrack_entries},
+    flood::{Flooder, conntrack_entries},
     http,
     lan::API_VIPS,
     load::repeat_during,
@@ -28,11 +28,12 @@ pub fn flood_from_one_host(flags: &str, drops: &str) -> Result<()> {
         );
         site.validate()
     };
-    let flood = || flooder.syns(50_000, 50_000, |_| OWN_ADDRESSES[0], API_VIPS[0]);
+    let flood = || flooder.syns(50_000, 50_000);
     let rounds = repeat_during(Duration::from_millis(100), others, flood)?;
-    let entries = conntrack_entries(&site.node)?;
+    // Each round made three of its own.
+    let entries = conntrack_entries(&site.node)? - 3 * rounds;
     println!("{entries} conntrack entries, and {rounds} rounds of other requests passed");
-    assert!((256..=2500).contains(&entries), "{entries} conntrack entries");
+    assert!((200..=2500).contains(&entries), "{entries} conntrack entries");
     assert!(agent.count(drops)? > 47_500);
     Ok(())
 }

@@ -1,0 +1,48 @@
+//! The packet parser never panics, and agrees with etherparse on every frame that both can read.
+
+#![no_main]
+
+use std::net::IpAddr;
+
+use etherparse::{NetSlice, SlicedPacket, TransportSlice};
+use libfuzzer_sys::fuzz_target;
+use proxy_common::datapath::{HTTP_PORT, packet};
+
+fuzz_target!(|frame: &[u8]| {
+    let ours = packet::parse(frame);
+    let Ok(SlicedPacket { link_exts, net: Some(net), transport, .. }) =
+        SlicedPacket::from_ethernet(frame)
+    else {
+        return;
+    };
+    let (from, to, is_plain): (IpAddr, IpAddr, _) = match &net {
+        NetSlice::Ipv4(ip) => (
+            ip.header().source_addr().into(),
+            ip.header().destination_addr().into(),
+            ip.extensions().is_empty(),
+        ),
+        NetSlice::Ipv6(ip) => (
+            ip.header().source_addr().into(),
+            ip.header().destination_addr().into(),
+            ip.extensions().is_empty(),
+        ),
+        NetSlice::Arp(_) => return assert!(ours.is_none()),
+    };
+    match (ours, transport) {
+        (Some(ours), Some(TransportSlice::Tcp(tcp))) => {
+            assert_eq!((ours.from, ours.to), (from.into(), to.into()));
+            assert_eq!((ours.from_port, HTTP_PORT), (tcp.source_port(), tcp.destination_port()));
+            assert_eq!(
+                (ours.sequence, ours.opens),
+                (tcp.sequence_number(), tcp.syn() && !tcp.ack())
+            );
+        }
+        // etherparse does not look inside a first fragment.
+        (Some(ours), other) => assert!(ours.is_fragment && other.is_none()),
+        (None, Some(TransportSlice::Tcp(tcp))) => {
+            let is_untagged = link_exts.is_empty();
+            assert!(!(is_plain && is_untagged && tcp.destination_port() == HTTP_PORT), "missed");
+        }
+        (None, _) => {}
+    }
+});

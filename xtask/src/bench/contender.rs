@@ -1,0 +1,164 @@
+//! Each way of getting a challenge from the API VIP to the ingress, on a site of its own.
+
+use std::fs;
+
+use anyhow::Result;
+use proxy_lab::{
+    Daemon, Host, Site, agent, binary,
+    lan::{API_NAME, API_VIPS, INGRESS_VIPS},
+};
+use tempfile::TempDir;
+
+use super::{Cores, pin};
+
+pub const AGENT: &str = "proxy-agent";
+pub const PEERS: [&str; 2] = ["nginx", "haproxy"];
+pub const DNAT: &str = "kernel DNAT";
+pub const PROXIES: [&str; 3] = [AGENT, PEERS[0], PEERS[1]];
+
+const CHALLENGE: &str = r"^/\.well-known/acme-challenge/([-_A-Za-z0-9]{1,255})$";
+
+pub struct Contender {
+    pub name: &'static str,
+    pub site: Site,
+    /// DNAT has none.
+    pub process: Option<Daemon>,
+    cores: Cores,
+    _ingress: Daemon,
+    dir: TempDir,
+}
+
+impl Contender {
+    /// Everything but the proxy's process.
+    pub fn prepare(name: &'static str, cores: Cores) -> Result<Self> {
+        let (site, dir) = (Site::new()?, TempDir::with_prefix("http01-lab-")?);
+        match name {
+            AGENT => {}
+            DNAT => {
+                site.node.sysctl("ipv4/ip_forward", "1")?;
+                translate(&site.node, &format!("dnat to {}", INGRESS_VIPS[0]))?;
+                let back = "add chain ip proxy back { type nat hook postrouting priority 100; ct status dnat masquerade; }";
+                site.node.feed("nft -f -", back)?;
+            }
+            _ => redirect(&site.node)?,
+        }
+        pin(cores.load)?;
+        let solver = format!(
+            r#"server {{ listen 80 backlog=4096; location ~ "{CHALLENGE}" {{ return 200 "$1.thumbprint"; }} }}"#
+        );
+        let ingress = nginx(&site.router, &dir, &solver)?;
+        ingress.wait_until(|| site.router.listens_on(80))?;
+        Ok(Self { name, site, process: None, cores, _ingress: ingress, dir })
+    }
+
+    /// Starts the proxy's process, in place of any earlier one, and does not wait for it.
+    pub fn spawn(&mut self) -> Result<()> {
+        self.process = None;
+        pin(self.cores.proxy)?;
+        let node = &self.site.node;
+        self.process = match self.name {
+            "nginx" => Some(nginx(node, &self.dir, &nginx_proxy())?),
+            "haproxy" => {
+                let config = self.dir.path().join("haproxy.cfg");
+                fs::write(&config, haproxy_proxy())?;
+                Some(Daemon::start(
+                    "haproxy",
+                    node.command("haproxy").arg("-db").arg("-f").arg(config),
+                )?)
+            }
+            DNAT => None,
+            // All of the load comes from one address.
+            _ => Some(Daemon::start(
+                AGENT,
+                &mut agent::command(node, &binary(AGENT)?, "--flood-guard off"),
+            )?),
+        };
+        pin(self.cores.load)
+    }
+
+    pub fn start(name: &'static str, cores: Cores) -> Result<Self> {
+        let mut contender = Self::prepare(name, cores)?;
+        contender.spawn()?;
+        proxy_lab::wait_for(name, || contender.validate())?;
+        Ok(contender)
+    }
+
+    pub fn validate(&self) -> Result<()> {
+        proxy_lab::http::validate(&self.site.client, API_VIPS[0], "token")
+    }
+}
+
+/// The rule that a proxy without eBPF needs.
+pub fn redirect(node: &Host) -> Result<()> {
+    translate(node, "redirect to :8888")
+}
+
+fn translate(node: &Host, action: &str) -> Result<()> {
+    let rule = format!("ip daddr {} tcp dport 80 {action}", API_VIPS[0]);
+    let table = format!(
+        "table ip proxy {{ chain in {{ type nat hook prerouting priority -100; {rule}; }}; }}"
+    );
+    node.feed("nft -f -", &table).map(drop)
+}
+
+/// One process with no master, which is nginx at its smallest.
+fn nginx(host: &Host, dir: &TempDir, http: &str) -> Result<Daemon> {
+    let config = dir.path().join(format!("{}.conf", host.name));
+    let paths = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+        .map(|kind| format!("{kind}_temp_path {kind};"));
+    let text = format!(
+        "daemon off; master_process off; pcre_jit on; pid {}.pid; error_log stderr crit;
+        events {{ worker_connections 11000; multi_accept on; }}
+        http {{ access_log off; server_tokens off; keepalive_requests 100000000; {} {http} }}",
+        host.name,
+        paths.concat(),
+    );
+    fs::write(&config, text)?;
+    Daemon::start(
+        "nginx",
+        host.command("nginx").args(["-e", "stderr", "-p"]).arg(dir.path()).arg("-c").arg(config),
+    )
+}
+
+fn nginx_proxy() -> String {
+    format!(
+        r#"upstream ingress {{ server {}:80; keepalive 128; keepalive_requests 100000000; }}
+        server {{ listen 8888 default_server deferred backlog=1024; client_header_timeout 5s; return 403; }}
+        server {{
+            listen 8888;
+            server_name {API_NAME};
+            location / {{ return 403; }}
+            location ~ "{CHALLENGE}" {{
+                limit_except GET {{ deny all; }}
+                proxy_pass http://ingress;
+                proxy_http_version 1.1;
+                proxy_pass_request_headers off;
+                proxy_set_header Connection "";
+                proxy_set_header Host {API_NAME};
+            }}
+        }}"#,
+        INGRESS_VIPS[0]
+    )
+}
+
+fn haproxy_proxy() -> String {
+    format!(
+        "global
+            nbthread 1
+            maxconn 11000
+            no strict-limits
+        defaults
+            mode http
+            timeout connect 2s
+            timeout client 5s
+            timeout http-request 5s
+            timeout server 9s
+        listen api
+            bind :8888 defer-accept
+            backlog 1024
+            http-request return status 403 unless METH_GET {{ path_reg '{CHALLENGE}' }} {{ hdr(host) -i {API_NAME} }}
+            http-reuse always
+            server ingress {}:80\n",
+        INGRESS_VIPS[0]
+    )
+}

@@ -1,0 +1,94 @@
+//! The project's targets, judged from a run's medians. One whose part did not run is left out.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use super::{
+    bystanders::{ADDED, ATTACHED, BULK, TC},
+    contender::{AGENT, PEERS},
+    floods::{DROP, GUARDS},
+    footprint::{CLUSTERS, IDLE, IMAGE, OPERATOR_IDLE, SIZE, WAKE_UPS},
+    requests::{FRESH_CPU, KEPT_CPU},
+    results::{Results, figure},
+};
+
+#[derive(Serialize)]
+pub struct Target {
+    target: &'static str,
+    measured: f64,
+    met: bool,
+}
+
+pub fn judge(results: &Results) -> Vec<Target> {
+    let median = |measure, subject| Some(results.subject(measure, subject)?.median);
+    let ratio = |measure, over, under| Some(median(measure, over)? / median(measure, under)?);
+    let lead =
+        |measure| Some(ratio(measure, PEERS[0], AGENT)?.min(ratio(measure, PEERS[1], AGENT)?));
+    let at_least = |target, bound, measured: Option<f64>| {
+        measured.map(|measured| Target { target, measured, met: measured >= bound })
+    };
+    let at_most = |target, bound, measured: Option<f64>| {
+        measured.map(|measured| Target { target, measured, met: measured <= bound })
+    };
+    let tc = median(ADDED, TC[0]).zip(median(ADDED, TC[1])).map(|(v4, v6)| v4.max(v6));
+    let noise = results.subject(BULK, ATTACHED[0]).map_or(1.0, |bare| bare.least / bare.median);
+    let targets = [
+        at_least(
+            "fresh connections: at least 1.1× the better peer's requests per CPU second",
+            1.1,
+            lead(FRESH_CPU),
+        ),
+        at_least("kept connections: at least 1.0×", 1.0, lead(KEPT_CPU)),
+        at_most("idle agent: at most 6 MB", 6.0, median(IDLE, AGENT)),
+        at_most("idle agent: at most 12 wake-ups a minute", 12.0, median(WAKE_UPS, AGENT)),
+        at_most("idle operator: at most 15 MB", 15.0, median(OPERATOR_IDLE, CLUSTERS[0])),
+        at_most(
+            "idle operator: at most 1.05× that in a crowded cluster",
+            1.05,
+            ratio(OPERATOR_IDLE, CLUSTERS[1], CLUSTERS[0]),
+        ),
+        at_most("tc: at most 10 ns for a packet that is not ours", 10.0, tc),
+        at_least(
+            "throughput with tc: within the range of nothing attached",
+            noise,
+            ratio(BULK, ATTACHED[1], ATTACHED[0]),
+        ),
+        at_most("a drop by XDP costs less than one by tc", 1.0, ratio(DROP, GUARDS[0], GUARDS[1])),
+        at_most(
+            "a drop by tc costs less than one by nftables",
+            1.0,
+            ratio(DROP, GUARDS[1], GUARDS[2]),
+        ),
+        at_most("image: at most 20 MB", 20.0, median(SIZE, IMAGE)),
+    ];
+    targets.into_iter().flatten().collect()
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{:<7}{:>6}  {}",
+            if self.met { "met" } else { "MISSED" },
+            figure(self.measured),
+            self.target
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_lead_is_over_the_better_peer() {
+        for (haproxy, met) in [(105.0, false), (115.0, true)] {
+            let mut results = Results::default();
+            for (subject, cpu) in [(AGENT, 100.0), (PEERS[0], 200.0), (PEERS[1], haproxy)] {
+                results.add(FRESH_CPU, subject, cpu);
+            }
+            assert_eq!(judge(&results).iter().map(|target| target.met).collect::<Vec<_>>(), [met]);
+        }
+    }
+}

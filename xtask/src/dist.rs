@@ -1,0 +1,40 @@
+//! `cargo xtask dist`: everything that a release consists of, for this machine's architecture.
+
+use std::{env::consts::ARCH, path::Path};
+
+use anyhow::Result;
+use xshell::{Shell, cmd};
+
+use crate::{build, ebpf, generate, image, tools};
+
+const OUT: &str = "target/dist";
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+pub fn run(sh: &Shell) -> Result<()> {
+    ebpf::check_digest(sh)?;
+    generate::run(sh, &generate::Options { check: true })?;
+    tools::install(sh, &[tools::IMAGE])?;
+    build::release(sh, &build::PACKAGES)?;
+    // As a task of its own, which can become root in a user namespace.
+    let xtask = std::env::current_exe()?;
+    cmd!(sh, "{xtask} image").quiet().run()?;
+
+    sh.remove_path(OUT)?;
+    let out = sh.create_dir(OUT)?;
+    for name in build::PACKAGES {
+        sh.copy_file(proxy_lab::binary(name)?, out.join(format!("{name}-{VERSION}-{ARCH}")))?;
+    }
+    sh.copy_file(image::ARCHIVE, out.join(format!("http01-proxy-image-{VERSION}-{ARCH}.tar")))?;
+    for file in sh.read_dir("deploy")?.iter().map(AsRef::as_ref).chain([Path::new("LICENSE")]) {
+        sh.copy_file(file, &out)?;
+    }
+    cmd!(sh, "helm package operator/chart --destination {out}").run()?;
+
+    let _inside = sh.push_dir(&out);
+    let files = sh.read_dir(".")?;
+    let names = files.iter().filter_map(|file| file.file_name());
+    let sums = cmd!(sh, "sha256sum {names...}").read()?;
+    sh.write_file("SHA256SUMS", format!("{sums}\n"))?;
+    println!("\nIn {OUT}:\n{sums}");
+    Ok(())
+}
