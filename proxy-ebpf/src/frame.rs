@@ -10,7 +10,12 @@ impl Frame for TcFrame<'_> {
     #[inline(always)]
     fn read<const N: usize>(&self, offset: usize) -> Option<[u8; N]> {
         // Some drivers leave headers outside the linear part, where only a helper reaches.
-        read(self.0.data(), self.0.data_end(), offset).or_else(|| self.0.load(offset).ok())
+        self.peek(offset).or_else(|| self.0.load(offset).ok())
+    }
+
+    #[inline(always)]
+    fn peek<const N: usize>(&self, offset: usize) -> Option<[u8; N]> {
+        read(self.0.data(), self.0.data_end(), offset)
     }
 }
 

@@ -1,15 +1,22 @@
 //! The eBPF object loaded with no agent, for feeding it packets and for use as a foreign program.
 
-use std::{fs, net::IpAddr, os::fd::AsRawFd, path::PathBuf};
+use std::{
+    fs,
+    net::IpAddr,
+    os::fd::{AsRawFd, OwnedFd},
+    path::PathBuf,
+};
 
 use anyhow::{Context, Result};
 use aya::{
     Ebpf, EbpfLoader,
     maps::{HashMap, PerCpuArray},
     programs::{
-        SchedClassifier, SkLookup, TestRun, TestRunOptions, TestRunResult, Xdp, loaded_programs,
+        ProgramInfo, SchedClassifier, SkLookup, TestRun, TestRunOptions, TestRunResult, Xdp,
+        loaded_programs,
     },
 };
+use aya_obj::programs::XdpAttachType;
 use proxy_common::datapath::{Address, Budgets, Counters, name};
 
 use crate::syscall::{self, Hook};
@@ -84,11 +91,19 @@ pub fn run(
 /// A tc program that does nothing but return `verdict`.
 pub fn constant_tc(verdict: i32) -> Result<SchedClassifier> {
     let loaded = syscall::constant(Hook::Tc, verdict)?;
-    let fd = loaded.as_raw_fd();
+    Ok(SchedClassifier::from_program_info(info(&loaded)?, "constant".into())?)
+}
+
+/// The same for XDP.
+pub fn constant_xdp(verdict: i32) -> Result<Xdp> {
+    let loaded = syscall::constant(Hook::Xdp, verdict)?;
+    Ok(Xdp::from_program_info(info(&loaded)?, "constant".into(), XdpAttachType::Interface)?)
+}
+
+fn info(program: &OwnedFd) -> Result<ProgramInfo> {
     let id =
-        id_in(&fs::read_to_string(format!("/proc/self/fdinfo/{fd}"))?, "prog").context("no id")?;
-    let info = loaded_programs().flatten().find(|info| info.id() == id).context("no program")?;
-    Ok(SchedClassifier::from_program_info(info, "constant".into())?)
+        id_in(&fs::read_to_string(format!("/proc/self/fdinfo/{}", program.as_raw_fd()))?, "prog");
+    loaded_programs().flatten().find(|info| Some(info.id()) == id).context("no such program")
 }
 
 /// The ids of the `prog`, `map` or `link` objects that a process holds, with what /proc says of each.

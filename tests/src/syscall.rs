@@ -2,17 +2,14 @@
 
 use std::{
     io,
-    os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd},
-    time::{Duration, Instant},
+    os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd},
+    time::Instant,
 };
 
 use anyhow::{Result, ensure};
-use rustix::net::{AddressFamily, SocketType, netdevice, socket};
 
 const PROG_LOAD: i32 = 5;
 const PROG_TEST_RUN: i32 = 10;
-const XDP_TX: i32 = 3;
-const LIVE_FRAMES: u64 = 2;
 
 /// The kernel's numbers for types of program.
 #[derive(Clone, Copy, PartialEq)]
@@ -44,33 +41,8 @@ pub fn constant(hook: Hook, verdict: i32) -> Result<OwnedFd> {
 }
 
 /// Nanoseconds for each of `repeat` runs.
-pub fn time(program: BorrowedFd, frame: &[u8], context: &[u8], repeat: u32) -> Result<f64> {
-    Ok(test_run(program, frame, context, repeat, 0)?.as_secs_f64() * 1e9 / f64::from(repeat))
-}
-
-/// Sends `frame` out of one of this host's interfaces `count` times, with no socket buffer.
-pub fn transmit(interface: &str, frame: &[u8], count: u32) -> Result<Duration> {
-    let index =
-        netdevice::name_to_index(socket(AddressFamily::INET, SocketType::DGRAM, None)?, interface)?;
-    // An `xdp_md`: the frame's bounds, and the interface that it seems to have come in by.
-    let context = [0, frame.len() as u32, 0, index, 0, 0].map(u32::to_ne_bytes);
-    test_run(
-        constant(Hook::Xdp, XDP_TX)?.as_fd(),
-        frame,
-        context.as_flattened(),
-        count,
-        LIVE_FRAMES,
-    )
-}
-
 #[expect(unsafe_code)]
-fn test_run(
-    program: BorrowedFd,
-    frame: &[u8],
-    context: &[u8],
-    repeat: u32,
-    flags: u64,
-) -> Result<Duration> {
+pub fn time(program: BorrowedFd, frame: &[u8], context: &[u8], repeat: u32) -> Result<f64> {
     let at = |bytes: &[u8]| if bytes.is_empty() { 0 } else { bytes.as_ptr() as u64 };
     let mut request = [
         program.as_raw_fd() as u64,
@@ -80,14 +52,11 @@ fn test_run(
         repeat.into(),
         context.len() as u64,
         at(context),
-        0,
-        flags,
-        0,
     ];
     let start = Instant::now();
     // SAFETY: the frame and the context are alive, and no output is asked for.
     unsafe { bpf(PROG_TEST_RUN, &mut request) }?;
-    Ok(start.elapsed())
+    Ok(start.elapsed().as_secs_f64() * 1e9 / f64::from(repeat))
 }
 
 /// Two 32-bit fields, on a little-endian machine.

@@ -3,6 +3,7 @@
 use std::{
     io,
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
+    os::fd::AsRawFd,
 };
 
 use socket2::{Domain, Socket, Type};
@@ -77,6 +78,21 @@ fn listen(address: SocketAddr) -> io::Result<(Socket, u16)> {
     socket.set_tcp_user_timeout(Some(PATIENCE))?;
     socket.bind(&address.into())?;
     socket.listen(BACKLOG)?;
+    // The response acknowledges the request, which saves a packet.
+    socket.set_tcp_quickack(false)?;
+    defer_accept(&socket)?;
     let bound = socket.local_addr()?.as_socket().unwrap_or(address);
     Ok((socket, bound.port()))
+}
+
+/// Has the kernel hold a connection until its first bytes arrive, or for a second.
+#[expect(unsafe_code)]
+fn defer_accept(socket: &Socket) -> io::Result<()> {
+    let seconds: libc::c_int = 1;
+    let (value, size) = ((&raw const seconds).cast(), size_of_val(&seconds) as libc::socklen_t);
+    // SAFETY: the socket is open, and the value has the size that is given.
+    let result = unsafe {
+        libc::setsockopt(socket.as_raw_fd(), libc::IPPROTO_TCP, libc::TCP_DEFER_ACCEPT, value, size)
+    };
+    if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }

@@ -67,9 +67,9 @@ impl Proxy {
     }
 
     async fn accept(self: Rc<Self>, listener: AsyncFd<Socket>) {
-        let flags = rustix::net::SocketFlags::NONBLOCK.bits() as i32;
         loop {
-            let accepted = listener.async_io(Interest::READABLE, |socket| socket.accept4(flags));
+            let accepted =
+                listener.async_io(Interest::READABLE, |socket| socket.accept4(libc::SOCK_NONBLOCK));
             let evicted = match accepted.await.map(|(socket, peer)| (socket, peer.as_socket())) {
                 Ok((socket, peer)) => {
                     Vec::from_iter(peer.and_then(|peer| self.admit(socket, peer.ip())))

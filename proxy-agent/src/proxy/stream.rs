@@ -4,7 +4,7 @@
 //! response is held back for the moment until the close, so that both leave in one packet.
 
 use std::{
-    io::{self, IoSlice, Read},
+    io::{self, Read},
     net::Shutdown,
     os::fd::{AsRawFd, RawFd},
     pin::Pin,
@@ -12,7 +12,6 @@ use std::{
 };
 
 use hyper_util::rt::TokioIo;
-use rustix::net::SendFlags;
 use socket2::Socket;
 use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf, Ready, unix::AsyncFd};
 
@@ -83,25 +82,16 @@ impl AsyncRead for Stream<'_> {
 }
 
 impl AsyncWrite for Stream<'_> {
-    fn poll_write(self: Pin<&mut Self>, cx: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        self.poll_write_vectored(cx, &[IoSlice::new(bytes)])
-    }
-
-    fn poll_write_vectored(
+    fn poll_write(
         mut self: Pin<&mut Self>,
         cx: &mut Context,
-        parts: &[IoSlice],
+        bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        let more = if self.client.is_closing.get() { SendFlags::MORE } else { SendFlags::empty() };
-        let flags = (more | SendFlags::NOSIGNAL).bits() as i32;
-        let room = parts.iter().map(|part| part.len()).sum();
-        self.poll(cx, Interest::WRITABLE, room, |socket| {
-            socket.send_vectored_with_flags(parts, flags)
+        let flags =
+            libc::MSG_NOSIGNAL | if self.client.is_closing.get() { libc::MSG_MORE } else { 0 };
+        self.poll(cx, Interest::WRITABLE, bytes.len(), |socket| {
+            socket.send_with_flags(bytes, flags)
         })
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        true
     }
 
     fn poll_flush(self: Pin<&mut Self>, _: &mut Context) -> Poll<io::Result<()>> {

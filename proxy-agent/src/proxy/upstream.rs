@@ -1,6 +1,10 @@
 //! One connection to the ingress. A reply is read whole, within limits, before any of it is relayed.
 
-use std::{future::poll_fn, pin::pin};
+use std::{
+    future::poll_fn,
+    pin::pin,
+    task::{Context, Waker},
+};
 
 use bytes::Bytes;
 use futures_util::FutureExt;
@@ -27,8 +31,11 @@ pub struct Upstream {
 
 impl Upstream {
     pub async fn over(stream: TcpStream) -> Result<Self, Failure> {
-        let (sender, driver) =
-            Builder::new().max_buf_size(MAX_HEAD).handshake(TokioIo::new(stream)).await?;
+        let (sender, driver) = Builder::new()
+            .max_buf_size(MAX_HEAD)
+            .writev(false)
+            .handshake(TokioIo::new(stream))
+            .await?;
         Ok(Self { sender, driver: Some(driver) })
     }
 
@@ -42,7 +49,8 @@ impl Upstream {
         // The driver runs here. In a task of its own it would cost two hand-offs a request.
         poll_fn(|cx| {
             self.driver.take_if(|driver| driver.poll_unpin(cx).is_ready());
-            reply.as_mut().poll(cx)
+            // Only the driver moves the reply on, so the reply needs no wake-up of its own.
+            reply.as_mut().poll(&mut Context::from_waker(Waker::noop()))
         })
         .await
     }

@@ -9,6 +9,12 @@ use super::{Address, HTTP_PORT};
 pub trait Frame {
     /// `None` if the frame ends first.
     fn read<const N: usize>(&self, offset: usize) -> Option<[u8; N]>;
+
+    /// Like `read`, but it may give up on bytes that are not cheap to reach.
+    #[inline(always)]
+    fn peek<const N: usize>(&self, offset: usize) -> Option<[u8; N]> {
+        self.read(offset)
+    }
 }
 
 impl Frame for [u8] {
@@ -57,6 +63,9 @@ struct Payload {
 
 #[inline(always)]
 pub fn parse<F: Frame + ?Sized>(frame: &F) -> Option<Segment> {
+    if is_plainly_not_ours(frame) {
+        return None;
+    }
     let (ip, is_ipv6) = network_header(frame)?;
     let tcp = if is_ipv6 { ipv6_payload(frame, ip) } else { ipv4_payload(frame, ip) }?;
     if frame.read(tcp.at + 2)? != HTTP_PORT.to_be_bytes() {
@@ -82,6 +91,19 @@ pub fn parse<F: Frame + ?Sized>(frame: &F) -> Option<Segment> {
         is_fragment: tcp.is_fragment,
         opens,
     })
+}
+
+/// A short cut for nearly all traffic: with no tag, option or extension, the port has a fixed place.
+#[inline(always)]
+fn is_plainly_not_ours<F: Frame + ?Sized>(frame: &F) -> bool {
+    const IP: usize = ETHER_TYPE_AT + 2;
+    const PORT: [u8; 2] = HTTP_PORT.to_be_bytes();
+    let Some(head) = frame.peek::<{ IP + 24 }>(0) else { return false };
+    match ([head[IP - 2], head[IP - 1]], head[IP], head[IP + 6]) {
+        (IPV4, 0x45, _) => [head[IP + 22], head[IP + 23]] != PORT,
+        (IPV6, _, TCP) => frame.peek(IP + 42).is_some_and(|port| port != PORT),
+        _ => false,
+    }
 }
 
 /// Where IP starts, and whether it is IPv6. XDP sees VLAN tags; for tc the kernel has removed one.

@@ -3,24 +3,28 @@
 use std::{thread, time::Instant};
 
 use anyhow::{Context, Result, ensure};
+use aya::programs::{Xdp, XdpMode};
 use proxy_lab::{
-    Agent, Site,
+    Agent, Site, bpf,
     flood::Flooder,
     host::join,
     http,
     lan::{API_VIPS, addresses},
-    packet,
+    packet::{self, Wire},
     site::{CLIENT, NODE},
-    syscall, wait_for,
+    wait_for,
 };
 use serde_json::Value;
 
 use super::{Cores, pin, results::Results, rounds};
 
-pub const DROP: &str = "CPU per dropped SYN, with the sender's, ns";
+pub const DROP: &str = "CPU per dropped SYN, ns";
 pub const GUARDS: [&str; 3] = ["XDP", "tc", "nftables meter"];
 
-const SYNS: u32 = 1_000_000;
+const TURNS: u32 = 100;
+const SYNS_A_TURN: u32 = 1000;
+const XDP_DROP: i32 = 1;
+const XDP_TX: i32 = 3;
 const FORGED_SECONDS: u32 = 12;
 
 pub fn measure(results: &mut Results, cores: Cores) -> Result<()> {
@@ -42,10 +46,6 @@ pub fn measure(results: &mut Results, cores: Cores) -> Result<()> {
         API_VIPS[0]
     );
     sites[2].node.feed("nft -f -", &meter)?;
-    for site in &sites {
-        // A veth then takes raw frames into a ring, and builds its own socket buffers, as a NIC does.
-        site.node.run("ethtool -K eth0 gro on")?;
-    }
     let dropped = |guard| match guard {
         0 => agents[0].count("packets/xdp_dropped_source"),
         1 => agents[1].count("packets/tc_dropped_source"),
@@ -57,17 +57,53 @@ pub fn measure(results: &mut Results, cores: Cores) -> Result<()> {
     };
     let syn =
         packet::syn(NODE, (addresses(CLIENT)[0], 40_000).into(), (API_VIPS[0], 80).into(), 1)?;
-    rounds("Dropping SYNs", 9, || {
-        for (guard, site) in sites.iter().enumerate() {
-            let before = dropped(guard)?;
-            let took =
-                site.lan.switch.enter(|| syscall::transmit(&format!("port{NODE}"), &syn, SYNS))?;
-            let count = (dropped(guard)? - before) as f64;
-            ensure!(count > 0.9 * f64::from(SYNS), "{} dropped only {count} SYNs", GUARDS[guard]);
-            results.add(DROP, GUARDS[guard], took.as_secs_f64() * 1e9 / count);
+    let alone = Site::new()?;
+    let baseline = Sender::new(&alone, XDP_DROP)?;
+    let senders = sites.iter().map(|site| Sender::new(site, XDP_TX)).collect::<Result<Vec<_>>>()?;
+    rounds("Dropping SYNs", 15, || {
+        let before = [dropped(0)?, dropped(1)?, dropped(2)?];
+        let mut took = [0.0; 3];
+        // In short turns, so that the sender's own cost, which is far the larger, cancels out.
+        for _ in 0..TURNS {
+            let own = baseline.time(&syn)?;
+            for (sum, sender) in took.iter_mut().zip(&senders) {
+                *sum += sender.time(&syn)? - own;
+            }
+        }
+        for (guard, name) in GUARDS.into_iter().enumerate() {
+            let count = (dropped(guard)? - before[guard]) as f64;
+            ensure!(
+                count > 0.99 * f64::from(TURNS * SYNS_A_TURN),
+                "{name} dropped only {count} SYNs"
+            );
+            results.add(DROP, name, took[guard] * 1e9 / count);
         }
         Ok(())
     })
+}
+
+/// Gives a node frames as a NIC does: in a ring, with no socket buffer built yet. The node sends
+/// each frame itself, and an XDP program on its switch port turns it round.
+struct Sender {
+    wire: Wire,
+    _port: Xdp,
+}
+
+impl Sender {
+    fn new(site: &Site, verdict: i32) -> Result<Self> {
+        // This gives a veth its ring.
+        site.node.run("ethtool -K eth0 gro on")?;
+        let mut port = bpf::constant_xdp(verdict)?;
+        site.lan.switch.enter(|| port.attach(&format!("port{NODE}"), XdpMode::Driver).map(drop))?;
+        Ok(Self { wire: Wire::on(&site.node)?, _port: port })
+    }
+
+    /// Seconds for one turn. The receiver runs on the sender's core, within each call.
+    fn time(&self, frame: &[u8]) -> Result<f64> {
+        let start = Instant::now();
+        (0..SYNS_A_TURN).try_for_each(|_| self.wire.send(frame))?;
+        Ok(start.elapsed().as_secs_f64())
+    }
 }
 
 /// Twenty validators call at once, during a flood that outlasts their patience.

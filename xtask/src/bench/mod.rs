@@ -73,13 +73,15 @@ pub fn run(sh: &Shell, Options { only, out }: &Options) -> Result<()> {
 
     let results = &mut Results::default();
     for part in parts {
-        match part {
-            Part::Requests => requests::measure(results, cores)?,
-            Part::Footprint => footprint::proxies(results, cores)?,
-            Part::Bystanders => bystanders::measure(results, cores)?,
-            Part::Floods => floods::measure(results, cores)?,
-            Part::Operator => footprint::operator(results, &image::archive(sh)?)?,
-        }
+        let measured = match part {
+            Part::Requests => requests::measure(results, cores),
+            Part::Footprint => footprint::proxies(results, cores),
+            Part::Bystanders => bystanders::measure(results, cores),
+            Part::Floods => floods::measure(results, cores),
+            Part::Operator => footprint::operator(results, &image::archive(sh)?),
+        };
+        // What was measured before a failure is still worth having.
+        measured.inspect_err(|_| println!("\n{results}"))?;
         sched_setaffinity(None, &allowed)?;
     }
 
