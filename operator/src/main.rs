@@ -48,11 +48,11 @@ async fn execute(cli: Cli) -> anyhow::Result<ExitCode> {
     match cli.command {
         Command::Run(options) => {
             start_logging(&options);
-            let config = kube::Config::infer().await.context("cannot find a cluster")?;
+            let config = kube::Config::infer().await.map_err(unusable_kubeconfig)?;
             controller::run(Cluster::connect(&config)?, group, &options).await?;
         }
         Command::Check(options) => {
-            let config = check::kubeconfig(&options).await.context("cannot use the kubeconfig")?;
+            let config = check::kubeconfig(&options).await.map_err(unusable_kubeconfig)?;
             let report = check::run(&Cluster::connect(&config)?, &config, group, &options).await;
             print(match options.output {
                 Format::Text => report.to_string(),
@@ -73,6 +73,12 @@ async fn execute(cli: Cli) -> anyhow::Result<ExitCode> {
         }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// A parser's further lines quote the file, with its tokens and passwords.
+fn unusable_kubeconfig(error: impl ToString) -> anyhow::Error {
+    let error = error.to_string();
+    anyhow::anyhow!("cannot use the kubeconfig: {}", error.lines().next().unwrap_or_default())
 }
 
 /// A reader that has seen enough, such as `head`, is no error.

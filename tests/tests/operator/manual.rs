@@ -1,9 +1,9 @@
 //! What the manual and `--help` tell people to type.
 
-use std::{fs, process::Command};
+use std::fs;
 
 use anyhow::{Result, ensure};
-use proxy_lab::{binary, lan::API_NAME, wait_for, workspace};
+use proxy_lab::{Host, binary, lan::API_NAME, wait_for, workspace};
 use serde_json::{Value, json};
 
 use crate::Lab;
@@ -50,6 +50,9 @@ fn the_examples_are_accepted_and_the_policy_reserves_the_name() -> Result<()> {
 
 #[test]
 fn the_command_describes_itself_and_names_mistakes() -> Result<()> {
+    let host = Host::new("workstation")?;
+    let broken = tempfile::NamedTempFile::new()?;
+    fs::write(&broken, "users:\n- name: a\n  user:\n    token: s3cret\n\tstray: tab\n")?;
     for (arguments, succeeds, words) in [
         ("--version", true, env!("CARGO_PKG_VERSION")),
         ("--help", true, "Examples:"),
@@ -57,11 +60,15 @@ fn the_command_describes_itself_and_names_mistakes() -> Result<()> {
         ("run --namespace a", false, "--agent-image"),
         ("run -n a --agent-image b --metrics-address 8085", false, "write it as :8085"),
         ("check --kubeconfig /nonexistent", false, "/nonexistent"),
+        ("check", false, "line 4"),
+        ("run -n a --agent-image b", false, "line 4"),
     ] {
-        let mut command = Command::new(binary("proxy-operator")?);
-        let output = command.env_clear().args(arguments.split(' ')).output()?;
+        let mut command = host.command(binary("proxy-operator")?);
+        command.env_clear().env("KUBECONFIG", broken.path());
+        let output = command.args(arguments.split(' ')).output()?;
         let text = String::from_utf8([output.stdout, output.stderr].concat())?;
         assert!(output.status.success() == succeeds && text.contains(words), "{text}");
+        assert!(!text.contains("s3cret"), "{text}");
     }
     Ok(())
 }
