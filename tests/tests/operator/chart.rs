@@ -2,11 +2,12 @@
 
 use anyhow::Result;
 use proxy_lab::{
-    cluster::{DAEMON_SET, NAMESPACE, fixtures},
+    cluster::{DAEMON_SET, NAMESPACE, fixtures, image},
     workspace,
 };
+use serde_json::json;
 
-use crate::Lab;
+use crate::{Lab, OWNED};
 
 #[test]
 fn the_chart_installs_upgrades_and_keeps_its_definition() -> Result<()> {
@@ -32,6 +33,7 @@ fn the_chart_installs_upgrades_and_keeps_its_definition() -> Result<()> {
         ("image.tag=latest", "cannot be latest"),
         ("image.repository=", "set image.repository"),
         ("image.repository=registry.example.com/proxy:1", "repository"),
+        ("agent.securityProfile=null", "securityProfile"),
         ("agent.securityProfle=privileged", "securityProfle"),
     ] {
         let error = kubectl.install(&format!("--set {value}")).unwrap_err().to_string();
@@ -64,5 +66,41 @@ fn the_chart_installs_upgrades_and_keeps_its_definition() -> Result<()> {
         kubectl.run(&format!("apply -f {}/deploy/{manifest}.yaml", workspace().display()))?;
     }
     assert_eq!(kubectl.list("deployments,securitycontextconstraints")?.len(), 2);
+    Ok(())
+}
+
+#[test]
+fn another_api_group_works_throughout_and_agents_get_the_least_privilege() -> Result<()> {
+    let lab = Lab::new()?;
+    let kubectl = &lab.kubectl;
+    kubectl.install("--set apiGroup=http01.example.com")?;
+    kubectl.run("delete crd http01proxies.operator.openshift.io")?;
+    let _operator = lab.operator("--api-group http01.example.com")?;
+    let mut object = fixtures::explicit_object();
+    object["apiVersion"] = "http01.example.com/v1alpha1".into();
+    kubectl.apply(&object)?;
+    kubectl.wait_until("http01proxies.http01.example.com/default", |object| {
+        object["status"]["proxyImage"] == image::name()
+    })?;
+
+    for owned in OWNED {
+        let owner = kubectl.get(owned)?["metadata"]["ownerReferences"][0].take();
+        assert_eq!(owner["apiVersion"], object["apiVersion"]);
+    }
+    let pod = lab.wait_for_arguments(&[])?;
+    assert_eq!(pod["automountServiceAccountToken"], false);
+    assert_eq!(pod["priorityClassName"], "system-cluster-critical");
+    let container = &pod["containers"][0];
+    assert_eq!(container["resources"]["limits"]["memory"], "64Mi");
+    let least = json!({
+        "runAsNonRoot": true,
+        "runAsUser": 65532,
+        "runAsGroup": 65532,
+        "allowPrivilegeEscalation": false,
+        "readOnlyRootFilesystem": true,
+        "capabilities": {"drop": ["ALL"], "add": ["BPF", "NET_ADMIN", "PERFMON"]},
+        "seccompProfile": {"type": "RuntimeDefault"},
+    });
+    assert_eq!(container["securityContext"], least);
     Ok(())
 }
