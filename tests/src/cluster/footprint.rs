@@ -84,7 +84,13 @@ fn sample(host: &Host, control_plane: &ControlPlane) -> Result<Sample> {
     // No controller runs, or it would keep both cores busy with the crowd.
     kubectl.report_agents_ready()?;
     kubectl.wait_for("Ready", "True", "ChallengePasses")?;
-    let before = control_plane.audit()?.len();
+    // The status is not the last word: Events follow it, and a pass that finds nothing to do.
+    let before = wait_for("a quiet second", || {
+        let calls = control_plane.audit()?.len();
+        thread::sleep(Duration::from_secs(1));
+        ensure!(control_plane.audit()?.len() == calls);
+        Ok(calls)
+    })?;
     thread::sleep(REST);
     let calls = control_plane.audit()?.len() - before;
     let idle_pss_kib = operator.daemon.proc_number("smaps_rollup", "Pss")?;

@@ -1,14 +1,15 @@
 //! Agents are replaced, or fail to be, while challenges keep coming.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use proxy_lab::{
     cluster::{Cluster, DAEMON_SET, image},
     ingress::SOLVER_ADDRESS,
     lan::API_VIPS,
     load::challenges_during,
     solver::Server,
+    wait_for,
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::containers;
 
@@ -29,9 +30,22 @@ fn neither_a_rollout_nor_an_image_that_cannot_start_loses_a_challenge() -> Resul
         let variable = format!("RELATED_IMAGE_CERT_MANAGER_HTTP01PROXY={image}");
         kubectl.run(&format!("set env deployment/http01-proxy-operator {variable}"))
     };
+    // A new agent gets the XDP hook once the old one has gone.
+    let guard_is_as_asked = || {
+        wait_for("the flood guard", || {
+            let status =
+                kubectl.run(&format!("exec {DAEMON_SET} -- proxy-agent status --output json"))?;
+            let status: Value = serde_json::from_str(&status)?;
+            let has_xdp = status["hooks"]["xdp"][0]["attached"] == true;
+            ensure!(has_xdp && status["flood_guard"]["source_burst"] == 300, "{status}");
+            Ok(())
+        })
+    };
 
     let passed = challenges_during(&cluster.client, &API_VIPS[..1], || {
-        roll(&|| kubectl.set(json!({"floodGuard": {"sourceBurst": 300}})))?;
+        let guard = json!({"sourceBurst": 300, "xdpInterfaces": ["eth0"]});
+        roll(&|| kubectl.set(json!({"floodGuard": guard})))?;
+        guard_is_as_asked()?;
 
         let working = containers(&cluster)?;
         give_agents(image::PAUSE)?;
@@ -45,7 +59,7 @@ fn neither_a_rollout_nor_an_image_that_cannot_start_loses_a_challenge() -> Resul
         // An upgrade of the chart, to the profile that differs most from the default.
         roll(&|| kubectl.install("--set agent.securityProfile=privileged").map(drop))?;
         assert!(kubectl.get(DAEMON_SET)?.to_string().contains(r#""privileged":true"#));
-        Ok(())
+        guard_is_as_asked()
     })?;
     println!("{passed} challenges passed");
     assert!(passed > 100);
