@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use super::ControlPlane;
-use crate::{Host, binary, lan::API_NAME};
+use crate::{Host, binary, lan::API_NAME, wait_for};
 
 /// A command on `host` for which the API's name resolves to `records`, and no other name resolves.
 pub(super) fn resolving(host: &Host, records: &[IpAddr], program: impl AsRef<OsStr>) -> Command {
@@ -57,16 +57,20 @@ impl Workstation {
         Ok(findings.iter().map(line).collect())
     }
 
-    /// Demands that exactly these checks fail, in this order, each with its words.
+    /// Waits until exactly these checks fail, in this order, each with its words.
     pub fn expect_failures(&self, arguments: &str, expected: &[(&str, &str)]) -> Result<()> {
-        let findings = self.findings(arguments)?;
-        let failures: Vec<_> = findings.iter().filter_map(|it| it.strip_prefix("fail ")).collect();
         let is_expected = |(failure, (check, words)): (&&str, &(&str, &str))| {
             failure.starts_with(&format!("{check}: ")) && failure.contains(words)
         };
-        let agree =
-            failures.len() == expected.len() && failures.iter().zip(expected).all(is_expected);
-        ensure!(agree, "expected the failures {expected:?}, but got {findings:#?}");
-        Ok(())
+        // The API server takes up a new kind or certificate a moment after it is given one.
+        wait_for(&format!("the failures {expected:?}"), || {
+            let findings = self.findings(arguments)?;
+            let failures: Vec<_> =
+                findings.iter().filter_map(|it| it.strip_prefix("fail ")).collect();
+            let agree =
+                failures.len() == expected.len() && failures.iter().zip(expected).all(is_expected);
+            ensure!(agree, "check found {findings:#?}");
+            Ok(())
+        })
     }
 }

@@ -2,11 +2,12 @@
 
 use anyhow::{Result, ensure};
 use proxy_lab::{
-    cluster::{Cluster, DAEMON_SET, image},
+    cluster::{Cluster, DAEMON_SET, PATIENCE, image},
     ingress::SOLVER_ADDRESS,
     lan::API_VIPS,
     load::challenges_during,
     solver::Server,
+    wait::wait_within,
     wait_for,
 };
 use serde_json::{Value, json};
@@ -21,10 +22,11 @@ fn neither_a_rollout_nor_an_image_that_cannot_start_loses_a_challenge() -> Resul
     let roll = |change: &dyn Fn() -> Result<()>| -> Result<()> {
         let before = containers(&cluster)?;
         change()?;
-        kubectl.wait_for("Progressing", "True", "RollingOut")?;
-        kubectl.wait_for("Progressing", "False", "AsExpected")?;
-        assert!(containers(&cluster)?.iter().all(|id| !before.contains(id)));
-        Ok(())
+        wait_within(PATIENCE, "new agents", || {
+            ensure!(containers(&cluster)?.iter().all(|id| !before.contains(id)), "old ones remain");
+            Ok(())
+        })?;
+        kubectl.wait_for("Progressing", "False", "AsExpected").map(drop)
     };
     let give_agents = |image: &str| {
         let variable = format!("RELATED_IMAGE_CERT_MANAGER_HTTP01PROXY={image}");

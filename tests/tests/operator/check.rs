@@ -189,6 +189,7 @@ fn it_only_reads_and_does_what_it_can_without_rights_or_trust() -> Result<()> {
     assert_eq!(findings.lines().count(), 12, "{findings}");
     workstation.expect_failures("", &[])?;
     lab.kubectl.run("create clusterrolebinding guest --clusterrole cluster-admin --user guest")?;
+    wait_for("the guest's rights", || lab.kubectl.run("auth can-i list daemonsets --as guest"))?;
     workstation.expect_failures("", &[])?;
     let calls = api.audit()?.split_off(start);
     assert!(calls.contains(&"list daemonsets".to_owned()), "{calls:?}");
@@ -216,13 +217,10 @@ fn it_only_reads_and_does_what_it_can_without_rights_or_trust() -> Result<()> {
     }
 
     workstation.kubeconfig = by_name(api, "admin", "ca")?;
-    let eventually = |expected: &[_]| {
-        wait_for("the new certificate", || workstation.expect_failures("", expected))
-    };
     api.serve_certificate("-85days", "5days")?;
-    eventually(&[("certificate", "expires soon")])?;
+    workstation.expect_failures("", &[("certificate", "expires soon")])?;
     api.serve_certificate("-91days", "-1day")?;
-    eventually(&[("api", "has expired"), ("certificate", "expired on")])?;
+    workstation.expect_failures("", &[("api", "has expired"), ("certificate", "expired on")])?;
 
     api.stop_api_server();
     drop(ingress);
