@@ -17,11 +17,15 @@ fuzz_target!(|bytes: &[u8]| {
     let hosts = challenge::Hosts::new(&[HOST.parse().unwrap()]);
     let Ok(challenge) = challenge::classify(&request, &hosts) else { return };
 
-    let (token, forwarded) = (challenge.token(), challenge.request::<()>());
+    let (token, mut forwarded) = (challenge.token(), Vec::new());
+    challenge.write_request(&mut forwarded);
     assert!((1..=255).contains(&token.len()) && token.chars().all(|c| BASE64URL.contains(c)));
-    assert_eq!(forwarded.uri().to_string(), format!("{CHALLENGE_PREFIX}{token}"));
-    assert_eq!(forwarded.method(), if challenge.is_head() { "HEAD" } else { "GET" });
-    assert_eq!(format!("{:?}", forwarded.headers()), format!(r#"{{"host": "{HOST}"}}"#));
+    let method = if challenge.is_head() { "HEAD" } else { "GET" };
+    assert_eq!(request.method(), method);
+    assert_eq!(
+        forwarded,
+        format!("{method} {CHALLENGE_PREFIX}{token} HTTP/1.1\r\nHost: {HOST}\r\n\r\n").as_bytes()
+    );
     assert_eq!((challenge.host(), challenge.is_path_check()), (HOST, token == TOKEN));
     assert!(String::from_utf8_lossy(bytes).to_ascii_lowercase().contains(HOST));
 });

@@ -2,6 +2,7 @@
 
 use std::{
     net::{IpAddr, SocketAddr},
+    sync::LazyLock,
     thread,
     time::{Duration, Instant},
 };
@@ -81,6 +82,11 @@ impl Flooder {
     }
 }
 
+/// Nearly all that the limit on a head allows, which is the most that it can cost.
+static HALF: LazyLock<String> = LazyLock::new(|| {
+    format!("GET /.well-known/acme-challenge/half HTTP/1.1\r\nPadding: {}", "x".repeat(8000))
+});
+
 /// Connections that send half of a request and then wait.
 pub struct HalfSent {
     connecting: Vec<Socket>,
@@ -122,8 +128,7 @@ impl HalfSent {
     }
 
     fn offer(&mut self, socket: Socket) {
-        let is_sent =
-            socket.send(b"GET /.well-known/acme-challenge/half HTTP/1.1\r\nHost: ").is_ok();
+        let is_sent = socket.send(HALF.as_bytes()).is_ok();
         if is_sent { &mut self.sent } else { &mut self.connecting }.push(socket);
     }
 }

@@ -1,9 +1,10 @@
 //! The request filter. Only it makes a [`Challenge`], and only a challenge can be forwarded.
 
-use bytes::Bytes;
+use std::rc::Rc;
+
 use hyper::{
-    Method, Request, Uri, Version,
-    header::{HOST, HeaderValue},
+    Method, Request, Version,
+    header::HOST,
     http::uri::{Authority, Scheme},
 };
 use proxy_common::{
@@ -14,14 +15,13 @@ use proxy_common::{
 const MAX_TOKEN: usize = 255;
 
 /// The names whose challenges are forwarded, spelt as the ingress is sent them.
-pub struct Hosts(Vec<HeaderValue>);
+pub struct Hosts(Vec<Rc<str>>);
 
 /// All that travels of a client's request.
-#[derive(Clone, Debug)]
 pub struct Challenge {
-    method: Method,
-    host: HeaderValue,
-    path: Uri,
+    is_head: bool,
+    host: Rc<str>,
+    token: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,16 +37,11 @@ pub fn classify<B>(request: &Request<B>, hosts: &Hosts) -> Result<Challenge, Not
     if !matches!(*request.method(), Method::GET | Method::HEAD) {
         return Err(NotAChallenge::Method);
     }
-    let path = request.uri().path();
-    if !path.strip_prefix(CHALLENGE_PREFIX).is_some_and(is_token) {
-        return Err(NotAChallenge::Path);
-    }
+    let token = request.uri().path().strip_prefix(CHALLENGE_PREFIX).filter(|token| is_token(token));
     Ok(Challenge {
-        method: request.method().clone(),
+        is_head: request.method() == Method::HEAD,
+        token: token.ok_or(NotAChallenge::Path)?.to_owned(),
         host: hosts.find(authority.ok_or(NotAChallenge::Host)?)?,
-        // A copy: it leaves the query behind, and frees the buffer that the request was read into.
-        path: Uri::from_maybe_shared(Bytes::copy_from_slice(path.as_bytes()))
-            .map_err(|_| NotAChallenge::Malformed)?,
     })
 }
 
@@ -74,12 +69,10 @@ fn is_token(token: &str) -> bool {
 
 impl Hosts {
     pub fn new(names: &[HostName]) -> Self {
-        Self(
-            names.iter().map(|name| name.as_str().parse().expect("a host name is ASCII")).collect(),
-        )
+        Self(names.iter().map(|name| name.as_str().into()).collect())
     }
 
-    fn find(&self, authority: &[u8]) -> Result<HeaderValue, NotAChallenge> {
+    fn find(&self, authority: &[u8]) -> Result<Rc<str>, NotAChallenge> {
         let name = authority.strip_suffix(b":80").unwrap_or(authority);
         let name = name.strip_suffix(b".").unwrap_or(name);
         match self.0.iter().find(|host| host.as_bytes().eq_ignore_ascii_case(name)) {
@@ -92,27 +85,28 @@ impl Hosts {
 
 impl Challenge {
     /// The request that the ingress gets.
-    pub fn request<B: Default>(&self) -> Request<B> {
-        let mut request = Request::default();
-        *request.method_mut() = self.method.clone();
-        *request.uri_mut() = self.path.clone();
-        request.headers_mut().insert(HOST, self.host.clone());
-        request
+    pub fn write_request(&self, out: &mut Vec<u8>) {
+        let method = if self.is_head { "HEAD " } else { "GET " };
+        for part in
+            [method, CHALLENGE_PREFIX, &self.token, " HTTP/1.1\r\nHost: ", &self.host, "\r\n\r\n"]
+        {
+            out.extend_from_slice(part.as_bytes());
+        }
     }
 
     pub fn host(&self) -> &str {
-        self.host.to_str().unwrap_or_default()
+        &self.host
     }
 
     pub fn token(&self) -> &str {
-        &self.path.path()[CHALLENGE_PREFIX.len()..]
+        &self.token
     }
 
     pub fn is_head(&self) -> bool {
-        self.method == Method::HEAD
+        self.is_head
     }
 
     pub fn is_path_check(&self) -> bool {
-        self.token() == probe::TOKEN
+        self.token == probe::TOKEN
     }
 }

@@ -8,7 +8,8 @@ use proxy_common::datapath::Address;
 use slab::Slab;
 use tokio::{task::AbortHandle, time::Instant};
 
-const MAX_OPEN: usize = 1024;
+/// Each can cost 20 kB, with a head that fills its buffer.
+const MAX_OPEN: usize = 512;
 const MIN_OPEN: usize = 8;
 const MAX_PER_SOURCE: usize = 256;
 /// For a client to take one response and send the whole head of its next request.

@@ -13,7 +13,7 @@ use tokio::{
     time::{Instant, timeout, timeout_at},
 };
 
-use super::{challenge::Challenge, dial::dial, upstream::Upstream};
+use super::{challenge::Challenge, dial::dial, reply::BadReply, upstream::Upstream};
 use crate::{config::Config, datapath::Node};
 
 const MAX_IN_FLIGHT: usize = 128;
@@ -32,12 +32,8 @@ pub enum Failure {
     NoSource,
     #[error("the ingress did not answer within {DEADLINE:?}")]
     TimedOut,
-    #[error("the ingress closed the connection before the end of its reply")]
-    Closed,
-    #[error("the ingress's reply is not HTTP")]
-    NotHttp,
-    #[error("the ingress's reply is too large")]
-    TooLarge,
+    #[error(transparent)]
+    Reply(#[from] BadReply),
     #[error("too many requests are waiting for the ingress")]
     Busy,
 }
@@ -51,12 +47,12 @@ pub struct Ingress {
 }
 
 enum Way {
-    Pooled(Box<Upstream>),
+    Pooled(Upstream),
     Dial(IpAddr),
 }
 
 /// Idle connections and when each was last used, the latest last.
-type Pool = RefCell<Vec<(Instant, Box<Upstream>)>>;
+type Pool = RefCell<Vec<(Instant, Upstream)>>;
 
 impl Ingress {
     pub fn new(config: Rc<Config>, node: Rc<Node>) -> Self {
@@ -75,7 +71,8 @@ impl Ingress {
 
         let (vips, pool) = (&self.config.ingress_vips, &self.pools[usize::from(is_ipv6)]);
         let family = |is_ipv6| vips.iter().copied().filter(move |vip| vip.is_ipv6() == is_ipv6);
-        let pooled = pool.borrow_mut().pop().map(|(_, connection)| Way::Pooled(connection));
+        let pooled = pool.borrow_mut().pop().map(|(_, connection)| connection);
+        let pooled = pooled.filter(Upstream::is_quiet).map(Way::Pooled);
         let mut ways =
             pooled.into_iter().chain(family(is_ipv6).chain(family(!is_ipv6)).map(Way::Dial));
         let (interval, deadline) = (ALL_STARTED / (vips.len() as u32 + 1), started + DEADLINE);
@@ -87,7 +84,7 @@ impl Ingress {
                 deadline.min(Instant::now() + interval)
             });
             match timeout_at(until, attempts.next()).await {
-                Ok(Some(done @ (Ok(_) | Err(Failure::TooLarge)))) => return done,
+                Ok(Some(done @ (Ok(_) | Err(Failure::Reply(BadReply::TooLarge))))) => return done,
                 Ok(Some(Err(latest))) => failure = latest,
                 Ok(None) => return Err(failure),
                 Err(_) if until == deadline => return Err(Failure::TimedOut),
@@ -108,20 +105,16 @@ impl Ingress {
         challenge: &Challenge,
         pool: &Pool,
     ) -> Result<Response<Bytes>, Failure> {
-        let mut connection = match way {
+        let connection = match way {
             Way::Pooled(connection) => connection,
             // Boxed, so that the usual way does not carry this one's state.
-            Way::Dial(vip) => Box::pin(self.connect(vip)).await?,
+            Way::Dial(vip) => Upstream::over(Box::pin(dial(vip, &self.config, &self.node)).await?),
         };
-        let reply = connection.ask(challenge).await?;
+        let (response, reusable) = connection.ask(challenge).await?;
         let mut pool = pool.borrow_mut();
-        if connection.is_reusable() && pool.len() < MAX_IN_FLIGHT {
-            pool.push((Instant::now(), connection));
+        if pool.len() < MAX_IN_FLIGHT {
+            pool.extend(reusable.map(|connection| (Instant::now(), connection)));
         }
-        Ok(reply)
-    }
-
-    async fn connect(&self, vip: IpAddr) -> Result<Box<Upstream>, Failure> {
-        Ok(Box::new(Upstream::over(dial(vip, &self.config, &self.node).await?).await?))
+        Ok(response)
     }
 }

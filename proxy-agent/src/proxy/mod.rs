@@ -6,6 +6,7 @@ mod connections;
 mod dial;
 mod ingress;
 mod listeners;
+mod reply;
 mod server;
 mod stream;
 mod tally;

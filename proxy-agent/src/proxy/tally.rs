@@ -127,7 +127,7 @@ impl Outcome {
             Ok(_) => Self::Declined,
             Err(Failure::Unreachable(_) | Failure::NoSource) => Self::Unreachable,
             Err(Failure::TimedOut) => Self::TimedOut,
-            Err(Failure::Closed | Failure::NotHttp | Failure::TooLarge) => Self::BadReply,
+            Err(Failure::Reply(_)) => Self::BadReply,
             Err(Failure::Busy) => Self::Busy,
         }
     }

@@ -56,17 +56,17 @@ fn half_sent_requests_from_one_source_within_its_budget() -> Result<()> {
 
 #[test]
 fn half_sent_requests_with_the_guard_off() -> Result<()> {
-    under_half_sent_requests("--flood-guard off", |_| stranger(0), 10_000, 1024)
+    under_half_sent_requests("--flood-guard off", |_| stranger(0), 10_000, 512)
 }
 
 #[test]
 fn half_sent_requests_from_a_thousand_sources() -> Result<()> {
-    under_half_sent_requests("", |n| stranger(n % 1000), 2000, 1024)
+    under_half_sent_requests("", |n| stranger(n % 1000), 2000, 512)
 }
 
 #[test]
 fn half_sent_requests_from_a_thousand_sources_with_the_guard_off() -> Result<()> {
-    under_half_sent_requests("--flood-guard off", |n| stranger(n % 1000), 10_000, 1024)
+    under_half_sent_requests("--flood-guard off", |n| stranger(n % 1000), 10_000, 512)
 }
 
 #[test]

@@ -81,7 +81,7 @@ fn each_request_in_the_table_gets_its_answer() -> Result<()> {
             solver.seen()[before..].iter().map(|seen| seen.head.clone()).collect();
         assert_eq!(
             forwarded,
-            Vec::from_iter((status == 200).then(|| spell("GET $t HTTP/1.1|host: @||"))),
+            Vec::from_iter((status == 200).then(|| spell("GET $t HTTP/1.1|Host: @||"))),
             "{row:?}"
         );
     }
@@ -130,7 +130,7 @@ fn whatever_a_client_sends_the_ingress_sees_only_well_formed_challenges() -> Res
                 && token.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)),
             "{seen:?}"
         );
-        assert_eq!(seen.head, spell(&format!("GET ${token} HTTP/1.1|host: @||")));
+        assert_eq!(seen.head, spell(&format!("GET ${token} HTTP/1.1|Host: @||")));
     }
     Ok(())
 }
