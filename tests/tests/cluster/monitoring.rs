@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, fs, net::Ipv4Addr};
 use anyhow::{Context, Result, ensure};
 use proxy_lab::{
     Daemon,
-    cluster::{Cluster, Kubectl, NAMESPACE, PATIENCE},
+    cluster::{Cluster, Kubectl, NAMESPACE, PATIENCE, fixtures},
     http,
     lan::API_VIPS,
     wait::wait_within,
@@ -33,8 +33,13 @@ fn job(kubectl: &Kubectl, monitor: &Value) -> Result<Value> {
 #[test]
 fn prometheus_scrapes_both_binaries_and_its_alerts_see_a_fault() -> Result<()> {
     let values = "--set monitoring.monitors=true,monitoring.rules=true";
-    let cluster = Cluster::with_proxy(&format!("{EAGER} {values}"))?;
+    let cluster = Cluster::start(&format!("{EAGER} {values}"))?;
     let (kubectl, host) = (&cluster.kubectl, &cluster.router);
+    // Plain Kubernetes, which the other tests leave out.
+    kubectl.run("delete crd infrastructures.config.openshift.io proxies.config.openshift.io")?;
+    kubectl.apply(&fixtures::explicit_object())?;
+    kubectl.wait_for("Ready", "True", "ChallengePasses")?;
+
     let rules = kubectl.get("prometheusrule/http01-proxy-operator")?["spec"].take();
     let jobs = wait_for("the Services' endpoints", || {
         let monitors = kubectl.list("servicemonitors")?;
