@@ -38,7 +38,7 @@ fuzz_target!(|frame: &[u8]| {
             );
         }
         // etherparse does not look inside a first fragment.
-        (Some(ours), other) => assert!(ours.is_fragment && other.is_none()),
+        (Some(ours), other) => assert!(ours.is_indirect && other.is_none()),
         (None, Some(TransportSlice::Tcp(tcp))) => {
             let is_untagged = link_exts.is_empty();
             assert!(!(is_plain && is_untagged && tcp.destination_port() == HTTP_PORT), "missed");

@@ -3,7 +3,7 @@
 use std::{cell::RefCell, io, mem, time::Duration};
 
 use tokio::time::Instant;
-use tracing::{Level, info, level_filters::LevelFilter};
+use tracing::{Level, level_filters::LevelFilter, warn};
 
 use crate::cli::Format;
 
@@ -12,8 +12,12 @@ const LINES_A_SECOND: usize = 10;
 thread_local!(static LIMIT: RefCell<Limit> = RefCell::default());
 
 pub fn start(level: Level, format: Format) {
-    let log =
-        tracing_subscriber::fmt().with_max_level(level).with_target(false).with_writer(io::stderr);
+    let log = tracing_subscriber::fmt()
+        .with_max_level(level)
+        .with_target(false)
+        .with_writer(io::stderr)
+        // They would be reported on the same broken stream, by a call that panics.
+        .log_internal_errors(false);
     // Not `init`: that would let libraries log through `log`, past the limit.
     let started = match format {
         Format::Text => tracing::subscriber::set_global_default(log.finish()),
@@ -28,16 +32,17 @@ pub fn start(level: Level, format: Format) {
 pub fn admit(level: Level) -> bool {
     let admitted = level <= LevelFilter::current()
         && LIMIT.with_borrow_mut(|limit| limit.admit(Instant::now()));
-    if admitted {
+    if admitted && LIMIT.with_borrow_mut(|limit| limit.is_report_due(Instant::now())) {
         report_left_out();
     }
     admitted
 }
 
-/// Says how many lines were left out, at most once a second.
+/// Says how many lines were left out.
 pub fn report_left_out() {
-    if let Some(count) = LIMIT.with_borrow_mut(|limit| limit.take_left_out(Instant::now())) {
-        info!(count, "lines were left out of the log");
+    let count = LIMIT.with_borrow_mut(|limit| mem::take(&mut limit.left_out));
+    if count > 0 {
+        warn!(count, "lines were left out of the log");
     }
 }
 
@@ -60,12 +65,13 @@ impl Limit {
         true
     }
 
-    fn take_left_out(&mut self, now: Instant) -> Option<u64> {
-        if self.left_out == 0 || is_within_a_second(self.reported, now) {
-            return None;
+    /// At most once a second.
+    fn is_report_due(&mut self, now: Instant) -> bool {
+        let is_due = self.left_out > 0 && !is_within_a_second(self.reported, now);
+        if is_due {
+            self.reported = Some(now);
         }
-        self.reported = Some(now);
-        Some(mem::take(&mut self.left_out))
+        is_due
     }
 }
 
@@ -84,9 +90,10 @@ mod tests {
         let written: Vec<_> = (0..2500).filter(|&millis| limit.admit(at(millis))).collect();
         assert_eq!(written.len(), 30);
         assert!(written.windows(11).all(|lines| lines[10] - lines[0] >= 1000));
-        assert_eq!(limit.take_left_out(at(2500)), Some(2470));
-        assert!(!limit.admit(at(2501)));
-        assert_eq!(limit.take_left_out(at(2502)), None);
-        assert_eq!(limit.take_left_out(at(3500)), Some(1));
+        assert_eq!(limit.left_out, 2470);
+        assert_eq!(
+            [2500, 3499, 3500].map(|millis| limit.is_report_due(at(millis))),
+            [true, false, true]
+        );
     }
 }

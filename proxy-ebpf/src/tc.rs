@@ -46,8 +46,8 @@ pub fn http01_tc(ctx: TcContext) -> i32 {
     let Some(trace) = TC_TRACE.get_ptr_mut(0) else { return NEXT };
     // SAFETY: the value belongs to this CPU.
     unsafe { (*trace).passed_at_ns = guard::now() };
-    // Reassembly forgets a socket that was assigned, so fragments are left to sk_lookup.
-    if !segment.opens || segment.is_fragment {
+    // Reassembly forgets a socket that was assigned, and forwarding loses the packet.
+    if !segment.opens || segment.is_indirect {
         count(|counters| &mut counters.tc_passed);
         return NEXT;
     }

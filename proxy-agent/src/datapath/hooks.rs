@@ -6,7 +6,10 @@ use aya::programs::{sk_lookup::SkLookupLink, tc::SchedClassifierLink, xdp::XdpLi
 use rustix::io::Errno;
 use tracing::{info, warn};
 
-use super::{node::Interface, programs::Programs};
+use super::{
+    interface::{Interface, Medium},
+    programs::Programs,
+};
 
 /// Where things are on the node now.
 #[derive(Default)]
@@ -33,7 +36,7 @@ impl Hooks {
             .vips
             .iter()
             .map(|(_, interface)| interface)
-            .filter(|interface| interface.is_wired);
+            .filter(|interface| interface.medium == Medium::Ethernet);
         place("tc", &mut self.tc, wanted, |interface| programs.attach_tc(interface));
     }
 

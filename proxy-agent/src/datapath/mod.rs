@@ -1,6 +1,7 @@
 //! Steers port 80 of the API VIPs to the listeners, and follows the VIPs as they come and go.
 
 mod hooks;
+mod interface;
 mod node;
 mod programs;
 mod report;
@@ -110,12 +111,10 @@ impl DataPath {
             .collect();
         let mut placement = Placement::default();
         for (vip, index) in held {
-            placement
-                .vips
-                .extend(self.node.interface(index).await?.map(|interface| (vip, interface)));
+            placement.vips.extend(self.node.interface(index)?.map(|interface| (vip, interface)));
         }
         for name in &self.config.xdp_interfaces {
-            placement.xdp.push((name.clone(), self.node.interface_named(name).await?));
+            placement.xdp.push((name.clone(), self.node.interface_named(name)?));
         }
         Ok(placement)
     }

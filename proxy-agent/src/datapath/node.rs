@@ -11,28 +11,18 @@ use std::{
 
 use futures_util::{FutureExt, TryStreamExt};
 use rtnetlink::{
-    Handle, LinkGetRequest,
+    Handle,
     constants::{RTMGRP_IPV4_IFADDR, RTMGRP_IPV6_IFADDR, RTMGRP_LINK},
-    packet_route::{
-        address::{AddressAttribute, AddressHeaderFlags, AddressMessage, AddressScope},
-        link::{InfoKind, LinkAttribute, LinkInfo, LinkLayerType, LinkMessage},
-    },
+    packet_route::address::{AddressAttribute, AddressHeaderFlags, AddressMessage, AddressScope},
     sys::{AsyncSocket, AsyncSocketExt, SocketAddr, TokioSocket, protocols::NETLINK_ROUTE},
 };
-use rustix::io::Errno;
+
+use super::interface::{Interface, Interfaces};
 
 pub struct Assignment {
     pub address: IpAddr,
     pub interface: u32,
     pub is_global: bool,
-}
-
-#[derive(Clone)]
-pub struct Interface {
-    pub index: u32,
-    pub name: String,
-    /// Ethernet frames arrive on it. They do not on loopback, a dummy or an IP tunnel.
-    pub is_wired: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -41,6 +31,7 @@ pub struct Error(io::Error);
 
 pub struct Node {
     requests: Handle,
+    interfaces: Interfaces,
     events: TokioSocket,
     addresses: RefCell<Vec<Assignment>>,
 }
@@ -54,7 +45,12 @@ impl Node {
                 .bind(&SocketAddr::new(0, RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR))?;
             let (connection, requests, _) = rtnetlink::new_connection()?;
             tokio::spawn(connection);
-            Ok(Self { requests, events, addresses: RefCell::default() })
+            Ok(Self {
+                requests,
+                interfaces: Interfaces::open()?,
+                events,
+                addresses: RefCell::default(),
+            })
         };
         open().map_err(Error)
     }
@@ -78,35 +74,13 @@ impl Node {
         Ok(())
     }
 
-    pub async fn interface(&self, index: u32) -> Result<Option<Interface>, Error> {
-        one_interface(self.requests.link().get().match_index(index)).await
+    pub fn interface(&self, index: u32) -> Result<Option<Interface>, Error> {
+        self.interfaces.at(index).map_err(Error)
     }
 
-    pub async fn interface_named(&self, name: &str) -> Result<Option<Interface>, Error> {
-        one_interface(self.requests.link().get().match_name(name.to_owned())).await
+    pub fn interface_named(&self, name: &str) -> Result<Option<Interface>, Error> {
+        self.interfaces.named(name).map_err(Error)
     }
-}
-
-async fn one_interface(request: LinkGetRequest) -> Result<Option<Interface>, Error> {
-    match request.execute().try_next().await.map_err(Error::from) {
-        Err(Error(error)) if Errno::from_io_error(&error) == Some(Errno::NODEV) => Ok(None),
-        found => Ok(found?.map(interface)),
-    }
-}
-
-fn interface(message: LinkMessage) -> Interface {
-    let is_wired = message.header.link_layer_type == LinkLayerType::Ether;
-    let mut interface = Interface { index: message.header.index, name: String::new(), is_wired };
-    for attribute in message.attributes {
-        match attribute {
-            LinkAttribute::IfName(name) => interface.name = name,
-            LinkAttribute::LinkInfo(info) => {
-                interface.is_wired &= !info.contains(&LinkInfo::Kind(InfoKind::Dummy))
-            }
-            _ => {}
-        }
-    }
-    interface
 }
 
 fn assignment(message: &AddressMessage) -> Option<Assignment> {

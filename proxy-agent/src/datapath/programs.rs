@@ -18,7 +18,7 @@ use proxy_common::datapath::{Address, Budgets, Counters, listener_slot, name};
 use rustix::io::Errno;
 use tracing::Level;
 
-use super::{node::Interface, trace};
+use super::{interface::Interface, trace};
 use crate::{
     config::{Config, Steering},
     proxy::Listeners,

@@ -4,7 +4,10 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{DataPath, Node, State, node::Interface};
+use super::{
+    DataPath, Node, State,
+    interface::{Interface, Medium},
+};
 use crate::config::Steering;
 
 #[derive(Serialize, Deserialize)]
@@ -63,10 +66,11 @@ impl DataPath {
         let unguarded = placement.vips.iter().filter(|_| self.config.guard.on).filter_map(
             |(vip, interface)| {
                 let cause = state.blind_spot(interface, self.config.steering, &self.node)?;
-                Some(format!(
-                    "{vip} on {}: {cause}; the guard needs --xdp-interface on the NIC",
-                    interface.name
-                ))
+                let cure = match interface.medium {
+                    Medium::Tunnel => "",
+                    _ => "; the guard needs --xdp-interface on the NIC",
+                };
+                Some(format!("{vip} on {}: {cause}{cure}", interface.name))
             },
         );
         Report {
@@ -86,7 +90,7 @@ impl State {
     fn blind_spot(&self, interface: &Interface, steering: Steering, node: &Node) -> Option<String> {
         let mut xdp = self.hooks.xdp.iter().filter(|(_, hook)| hook.is_ok());
         // Traffic for a VIP on loopback comes by whichever NIC the administrator named.
-        if xdp.any(|(index, _)| *index == interface.index || !interface.is_wired) {
+        if xdp.any(|(index, _)| *index == interface.index || interface.medium == Medium::Local) {
             return None;
         }
         // The node's own calls never pass tc, and are not what the guard is for.
@@ -97,7 +101,7 @@ impl State {
                 Some(format!("a tc program ahead of ours ended the chain for {caller}"))
             }
             Some(Err(reason)) => Some(format!("tc cannot be attached: {reason}")),
-            None if !interface.is_wired => {
+            None if interface.medium != Medium::Ethernet => {
                 Some("no Ethernet frames arrive on that interface".to_owned())
             }
             None if steering == Steering::Socket => {

@@ -16,10 +16,11 @@ use tokio::{
 use super::{challenge::Challenge, dial::dial, reply::BadReply, upstream::Upstream};
 use crate::{config::Config, datapath::Node};
 
-const MAX_IN_FLIGHT: usize = 128;
+/// Attempts, not requests: each has a socket and a buffer.
+const MAX_IN_FLIGHT: usize = 64;
 /// Validators wait 10 s.
 const DEADLINE: Duration = Duration::from_secs(9);
-const QUEUE_FOR: Duration = Duration::from_secs(1);
+const QUEUE_FOR: Duration = Duration::from_millis(200);
 /// Every way has been started by then, at even intervals.
 const ALL_STARTED: Duration = Duration::from_secs(4);
 
@@ -65,17 +66,14 @@ impl Ingress {
         challenge: &Challenge,
         is_ipv6: bool,
     ) -> Result<Response<Bytes>, Failure> {
-        let started = Instant::now();
-        let _permit =
-            timeout(QUEUE_FOR, self.in_flight.acquire()).await.map_err(|_| Failure::Busy)?;
-
         let (vips, pool) = (&self.config.ingress_vips, &self.pools[usize::from(is_ipv6)]);
         let family = |is_ipv6| vips.iter().copied().filter(move |vip| vip.is_ipv6() == is_ipv6);
         let pooled = pool.borrow_mut().pop().map(|(_, connection)| connection);
         let pooled = pooled.filter(Upstream::is_quiet).map(Way::Pooled);
         let mut ways =
             pooled.into_iter().chain(family(is_ipv6).chain(family(!is_ipv6)).map(Way::Dial));
-        let (interval, deadline) = (ALL_STARTED / (vips.len() as u32 + 1), started + DEADLINE);
+        let (interval, deadline) =
+            (ALL_STARTED / (vips.len() as u32 + 1), Instant::now() + DEADLINE);
 
         let (mut attempts, mut failure) = (FuturesUnordered::new(), Failure::TimedOut);
         loop {
@@ -85,6 +83,7 @@ impl Ingress {
             });
             match timeout_at(until, attempts.next()).await {
                 Ok(Some(done @ (Ok(_) | Err(Failure::Reply(BadReply::TooLarge))))) => return done,
+                Ok(Some(Err(Failure::Busy))) if attempts.is_empty() => return Err(Failure::Busy),
                 Ok(Some(Err(latest))) => failure = latest,
                 Ok(None) => return Err(failure),
                 Err(_) if until == deadline => return Err(Failure::TimedOut),
@@ -105,6 +104,8 @@ impl Ingress {
         challenge: &Challenge,
         pool: &Pool,
     ) -> Result<Response<Bytes>, Failure> {
+        let _permit =
+            timeout(QUEUE_FOR, self.in_flight.acquire()).await.map_err(|_| Failure::Busy)?;
         let connection = match way {
             Way::Pooled(connection) => connection,
             // Boxed, so that the usual way does not carry this one's state.

@@ -119,10 +119,11 @@ impl Proxy {
     async fn converse(&self, socket: Socket, client: &Client) {
         let service = service_fn(|request: Request<Incoming>| {
             client.wait_for(Turn::Ingress, Instant::now());
-            let is_last = is_last(&request);
+            let (is_last, version) = (is_last(&request), request.version());
             let verdict = super::challenge::classify(&request, &self.hosts);
             async move {
                 let mut response = self.respond(client.address, verdict).await;
+                *response.version_mut() = version;
                 if is_last || self.is_draining.get() {
                     response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
                     client.is_closing.set(true);

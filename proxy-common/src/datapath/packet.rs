@@ -31,8 +31,8 @@ pub struct Segment {
     pub from_port: u16,
     pub sequence: u32,
     pub is_ipv6: bool,
-    /// It is the first piece of a fragmented packet.
-    pub is_fragment: bool,
+    /// It may not reach TCP as it is: it is a first fragment, is authenticated, or is routed on.
+    pub is_indirect: bool,
     /// SYN is set and ACK is clear.
     pub opens: bool,
 }
@@ -48,17 +48,18 @@ const HOP_BY_HOP: u8 = 0;
 const TCP: u8 = 6;
 const ROUTING: u8 = 43;
 const FRAGMENT: u8 = 44;
+const AUTHENTICATION: u8 = 51;
 const DESTINATION_OPTIONS: u8 = 60;
-/// The verifier wants a bound. RFC 8200 has a sender use at most five of these four kinds.
+/// The verifier wants a bound. RFC 8200 has a sender use at most six of these five kinds.
 const MAX_EXTENSION_HEADERS: usize = 8;
 
 const SYN: u8 = 0x02;
 const ACK: u8 = 0x10;
 
-/// Where TCP starts, and whether the packet goes on in further fragments.
+/// Where TCP starts, and [`Segment::is_indirect`].
 struct Payload {
     at: usize,
-    is_fragment: bool,
+    is_indirect: bool,
 }
 
 #[inline(always)]
@@ -74,7 +75,7 @@ pub fn parse<F: Frame + ?Sized>(frame: &F) -> Option<Segment> {
     let opens = match frame.read(tcp.at + 13) {
         Some([flags]) => flags & (SYN | ACK) == SYN,
         // Flags in the next fragment may be a SYN's, and must not slip past the guard.
-        None if tcp.is_fragment => true,
+        None if tcp.is_indirect => true,
         None => return None,
     };
     let (from, to) = if is_ipv6 {
@@ -88,7 +89,7 @@ pub fn parse<F: Frame + ?Sized>(frame: &F) -> Option<Segment> {
         from_port: u16::from_be_bytes(frame.read(tcp.at)?),
         sequence: u32::from_be_bytes(frame.read(tcp.at + 4)?),
         is_ipv6,
-        is_fragment: tcp.is_fragment,
+        is_indirect: tcp.is_indirect,
         opens,
     })
 }
@@ -128,28 +129,27 @@ fn ipv4_payload<F: Frame + ?Sized>(frame: &F, ip: usize) -> Option<Payload> {
     let fragment = u16::from_be_bytes([high, low]);
     // Later fragments carry no TCP header, so their port is unknowable.
     let readable = protocol == TCP && first >> 4 == 4 && length >= 20 && fragment & 0x1fff == 0;
-    readable.then_some(Payload { at: ip + length, is_fragment: fragment & 0x2000 != 0 })
+    readable.then_some(Payload { at: ip + length, is_indirect: fragment & 0x2000 != 0 })
 }
 
 #[inline(always)]
 fn ipv6_payload<F: Frame + ?Sized>(frame: &F, ip: usize) -> Option<Payload> {
     let [first, .., mut kind] = frame.read::<7>(ip)?;
-    let mut payload = Payload { at: ip + 40, is_fragment: false };
+    let mut payload = Payload { at: ip + 40, is_indirect: false };
     for _ in 0..MAX_EXTENSION_HEADERS {
-        if !matches!(kind, HOP_BY_HOP | ROUTING | FRAGMENT | DESTINATION_OPTIONS) {
+        if !matches!(kind, HOP_BY_HOP | ROUTING | FRAGMENT | AUTHENTICATION | DESTINATION_OPTIONS) {
             break;
         }
         let [next, length, high, low] = frame.read(payload.at)?;
         payload.at += match kind {
-            // With segments left, the packet is on its way to someone else.
-            ROUTING if low != 0 => return None,
             FRAGMENT if u16::from_be_bytes([high, low]) >> 3 != 0 => return None,
-            FRAGMENT => {
-                payload.is_fragment = true;
-                8
-            }
+            FRAGMENT => 8,
+            AUTHENTICATION => 8 + usize::from(length) * 4,
             _ => 8 + usize::from(length) * 8,
         };
+        // Conntrack reads past all of these, so the guard must too.
+        payload.is_indirect |=
+            matches!((kind, low), (FRAGMENT | AUTHENTICATION, _) | (ROUTING, 1..));
         kind = next;
     }
     (kind == TCP && first >> 4 == 6).then_some(payload)

@@ -1,15 +1,16 @@
 //! Each fault shows in the status, and ends without a restart or a leak.
 
-use std::{io::Write, thread, time::Duration};
+use std::{ffi::OsStr, fs::File, io::Write, os::unix::ffi::OsStrExt, thread, time::Duration};
 
 use anyhow::{Result, bail, ensure};
 use proxy_lab::{
-    Agent, Site, bpf,
+    Agent, Site, agent, binary, bpf,
     flood::HalfSent,
     http,
     lan::{API_VIPS, addresses},
     site::{CLIENT, NODE},
     solver::Server,
+    wait_for,
 };
 use rustix::process::{Pid, Resource, Rlimit, Signal, prlimit};
 use serde_json::json;
@@ -91,19 +92,25 @@ fn an_ingress_whose_head_or_body_never_ends() -> Result<()> {
 }
 
 #[test]
-fn requests_past_the_cap_on_a_slow_ingress_are_refused() -> Result<()> {
+fn requests_past_the_cap_on_an_unfinished_reply_are_refused_and_cost_no_memory() -> Result<()> {
     let site = Site::new()?;
-    let agent = Agent::start(&site.node, "--ingress-vip 192.0.2.101")?;
-    let ingress = Server::start(&site.router, "[::]:80", |_, _| Ok(()))?;
+    let agent = Agent::start(&site.node, "")?;
+    let chunks = "1\r\nx\r\n".repeat(21_000);
+    let unfinished = format!("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n{chunks}");
+    let ingress = Server::start(&site.router, "[::]:80", move |_, mut stream| {
+        Ok(stream.write_all(unfinished.as_bytes())?)
+    })?;
     let ask = |_| {
         let mut stream = http::connect(None, (API_VIPS[0], 80).into())?;
         stream.write_all(http::challenge_request("token").as_bytes())?;
         Ok(stream)
     };
     let waiting = site.client.enter(|| (0..200).map(ask).collect::<Result<Vec<_>>>())?;
-    agent.wait_for_status("/counters/challenges/busy", 200 - 128)?;
+    agent.wait_for_status("/counters/challenges/busy", 200 - 64)?;
     assert_eq!(http::exchange(&waiting[199], "")?.status, 503);
-    assert_eq!(ingress.seen().len(), 128);
+    agent.wait_for_status("/counters/challenges/timed_out", 64)?;
+    assert_eq!(ingress.seen().len(), 64);
+    assert!(agent.daemon.proc_number("status", "VmHWM")? * 1024 < 24_000_000);
     Ok(())
 }
 
@@ -123,6 +130,33 @@ fn the_interface_is_deleted_and_made_again() -> Result<()> {
     assert!(agent.count("packets/tc_steered")? >= 2 && agent.count("packets/xdp_passed")? >= 2);
     assert_eq!(bpf::held_by(agent.daemon.pid(), "link")?.len(), 3);
     Ok(())
+}
+
+#[test]
+fn an_interface_with_an_attribute_that_is_not_text_is_followed() -> Result<()> {
+    let site = Site::new()?;
+    let alias = OsStr::from_bytes(b"caf\xe9");
+    assert!(
+        site.node
+            .command("ip")
+            .args(["link", "set", "eth0", "alias"])
+            .arg(alias)
+            .status()?
+            .success()
+    );
+    Agent::start(&site.node, "")?.wait_for_status("/hooks/tc", json!(["eth0"]))
+}
+
+#[test]
+fn a_log_that_cannot_be_written_stops_nothing() -> Result<()> {
+    let site = Site::new()?;
+    let mut command = agent::command(&site.node, &binary("proxy-agent")?, "");
+    let (mut agent, _solver) =
+        (command.stderr(File::create("/dev/full")?).spawn()?, site.solver()?);
+    let served = wait_for("the agent", || site.validate());
+    agent.kill()?;
+    agent.wait()?;
+    served
 }
 
 #[test]

@@ -23,6 +23,7 @@ use proxy_lab::{
 const TABLE: &[(&str, u16)] = &[
     ("GET $t HTTP/1.1|Host: @||", 200),
     ("GET $t HTTP/1.0|Host: @||", 200),
+    ("GET $t HTTP/1.0|Host: @|Connection: keep-alive||", 200),
     ("GET $t HTTP/1.1\nhOsT:  @ \n\n", 200),
     ("GET $t HTTP/1.1|Host: API.Cluster.Example||", 200),
     ("GET $t HTTP/1.1|Host: @:80||", 200),
@@ -77,6 +78,7 @@ fn each_request_in_the_table_gets_its_answer() -> Result<()> {
         let before = solver.seen().len();
         let reply = site.send(&spell(row)).map_err(|error| error.context(row))?;
         assert_eq!(reply.status, status, "{row:?}");
+        assert!(matches!(reply.header("connection"), None | Some("close")), "{row:?}: {reply:?}");
         let forwarded: Vec<_> =
             solver.seen()[before..].iter().map(|seen| seen.head.clone()).collect();
         assert_eq!(
