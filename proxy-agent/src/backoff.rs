@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 const FIRST: Duration = Duration::from_millis(100);
-/// Long enough that an agent which waits for ever still counts as idle.
 const LONGEST: Duration = Duration::from_secs(5);
 
 #[derive(Default)]

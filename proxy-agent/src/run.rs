@@ -1,12 +1,11 @@
 //! The agent's life: bind, attach, drop privilege, serve, detach, drain.
 
-use std::{rc::Rc, time::Duration};
+use std::rc::Rc;
 
 use anyhow::Result;
 use tokio::{
     signal::unix::{SignalKind, signal},
     task::spawn_local,
-    time::sleep,
 };
 use tracing::info;
 
@@ -17,9 +16,6 @@ use crate::{
     logging, privileges,
     proxy::{Listeners, Proxy},
 };
-
-/// The only reason that an idle agent wakes.
-const TIDY_EVERY: Duration = Duration::from_secs(10);
 
 pub async fn run(config: Config) -> Result<()> {
     let config = Rc::new(config);
@@ -41,7 +37,6 @@ pub async fn run(config: Config) -> Result<()> {
     let proxy = Rc::new(Proxy::new(config.clone(), node));
     let following = spawn_local(data_path.clone().follow());
     let serving = proxy.clone().serve(listeners)?;
-    spawn_local(tidy(proxy.clone()));
     admin::serve(
         Agent { config, port, landlock, data_path: data_path.clone(), proxy: proxy.clone() },
         admin_socket,
@@ -60,12 +55,4 @@ pub async fn run(config: Config) -> Result<()> {
     logging::report_left_out();
     info!("stopped");
     Ok(())
-}
-
-async fn tidy(proxy: Rc<Proxy>) {
-    loop {
-        sleep(TIDY_EVERY).await;
-        proxy.ingress.close_unused(TIDY_EVERY);
-        logging::report_left_out();
-    }
 }

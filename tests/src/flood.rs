@@ -107,6 +107,8 @@ impl HalfSent {
             for n in 0..count {
                 let socket =
                     Socket::new(Domain::for_address(to), Type::STREAM.nonblocking(), None)?;
+                // So that the ports are free again as soon as these are dropped.
+                socket.set_linger(Some(Duration::ZERO))?;
                 if to.is_ipv6() {
                     socket.set_freebind_v6(true)?;
                 }

@@ -33,7 +33,7 @@ use crate::{config::Config, datapath::Node};
 
 pub struct Proxy {
     hosts: Hosts,
-    pub ingress: Ingress,
+    ingress: Ingress,
     pub tally: RefCell<Tally>,
     connections: RefCell<Connections>,
     opened: Notify,

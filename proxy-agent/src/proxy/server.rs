@@ -29,6 +29,7 @@ use crate::logging;
 
 const MAX_HEAD: usize = 8 * 1024;
 const SWEEP_EVERY: Duration = Duration::from_millis(100);
+const POOL_FOR: Duration = Duration::from_secs(10);
 /// Covers one lost packet in a handshake that began before the programs were detached.
 const HANDSHAKES_END: Duration = Duration::from_millis(1500);
 /// No validator waits longer.
@@ -150,13 +151,18 @@ impl Proxy {
         self.tally.borrow_mut().refused(client.address, refusal);
     }
 
-    /// Closes overdue connections. It sleeps for as long as there are none to watch.
+    /// Closes overdue connections. Once the last has gone it stops, so an idle agent never wakes.
     async fn sweep(self: Rc<Self>) {
         loop {
-            if self.open_connections() == 0 {
+            if self.open_connections() == 0
+                && timeout(POOL_FOR, self.opened.notified()).await.is_err()
+            {
+                self.ingress.close_unused(Duration::ZERO);
+                logging::report_left_out();
                 self.opened.notified().await;
             }
             sleep(SWEEP_EVERY).await;
+            self.ingress.close_unused(POOL_FOR);
             let now = Instant::now();
             self.connections.borrow_mut().close_where(|client| {
                 let is_overdue = client.is_overdue(now);

@@ -32,7 +32,8 @@ pub const CLUSTERS: [&str; 2] = ["empty cluster", "5,000 unrelated objects"];
 pub const SIZE: &str = "Size, MB";
 pub const IMAGE: &str = "image";
 
-const REST: Duration = Duration::from_secs(30);
+const SETTLE: Duration = Duration::from_secs(12);
+const REST: Duration = Duration::from_secs(20);
 
 pub fn proxies(results: &mut Results, cores: Cores) -> Result<()> {
     // The peers inherit it.
@@ -46,13 +47,13 @@ pub fn proxies(results: &mut Results, cores: Cores) -> Result<()> {
         contenders.iter_mut().try_for_each(|one| start_and_fill(results, one))
     })?;
 
-    eprintln!("Resting for {REST:?}");
+    eprintln!("Resting for {:?}", SETTLE + REST);
     for contender in &mut contenders {
         contender.spawn()?;
         wait_for(contender.name, || contender.validate())?;
     }
     // The last request's timers run out first.
-    thread::sleep(Duration::from_secs(1));
+    thread::sleep(SETTLE);
     let naps = |one| process(one)?.proc_number("status", "voluntary_ctxt_switches");
     let before = contenders.iter().map(naps).collect::<Result<Vec<_>>>()?;
     thread::sleep(REST);
