@@ -92,7 +92,8 @@ fn print(output: impl AsRef<[u8]>) -> io::Result<()> {
 fn start_logging(options: &RunOptions) {
     // Only our own lines: libraries log whole objects, and `Proxy/cluster` holds a password.
     let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), options.log_level);
-    let lines = fmt::layer().with_writer(io::stderr).with_target(false);
+    // A failed write would be reported on the same broken stream, by a call that panics.
+    let lines = fmt::layer().with_writer(io::stderr).with_target(false).log_internal_errors(false);
     let lines = match options.log_format {
         Format::Text => lines.boxed(),
         Format::Json => lines.json().flatten_event(true).boxed(),
