@@ -4,7 +4,7 @@ use std::{
     fs,
     net::IpAddr,
     os::fd::{AsRawFd, OwnedFd},
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result};
@@ -108,7 +108,12 @@ fn info(program: &OwnedFd) -> Result<ProgramInfo> {
 
 /// The ids of the `prog`, `map` or `link` objects that a process holds, with what /proc says of each.
 pub fn held_by(pid: u32, kind: &str) -> Result<Vec<(u32, String)>> {
-    let files = fs::read_dir(format!("/proc/{pid}/fdinfo"))?.flatten();
+    held_at(format!("/proc/{pid}").as_ref(), kind)
+}
+
+/// [`held_by`] the process that has this directory, which may be in a node's own `/proc`.
+pub fn held_at(process: &Path, kind: &str) -> Result<Vec<(u32, String)>> {
+    let files = fs::read_dir(process.join("fdinfo"))?.flatten();
     let infos = files.filter_map(|file| fs::read_to_string(file.path()).ok());
     Ok(infos.filter_map(|info| Some((id_in(&info, kind)?, info))).collect())
 }

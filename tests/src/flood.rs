@@ -100,8 +100,7 @@ impl HalfSent {
         from: impl Fn(u32) -> IpAddr + Sync,
         to: SocketAddr,
     ) -> Result<Self> {
-        let files = getrlimit(Resource::Nofile);
-        setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
+        raise_file_limit()?;
         let mut held = Self { connecting: Vec::new(), sent: Vec::new() };
         host.enter(|| {
             for n in 0..count {
@@ -133,6 +132,12 @@ impl HalfSent {
         let is_sent = socket.send(HALF.as_bytes()).is_ok();
         if is_sent { &mut self.sent } else { &mut self.connecting }.push(socket);
     }
+}
+
+/// Lets this process, and those that it starts, hold as many sockets as the machine allows.
+pub fn raise_file_limit() -> Result<()> {
+    let files = getrlimit(Resource::Nofile);
+    Ok(setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?)
 }
 
 pub fn conntrack_entries(node: &Host) -> Result<u32> {

@@ -55,10 +55,10 @@ fn show() -> Result<()> {
     Ok(())
 }
 
-pub fn step(title: &str) {
+fn step(title: &str) {
     println!("\n==> {title}");
 }
 
-pub fn detail(text: &str) {
+fn detail(text: &str) {
     text.lines().for_each(|line| println!("    {line}"));
 }

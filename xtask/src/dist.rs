@@ -5,7 +5,7 @@ use std::{env::consts::ARCH, path::Path};
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
-use crate::{build, ebpf, generate, image, tools};
+use crate::{build, ebpf, generate, image};
 
 const OUT: &str = "target/dist";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -13,9 +13,7 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub fn run(sh: &Shell) -> Result<()> {
     ebpf::check_digest(sh)?;
     generate::run(sh, &generate::Options { check: true })?;
-    tools::install(sh, &[tools::IMAGE])?;
-    build::release(sh, &build::PACKAGES)?;
-    // As a task of its own, which can become root in a user namespace.
+    // It builds the binaries too. As a task of its own, it can become root in a user namespace.
     let xtask = std::env::current_exe()?;
     cmd!(sh, "{xtask} image").quiet().run()?;
 

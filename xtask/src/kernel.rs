@@ -46,10 +46,9 @@ pub fn test(sh: &Shell, kernel: Kernel) -> Result<()> {
     let scratch = sh.create_temp_dir()?;
     let (root, initramfs, log) =
         (scratch.path().join("root"), scratch.path().join("initramfs"), scratch.path().join("log"));
-    let found =
-        PROGRAMS.map(|name| tools::find(name).with_context(|| format!("{name} is missing")));
-    for (name, program) in PROGRAMS.into_iter().zip(found) {
-        add_program(sh, &root, &program?, name)?;
+    for name in PROGRAMS {
+        let program = tools::find(name).with_context(|| format!("{name} is missing"))?;
+        add_program(sh, &root, &program, name)?;
     }
     add_program(sh, &root, &test_binary(sh)?, "datapath")?;
     add_program(sh, &root, &proxy_lab::binary("proxy-agent")?, "proxy-agent")?;

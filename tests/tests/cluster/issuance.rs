@@ -5,6 +5,7 @@ use std::{fs, path::Path};
 use anyhow::{Context, Result, ensure};
 use proxy_lab::{
     acme::Ca,
+    bpf,
     cluster::{Cluster, OBJECT, Workstation, fixtures},
     http,
     lan::{API_NAME, API_VIPS, INGRESS_VIPS, addresses},
@@ -14,11 +15,13 @@ use serde_json::json;
 
 /// The eBPF programs and links that a process holds, as in "link show id 7".
 fn bpf_objects(process: &Path) -> Result<Vec<String>> {
-    let files = fs::read_dir(process.join("fdinfo"))?.flatten();
-    let text: String = files.flat_map(|file| fs::read_to_string(file.path())).collect();
-    let ids = text.lines().filter_map(|line| line.split_once("_id:"));
-    let ids = ids.filter(|(kind, _)| ["prog", "link"].contains(kind));
-    Ok(ids.map(|(kind, id)| format!("{kind} show id {}", id.trim())).collect())
+    let mut objects = Vec::new();
+    for kind in ["prog", "link"] {
+        objects.extend(
+            bpf::held_at(process, kind)?.iter().map(|(id, _)| format!("{kind} show id {id}")),
+        );
+    }
+    Ok(objects)
 }
 
 #[test]

@@ -10,12 +10,11 @@ use anyhow::{Context, Result, ensure};
 use proxy_lab::{
     Daemon, binary,
     cluster::footprint,
-    flood::HalfSent,
+    flood::{HalfSent, raise_file_limit},
     lan::{API_VIPS, addresses},
     site::CLIENT,
     wait_for,
 };
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::{
     Cores,
@@ -37,8 +36,7 @@ const REST: Duration = Duration::from_secs(20);
 
 pub fn proxies(results: &mut Results, cores: Cores) -> Result<()> {
     // The peers inherit it.
-    let files = getrlimit(Resource::Nofile);
-    setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
+    raise_file_limit()?;
     let mut contenders = PROXIES
         .into_iter()
         .map(|name| Contender::prepare(name, cores))
