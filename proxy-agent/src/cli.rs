@@ -1,31 +1,37 @@
-//! The commands, and how their values are read: spaces and letter case never matter.
+//! The commands. The settings of `run` are in `proxy_common::settings`, which the operator shares.
 
 use std::{
-    fmt::Display,
     net::{IpAddr, Ipv4Addr, SocketAddr},
     path::PathBuf,
 };
 
-use clap::{Args, Parser, ValueEnum};
-use proxy_common::settings::{ADMIN_SOCKET_VARIABLE, DEFAULT_ADMIN_PORT, parse_address};
-
-use crate::config::Flags;
+use clap::{Args, Parser};
+use proxy_common::settings::{
+    ADMIN_SOCKET_VARIABLE, DEFAULT_ADMIN_PORT, Format, Settings, parse_address, parse_choice,
+    parse_port,
+};
 
 const EXAMPLES: &str = "\
 Examples:
   proxy-agent run --api-vip 192.0.2.100 --ingress-vip 192.0.2.101 --host api.example.com
   proxy-agent run --api-vip 192.0.2.100,2001:db8::100 --ingress-vip 192.0.2.101 \\
       --host api.example.com --xdp-interface eth0 --log-format json
+  proxy-agent run --api-vip 192.0.2.100 --host api.example.com --account THUMBPRINT
   proxy-agent status
   proxy-agent completions bash > /etc/bash_completion.d/proxy-agent";
 
-/// Forwards ACME HTTP-01 challenges from a cluster's API VIP to its ingress VIP.
+/// Serves ACME HTTP-01 challenges on a cluster's API VIP: from the ingress, or for one account.
 #[derive(Parser)]
 #[command(name = "proxy-agent", version, after_help = EXAMPLES)]
 pub enum Command {
-    /// Steer port 80 of the API VIPs here, and forward challenges until SIGTERM.
+    /// Steer port 80 of the API VIPs here, and serve challenges until SIGTERM.
     #[command(after_help = EXAMPLES)]
-    Run(Flags),
+    Run {
+        #[command(flatten)]
+        settings: Settings,
+        #[command(flatten)]
+        admin: Admin,
+    },
     /// Print a running agent's state. Exits 0 only if it is ready.
     Status(Query),
     /// Print a completion script.
@@ -40,7 +46,7 @@ pub struct Query {
     #[command(flatten)]
     pub admin: Admin,
     /// Text for a person, or the JSON of /status.
-    #[arg(long, short, value_name = "text|json", default_value = "text", value_parser = choice::<Format>)]
+    #[arg(long, short, value_name = "text|json", default_value = "text", value_parser = parse_choice::<Format>)]
     pub output: Format,
 }
 
@@ -55,61 +61,6 @@ pub struct Admin {
     pub admin_socket: Option<PathBuf>,
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum Format {
-    Text,
-    Json,
-}
-
-pub fn choice<T: ValueEnum>(text: &str) -> Result<T, String> {
-    T::from_str(text.trim(), true).map_err(|_| {
-        let values = T::value_variants().iter().filter_map(T::to_possible_value);
-        let names: Vec<_> = values.map(|value| value.get_name().to_owned()).collect();
-        format!("choose one of {}", names.join(", "))
-    })
-}
-
-pub fn switch(text: &str) -> Result<bool, &'static str> {
-    match text.trim().to_ascii_lowercase().as_str() {
-        "on" | "true" | "yes" | "1" => Ok(true),
-        "off" | "false" | "no" | "0" => Ok(false),
-        _ => Err("choose on or off"),
-    }
-}
-
-pub fn number<const MAX: u32>(text: &str) -> Result<u32, String> {
-    let number = text.trim().parse().ok().filter(|number| (1..=MAX).contains(number));
-    number.ok_or_else(|| format!("give a whole number from 1 to {MAX}"))
-}
-
-pub fn port(text: &str) -> Result<u16, String> {
-    number::<65535>(text).map(|port| port as u16)
-}
-
-/// One argument's worth of a list, whose items are parted by commas or spaces.
-#[derive(Clone)]
-pub struct Items<T>(Vec<T>);
-
-impl<T: PartialEq> Items<T> {
-    pub fn parse<E: Display>(text: &str, item: fn(&str) -> Result<T, E>) -> Result<Self, String> {
-        let words =
-            text.split(|c: char| c == ',' || c.is_whitespace()).filter(|word| !word.is_empty());
-        let items: Result<_, E> = words.map(item).collect();
-        items.map(Self).map_err(|error| error.to_string())
-    }
-
-    /// Every item once, in the order given.
-    pub fn join(arguments: Vec<Self>) -> Vec<T> {
-        let mut list = Vec::new();
-        for item in arguments.into_iter().flat_map(|items| items.0) {
-            if !list.contains(&item) {
-                list.push(item);
-            }
-        }
-        list
-    }
-}
-
 /// Brackets may go round either family, so that `[$(NODE_IP)]:9780` works in any pod.
 fn socket_address(text: &str) -> Result<SocketAddr, String> {
     const FORM: &str = "give an address and a port, as in 127.0.0.1:9780 or [::1]:9780";
@@ -120,7 +71,7 @@ fn socket_address(text: &str) -> Result<SocketAddr, String> {
         _ if address.contains(':') && !address.starts_with('[') => return Err(FORM.into()),
         _ => parse_address(address).map_err(|_| FORM)?,
     };
-    Ok((address, port(number)?).into())
+    Ok((address, parse_port(number)?).into())
 }
 
 fn path(text: &str) -> Result<PathBuf, &'static str> {

@@ -2,10 +2,9 @@
 
 use std::{cell::RefCell, io, mem, time::Duration};
 
+use proxy_common::settings::Format;
 use tokio::time::Instant;
 use tracing::{Level, level_filters::LevelFilter, warn};
-
-use crate::cli::Format;
 
 const LINES_A_SECOND: usize = 10;
 

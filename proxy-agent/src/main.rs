@@ -1,11 +1,11 @@
 //! Forwards ACME HTTP-01 challenges from a cluster's API VIP to its ingress VIP, and nothing else.
 
 mod admin;
-mod backoff;
 mod cli;
-mod config;
 mod datapath;
+mod listeners;
 mod logging;
+mod node;
 mod privileges;
 mod proxy;
 mod run;
@@ -29,7 +29,7 @@ fn execute(command: Command) -> Result<ExitCode> {
     // One thread: nothing needs a lock, and no other thread can keep a capability.
     let runtime = Builder::new_current_thread().enable_all().build_local(LocalOptions::default())?;
     match command {
-        Command::Run(config) => runtime.block_on(run::run(config.checked()?))?,
+        Command::Run { settings, admin } => runtime.block_on(run::run(settings, admin))?,
         Command::Status(query) => return Ok(runtime.block_on(admin::print_status(&query))?),
         Command::Completions { shell } => {
             clap_complete::generate(

@@ -1,8 +1,11 @@
 //! Privilege is for starting. It is all gone, for good, before a client's first byte is read.
 
-use std::io;
+use std::{io, path::Path};
 
-use landlock::{ABI, Access, AccessFs, Ruleset, RulesetAttr, RulesetError, RulesetStatus};
+use landlock::{
+    ABI, Access, AccessFs, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetError, RulesetStatus,
+    path_beneath_rules,
+};
 use rustix::{
     process::{Resource, Rlimit, getrlimit, setrlimit},
     thread::{CapabilitySet, CapabilitySets, capabilities, set_capabilities, set_no_new_privs},
@@ -45,10 +48,15 @@ pub fn raise() -> Result<(), Error> {
     Ok(())
 }
 
-/// Gives up all access to files, and says whether the kernel had Landlock for that.
-pub fn confine() -> Result<bool, Error> {
+/// Gives up all access to files, except what it takes to bind `socket`. Says whether the kernel had
+/// Landlock for that. A later call can only narrow what an earlier one left.
+pub fn confine(socket: Option<&Path>) -> Result<bool, Error> {
     set_no_new_privs(true).map_err(io::Error::from)?;
     let ruleset = Ruleset::default().handle_access(AccessFs::from_all(ABI::V5))?.create()?;
+    // Joining turns the empty parent of a bare file name into the working directory.
+    let directory = socket.and_then(Path::parent).map(|parent| Path::new(".").join(parent));
+    let to_bind = AccessFs::MakeSock | AccessFs::RemoveFile;
+    let ruleset = ruleset.add_rules(path_beneath_rules(directory, to_bind))?;
     Ok(ruleset.restrict_self()?.ruleset != RulesetStatus::NotEnforced)
 }
 

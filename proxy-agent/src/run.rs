@@ -2,7 +2,8 @@
 
 use std::rc::Rc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use proxy_common::settings::Settings;
 use tokio::{
     signal::unix::{SignalKind, signal},
     task::spawn_local,
@@ -11,34 +12,53 @@ use tracing::info;
 
 use crate::{
     admin::{self, Agent},
-    config::Config,
-    datapath::{DataPath, Namespace, Node},
-    logging, privileges,
-    proxy::{Listeners, Proxy},
+    cli::Admin,
+    datapath::{DataPath, Namespace},
+    listeners::Listeners,
+    logging,
+    node::Node,
+    privileges,
+    proxy::Proxy,
 };
 
-pub async fn run(config: Config) -> Result<()> {
-    let config = Rc::new(config);
-    logging::start(config.log_level, config.log_format);
+pub async fn run(settings: Settings, admin: Admin) -> Result<()> {
+    settings.check()?;
+    let admin_ip = admin.admin_address.ip();
+    ensure!(
+        !settings.is_vip(admin_ip),
+        "--admin-address is on the VIP {admin_ip}, so use the node's own address or loopback"
+    );
+    let settings = Rc::new(settings);
+    logging::start(settings.log_level, settings.log_format);
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
 
     privileges::raise()?;
-    let admin_socket = config.admin.admin_socket.as_deref().map(admin::bind_socket).transpose()?;
-    let listeners = Listeners::bind(&config.api_vips, config.port)?;
+    let listeners = Listeners::bind(&settings.api_vips, settings.port)?;
     let node = Rc::new(Node::watch()?);
     let namespace = Namespace::open()?;
     // Before loading, as aya would otherwise read the kernel's BTF: 20 MB that we have no use for.
-    let landlock = privileges::confine()?;
-    let data_path = Rc::new(DataPath::attach(config.clone(), node.clone(), namespace, &listeners)?);
+    privileges::confine(admin.admin_socket.as_deref())?;
+    let data_path =
+        Rc::new(DataPath::attach(settings.clone(), node.clone(), namespace, &listeners)?);
+    // Last of what can fail, because it may take the socket's path from an agent that is running.
+    let admin_socket = admin.admin_socket.as_deref().map(admin::bind_socket).transpose()?;
+    let landlock = privileges::confine(None)?;
     privileges::drop_capabilities()?;
 
     let port = listeners.port;
-    let proxy = Rc::new(Proxy::new(config.clone(), node));
+    let proxy = Rc::new(Proxy::new(settings.clone(), node));
     let following = spawn_local(data_path.clone().follow());
     let serving = proxy.clone().serve(listeners)?;
     admin::serve(
-        Agent { config, port, landlock, data_path: data_path.clone(), proxy: proxy.clone() },
+        Agent {
+            settings,
+            admin,
+            port,
+            landlock,
+            data_path: data_path.clone(),
+            proxy: proxy.clone(),
+        },
         admin_socket,
     );
     info!(version = env!("CARGO_PKG_VERSION"), port, landlock, "serving");

@@ -2,8 +2,14 @@
 
 #![cfg_attr(not(feature = "std"), no_std)]
 
+#[cfg(feature = "std")]
+pub mod backoff;
 pub mod datapath;
 #[cfg(feature = "std")]
 pub mod probe;
 #[cfg(feature = "std")]
+pub mod route;
+#[cfg(feature = "std")]
 pub mod settings;
+#[cfg(feature = "std")]
+pub mod status;

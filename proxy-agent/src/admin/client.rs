@@ -11,16 +11,17 @@ use bytes::Bytes;
 use http_body_util::{BodyExt, Empty, Limited};
 use hyper::{Request, client::conn::http1, header::HOST};
 use hyper_util::rt::TokioIo;
+use proxy_common::{settings::Format, status::Status};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::{TcpStream, UnixStream},
     time::timeout,
 };
 
-use super::status::Status;
-use crate::cli::{Admin, Format, Query};
+use super::text::Text;
+use crate::cli::{Admin, Query};
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_STATUS: usize = 1 << 20;
 
 type Cause = Box<dyn StdError + Send + Sync>;
@@ -39,7 +40,7 @@ pub async fn print_status(Query { admin, output }: &Query) -> Result<ExitCode, E
     })?;
     // A reader that has seen enough, such as `head`, is no error.
     let _ = match output {
-        Format::Text => write!(io::stdout(), "{status}"),
+        Format::Text => write!(io::stdout(), "{}", Text(&status)),
         Format::Json => io::stdout().write_all(&json),
     };
     Ok(if status.ready { ExitCode::SUCCESS } else { ExitCode::FAILURE })
@@ -52,7 +53,7 @@ async fn read(admin: &Admin) -> Result<(Status, Bytes), Cause> {
             None => ask(TcpStream::connect(admin.admin_address).await?).await,
         }
     };
-    let json = timeout(PATIENCE, asked).await??;
+    let json = timeout(TIMEOUT, asked).await??;
     Ok((serde_json::from_slice(&json)?, json))
 }
 

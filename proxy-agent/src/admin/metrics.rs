@@ -8,8 +8,7 @@ use prometheus_client::{
     metrics::MetricType,
     registry::Registry,
 };
-
-use super::status::Status;
+use proxy_common::status::Status;
 
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 

@@ -8,15 +8,18 @@ mod text;
 
 use std::rc::Rc;
 
+use proxy_common::settings::Settings;
+
 pub use self::{
     client::print_status,
     server::{bind_socket, serve},
 };
-use crate::{config::Config, datapath::DataPath, proxy::Proxy};
+use crate::{cli::Admin, datapath::DataPath, proxy::Proxy};
 
 /// The parts that the status is read from.
 pub struct Agent {
-    pub config: Rc<Config>,
+    pub settings: Rc<Settings>,
+    pub admin: Admin,
     pub port: u16,
     pub landlock: bool,
     pub data_path: Rc<DataPath>,

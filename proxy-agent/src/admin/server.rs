@@ -20,6 +20,7 @@ use hyper::{
     service::service_fn,
 };
 use hyper_util::rt::TokioIo;
+use proxy_common::backoff::Backoff;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::{TcpListener, UnixListener},
@@ -29,11 +30,11 @@ use tokio::{
 use tracing::{info, warn};
 
 use super::{Agent, metrics};
-use crate::{backoff::Backoff, proxy::text};
+use crate::proxy::text;
 
 /// For each listener, so that a crowd on the port cannot fail a probe on the socket.
 const MAX_OPEN: usize = 16;
-const PATIENCE: Duration = Duration::from_secs(5);
+const CONNECTION_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot listen on {}", path.display())]
@@ -59,13 +60,13 @@ pub fn serve(agent: Agent, socket: Option<UnixListener>) {
         spawn_local(answer_all(agent.clone(), callers, |_| true));
     }
     spawn_local(async move {
-        let (listener, config) = (bind_port(&agent).await, agent.config.clone());
+        let (listener, settings) = (bind_port(&agent).await, agent.settings.clone());
         let callers = stream::poll_fn(move |cx| {
             listener.poll_accept(cx).map_ok(|(stream, _)| stream).map(Some)
         });
         // A wildcard address takes in the VIPs, which face the internet.
         answer_all(agent, callers, |stream| {
-            stream.local_addr().is_ok_and(|local| !config.is_vip(local.ip()))
+            stream.local_addr().is_ok_and(|local| !settings.is_vip(local.ip()))
         })
         .await;
     });
@@ -73,7 +74,8 @@ pub fn serve(agent: Agent, socket: Option<UnixListener>) {
 
 /// An older agent keeps the port until it exits.
 async fn bind_port(agent: &Agent) -> TcpListener {
-    let (address, mut backoff) = (agent.config.admin.admin_address, Backoff::default());
+    let address = agent.admin.admin_address;
+    let mut backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(5));
     let mut bound = TcpListener::bind(address).await;
     if let Err(error) = &bound {
         warn!(%address, %error, "cannot listen for admin requests, and will keep trying");
@@ -83,7 +85,7 @@ async fn bind_port(agent: &Agent) -> TcpListener {
             info!(%address, "listening for admin requests");
             return listener;
         }
-        backoff.pause().await;
+        sleep(backoff.next_delay()).await;
         bound = TcpListener::bind(address).await;
     }
 }
@@ -104,7 +106,7 @@ async fn answer_all<S: AsyncRead + AsyncWrite + Unpin>(
                 .max_buf_size(8192)
                 .header_read_timeout(None)
                 .serve_connection(TokioIo::new(stream), service);
-            let _ = timeout(PATIENCE, connection).await;
+            let _ = timeout(CONNECTION_TIMEOUT, connection).await;
         }
         Ok(_) => {}
         // Out of descriptors, most likely: trying again at once would spin.

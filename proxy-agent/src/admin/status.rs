@@ -1,68 +1,15 @@
-//! The document at `/status`. The metrics and `proxy-agent status` are both made from it.
+//! Gathers the document at `/status` from the agent's parts.
 
-use std::{collections::BTreeMap, net::IpAddr};
-
-use serde::{Deserialize, Serialize};
+use proxy_common::status::{Counters, Ingress, RecentChallenge, Status};
 
 use super::Agent;
-use crate::{
-    config::{Guard, Steering},
-    datapath::Report,
-    proxy::Outcome,
-};
-
-#[derive(Serialize, Deserialize)]
-pub struct Status {
-    pub version: String,
-    pub ready: bool,
-    pub missing: Option<String>,
-    pub port: u16,
-    pub hosts: Vec<String>,
-    pub steering: Steering,
-    pub flood_guard: Guard,
-    pub landlock: bool,
-    #[serde(flatten)]
-    pub data_path: Report,
-    pub ingress: Ingress,
-    pub connections: usize,
-    pub counters: Counters,
-    /// The latest first.
-    pub recent_challenges: Vec<Challenge>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Ingress {
-    pub vips: Vec<IpAddr>,
-    pub port: u16,
-    /// Why the latest request to it failed.
-    pub error: Option<String>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Counters {
-    pub packets: BTreeMap<String, u64>,
-    pub challenges: BTreeMap<String, u64>,
-    pub refusals: BTreeMap<String, u64>,
-    pub path_checks: BTreeMap<String, u64>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Challenge {
-    pub time: String,
-    pub client: IpAddr,
-    pub host: String,
-    pub token: String,
-    pub result: String,
-    /// The ingress's own.
-    pub status: Option<u16>,
-    pub error: Option<String>,
-}
+use crate::proxy::Outcome;
 
 impl Agent {
     pub fn status(&self) -> Status {
-        let (config, tally, missing) =
-            (&self.config, self.proxy.tally.borrow(), self.data_path.missing());
-        let recent = tally.recent.iter().map(|forwarded| Challenge {
+        let (settings, tally, missing) =
+            (&self.settings, self.proxy.tally.borrow(), self.data_path.missing());
+        let recent = tally.recent.iter().map(|forwarded| RecentChallenge {
             time: humantime::format_rfc3339_seconds(forwarded.at).to_string(),
             client: forwarded.client,
             host: forwarded.challenge.host().to_owned(),
@@ -76,15 +23,17 @@ impl Agent {
             ready: missing.is_none(),
             missing,
             port: self.port,
-            hosts: config.hosts.iter().map(ToString::to_string).collect(),
-            steering: config.steering,
-            flood_guard: config.guard,
+            hosts: settings.hosts.iter().map(ToString::to_string).collect(),
+            account: settings.account.as_ref().map(ToString::to_string),
+            steering: settings.steering,
+            flood_guard: settings.guard,
             landlock: self.landlock,
             data_path: self.data_path.report(),
             ingress: Ingress {
-                vips: config.ingress_vips.clone(),
-                port: config.ingress_port,
+                vips: settings.ingress_vips.clone(),
+                port: settings.ingress_port,
                 error: tally.ingress_failure.map(|failure| failure.to_string()),
+                hint: None,
             },
             connections: self.proxy.open_connections(),
             counters: Counters {
@@ -92,6 +41,7 @@ impl Agent {
                 challenges: tally.challenges(),
                 refusals: tally.refusals(),
                 path_checks: tally.path_checks(),
+                dropped_log_lines: Default::default(),
             },
             recent_challenges: recent.collect(),
         }

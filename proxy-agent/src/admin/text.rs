@@ -2,19 +2,22 @@
 
 use std::{collections::BTreeMap, fmt};
 
-use super::status::Status;
+use proxy_common::status::Status;
 
-impl fmt::Display for Status {
+pub struct Text<'a>(pub &'a Status);
+
+impl fmt::Display for Text<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut row = |label: &str, value: String| writeln!(f, "{label:<13}{value}");
-        let Self { data_path, ingress, counters, flood_guard: guard, .. } = self;
+        let Self(status) = self;
+        let Status { data_path, ingress, counters, flood_guard: guard, .. } = status;
 
-        let state = self
+        let state = status
             .missing
             .as_ref()
             .map_or("ready".to_owned(), |missing| format!("not ready: {missing}"));
-        row("Agent", format!("{}, {state}, on port {}", self.version, self.port))?;
-        row("Hosts", self.hosts.join(", "))?;
+        row("Agent", format!("{}, {state}, on port {}", status.version, status.port))?;
+        row("Hosts", status.hosts.join(", "))?;
         for vip in &data_path.vips {
             let place = if vip.held {
                 format!("held on {}", vip.interfaces.join(", "))
@@ -52,12 +55,12 @@ impl fmt::Display for Status {
             row("Unguarded", gap.clone())?;
         }
 
-        row("Connections", self.connections.to_string())?;
+        row("Connections", status.connections.to_string())?;
         row("Packets", counted(&counters.packets))?;
         row("Challenges", counted(&counters.challenges))?;
         row("Refusals", counted(&counters.refusals))?;
         row("Path checks", counted(&counters.path_checks))?;
-        for one in &self.recent_challenges {
+        for one in &status.recent_challenges {
             let result = one
                 .status
                 .map(|status| status.to_string())

@@ -6,10 +6,8 @@ use aya::programs::{sk_lookup::SkLookupLink, tc::SchedClassifierLink, xdp::XdpLi
 use rustix::io::Errno;
 use tracing::{info, warn};
 
-use super::{
-    interface::{Interface, Medium},
-    programs::Programs,
-};
+use super::programs::Programs;
+use crate::node::{Interface, Medium};
 
 /// Where things are on the node now.
 #[derive(Default)]

@@ -1,33 +1,31 @@
 //! Steers port 80 of the API VIPs to the listeners, and follows the VIPs as they come and go.
 
 mod hooks;
-mod interface;
-mod node;
 mod programs;
 mod report;
 mod trace;
 
-use std::{cell::RefCell, collections::BTreeMap, net::IpAddr, rc::Rc};
+use std::{cell::RefCell, collections::BTreeMap, net::IpAddr, rc::Rc, time::Duration};
 
+use proxy_common::{
+    backoff::Backoff,
+    settings::{Settings, Steering},
+};
+use tokio::time::sleep;
 use tracing::{info, warn};
 
+pub use self::programs::Namespace;
 use self::{
     hooks::{Hooks, Placement},
     programs::Programs,
 };
-pub use self::{
-    node::{Assignment, Node},
-    programs::Namespace,
-    report::Report,
-};
 use crate::{
-    backoff::Backoff,
-    config::{Config, Steering},
-    proxy::Listeners,
+    listeners::Listeners,
+    node::{self, Assignment, Node},
 };
 
 pub struct DataPath {
-    config: Rc<Config>,
+    settings: Rc<Settings>,
     node: Rc<Node>,
     state: RefCell<State>,
 }
@@ -43,12 +41,12 @@ struct State {
 impl DataPath {
     /// Attaches sk_lookup, which is enough to serve. The other hooks need no privilege.
     pub fn attach(
-        config: Rc<Config>,
+        settings: Rc<Settings>,
         node: Rc<Node>,
         namespace: Namespace,
         listeners: &Listeners,
     ) -> Result<Self, programs::Error> {
-        let mut programs = Programs::load(&config, listeners)?;
+        let mut programs = Programs::load(&settings, listeners)?;
         if !programs.has_tcx {
             warn!(
                 "this kernel has no tcx, so sk_lookup steers alone and the flood guard needs XDP"
@@ -57,14 +55,14 @@ impl DataPath {
         let hooks = Hooks { lookup: Some(programs.attach_lookup(namespace)?), ..Hooks::default() };
         let missing = Some("this node's addresses have not been read yet".to_owned());
         Ok(Self {
-            config,
+            settings,
             node,
             state: State { programs, hooks, placement: Placement::default(), missing }.into(),
         })
     }
 
     pub async fn follow(self: Rc<Self>) {
-        let mut backoff = Backoff::default();
+        let mut backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(5));
         loop {
             let applied = self
                 .survey()
@@ -74,12 +72,12 @@ impl DataPath {
             let is_settled = applied == Ok(true);
             self.set_missing(applied.err());
             if is_settled {
-                backoff = Backoff::default();
+                backoff.reset();
             }
             tokio::select! {
                 () = self.node.changed() => {}
                 // Nothing announces that a busy hook has come free.
-                () = backoff.pause(), if !is_settled => {}
+                () = sleep(backoff.next_delay()), if !is_settled => {}
             }
         }
     }
@@ -101,7 +99,7 @@ impl DataPath {
 
     async fn survey(&self) -> Result<Placement, node::Error> {
         self.node.read_addresses().await?;
-        let is_api_vip = |one: &&Assignment| self.config.api_vips.contains(&one.address);
+        let is_api_vip = |one: &&Assignment| self.settings.api_vips.contains(&one.address);
         let held: Vec<_> = self
             .node
             .addresses()
@@ -113,7 +111,7 @@ impl DataPath {
         for (vip, index) in held {
             placement.vips.extend(self.node.interface(index)?.map(|interface| (vip, interface)));
         }
-        for name in &self.config.xdp_interfaces {
+        for name in &self.settings.xdp_interfaces {
             placement.xdp.push((name.clone(), self.node.interface_named(name)?));
         }
         Ok(placement)
@@ -125,7 +123,7 @@ impl DataPath {
         let holds = |placement: &Placement, vip: IpAddr| {
             placement.vips.iter().any(|(held, _)| *held == vip)
         };
-        for &vip in &self.config.api_vips {
+        for &vip in &self.settings.api_vips {
             let held = holds(&found, vip);
             programs
                 .set_held(vip, held)
@@ -134,7 +132,7 @@ impl DataPath {
                 info!(%vip, "this node {} an API VIP", if held { "holds" } else { "gave up" });
             }
         }
-        if programs.has_tcx && self.config.steering == Steering::Tc {
+        if programs.has_tcx && self.settings.steering == Steering::Tc {
             hooks.place_tc(programs, &found);
         }
         hooks.place_xdp(programs, &found);

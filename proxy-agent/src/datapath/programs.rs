@@ -14,15 +14,15 @@ use aya::{
         xdp::XdpLink,
     },
 };
-use proxy_common::datapath::{Address, Budgets, Counters, listener_slot, name};
+use proxy_common::{
+    datapath::{Address, Budgets, Counters, listener_slot, name},
+    settings::{Settings, Steering},
+};
 use rustix::io::Errno;
 use tracing::Level;
 
-use super::{interface::Interface, trace};
-use crate::{
-    config::{Config, Steering},
-    proxy::Listeners,
-};
+use super::trace;
+use crate::{listeners::Listeners, node::Interface};
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../../ebpf/http01.bpf.o");
 
@@ -61,32 +61,32 @@ pub struct Programs {
 }
 
 impl Programs {
-    /// Loads the programs that `config` can come to use. Only this needs privilege.
-    pub fn load(config: &Config, listeners: &Listeners) -> Result<Self, Error> {
-        let mut programs = attempt("create the eBPF maps", || Self::create(config, listeners))?;
+    /// Loads the programs that `settings` can come to use. Only this needs privilege.
+    pub fn load(settings: &Settings, listeners: &Listeners) -> Result<Self, Error> {
+        let mut programs = attempt("create the eBPF maps", || Self::create(settings, listeners))?;
         attempt("load the sk_lookup program", || {
             Ok(programs.get::<SkLookup>(name::LOOKUP)?.load()?)
         })?;
-        if programs.has_tcx && config.steering == Steering::Tc {
+        if programs.has_tcx && settings.steering == Steering::Tc {
             attempt("load the tc program", || {
                 Ok(programs.get::<SchedClassifier>(name::TC)?.load()?)
             })?;
         }
-        if !config.xdp_interfaces.is_empty() {
+        if !settings.xdp_interfaces.is_empty() {
             attempt("load the XDP program", || Ok(programs.get::<Xdp>(name::XDP)?.load()?))?;
         }
         Ok(programs)
     }
 
-    fn create(config: &Config, listeners: &Listeners) -> Result<Self, Cause> {
-        let guard = config.guard;
+    fn create(settings: &Settings, listeners: &Listeners) -> Result<Self, Cause> {
+        let guard = settings.guard;
         let budgets = Budgets::new(
             (guard.source_rate, guard.source_burst),
             (guard.total_rate, guard.total_burst),
         );
         let budgets = if guard.on { budgets } else { Budgets::OFF }.words();
         // Below debug the verifier removes the programs' log calls as dead code.
-        let is_traced = config.log_level >= Level::DEBUG;
+        let is_traced = settings.log_level >= Level::DEBUG;
         let level = if is_traced { aya_log::Level::Debug as u8 } else { 0 };
         let mut ebpf = EbpfLoader::new()
             .btf(None)
@@ -110,7 +110,7 @@ impl Programs {
             _sockets: sockets,
             ebpf,
         };
-        for vip in &config.api_vips {
+        for vip in &settings.api_vips {
             programs.set_held(*vip, false)?;
         }
         Ok(programs)

@@ -2,48 +2,19 @@
 
 use std::net::IpAddr;
 
-use serde::{Deserialize, Serialize};
-
-use super::{
-    DataPath, Node, State,
-    interface::{Interface, Medium},
+use proxy_common::{
+    settings::Steering,
+    status::{self, Vip, Xdp},
 };
-use crate::config::Steering;
 
-#[derive(Serialize, Deserialize)]
-pub struct Report {
-    pub vips: Vec<Vip>,
-    pub hooks: Attached,
-    /// A sentence for each way that SYNs reach a held VIP without meeting the flood guard.
-    pub unguarded: Vec<String>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Vip {
-    pub address: IpAddr,
-    pub held: bool,
-    pub interfaces: Vec<String>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Attached {
-    pub sk_lookup: bool,
-    pub tc: Vec<String>,
-    pub xdp: Vec<Xdp>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Xdp {
-    pub interface: String,
-    pub attached: bool,
-    pub error: Option<String>,
-}
+use super::{DataPath, State};
+use crate::node::{Interface, Medium, Node};
 
 impl DataPath {
-    pub fn report(&self) -> Report {
+    pub fn report(&self) -> status::DataPath {
         let state = self.state.borrow();
         let State { hooks, placement, .. } = &*state;
-        let vips = self.config.api_vips.iter().map(|&address| {
+        let vips = self.settings.api_vips.iter().map(|&address| {
             let holders = placement.vips.iter().filter(|(vip, _)| *vip == address);
             let interfaces: Vec<_> = holders.map(|(_, interface)| interface.name.clone()).collect();
             Vip { address, held: !interfaces.is_empty(), interfaces }
@@ -63,9 +34,9 @@ impl DataPath {
                 };
             Xdp { interface: name.clone(), attached: error.is_none(), error }
         });
-        let unguarded = placement.vips.iter().filter(|_| self.config.guard.on).filter_map(
+        let unguarded = placement.vips.iter().filter(|_| self.settings.guard.on).filter_map(
             |(vip, interface)| {
-                let cause = state.blind_spot(interface, self.config.steering, &self.node)?;
+                let cause = state.blind_spot(interface, self.settings.steering, &self.node)?;
                 let cure = match interface.medium {
                     Medium::Tunnel => "",
                     _ => "; the guard needs --xdp-interface on the NIC",
@@ -73,9 +44,9 @@ impl DataPath {
                 Some(format!("{vip} on {}: {cause}{cure}", interface.name))
             },
         );
-        Report {
+        status::DataPath {
             vips: vips.collect(),
-            hooks: Attached {
+            hooks: status::Hooks {
                 sk_lookup: hooks.lookup.is_some(),
                 tc: tc.collect(),
                 xdp: xdp.collect(),

@@ -2,10 +2,10 @@
 
 use std::{
     io,
-    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket},
+    net::{IpAddr, SocketAddr},
 };
 
-use proxy_common::datapath::Address;
+use proxy_common::{datapath::Address, route, settings::Settings};
 use rustix::io::Errno;
 use tokio::{
     io::AsyncWriteExt,
@@ -13,26 +13,23 @@ use tokio::{
 };
 
 use super::ingress::Failure;
-use crate::{
-    config::Config,
-    datapath::{Assignment, Node},
-};
+use crate::node::{Assignment, Node};
 
-pub async fn dial(vip: IpAddr, config: &Config, node: &Node) -> Result<TcpStream, Failure> {
-    let to = SocketAddr::new(vip, config.ingress_port);
-    let routed = routed_source(to)?;
+pub async fn dial(vip: IpAddr, settings: &Settings, node: &Node) -> Result<TcpStream, Failure> {
+    let to = SocketAddr::new(vip, settings.ingress_port);
+    let routed = route::source_address(to)?;
     let socket = if vip.is_ipv6() { TcpSocket::new_v6()? } else { TcpSocket::new_v4()? };
-    if config.is_vip(routed) {
+    if settings.is_vip(routed) {
         // A VIP can leave, and would strand the pool.
-        match stand_in(routed, vip, &node.addresses(), |address| config.is_vip(address)) {
+        match stand_in(routed, vip, &node.addresses(), |address| settings.is_vip(address)) {
             Some(address) => socket.bind((address, 0).into())?,
-            None if config.api_vips.contains(&routed) => return Err(Failure::NoSource),
+            None if settings.api_vips.contains(&routed) => return Err(Failure::NoSource),
             None => {}
         }
     }
     socket.set_nodelay(true)?;
     let mut stream = socket.connect(to).await?;
-    if config.ingress_proxy_protocol {
+    if settings.ingress_proxy_protocol {
         // Our own address, not a client's: the connection will carry many clients' challenges.
         let (from, family) = (stream.local_addr()?, if vip.is_ipv6() { "TCP6" } else { "TCP4" });
         let header =
@@ -40,15 +37,6 @@ pub async fn dial(vip: IpAddr, config: &Config, node: &Node) -> Result<TcpStream
         stream.write_all(header.as_bytes()).await?;
     }
     Ok(stream)
-}
-
-/// The source that the kernel would choose. Connecting a UDP socket sends nothing.
-fn routed_source(to: SocketAddr) -> io::Result<IpAddr> {
-    let any: IpAddr =
-        if to.is_ipv6() { Ipv6Addr::UNSPECIFIED.into() } else { Ipv4Addr::UNSPECIFIED.into() };
-    let socket = UdpSocket::bind((any, 0))?;
-    socket.connect(to)?;
-    Ok(socket.local_addr()?.ip())
 }
 
 /// The best address to call `to` from in place of `vip`: on its interface, and most like `to`.

@@ -7,6 +7,7 @@ use std::{cell::RefCell, net::IpAddr, rc::Rc, time::Duration};
 use bytes::Bytes;
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use hyper::Response;
+use proxy_common::settings::Settings;
 use rustix::io::Errno;
 use tokio::{
     sync::Semaphore,
@@ -14,7 +15,7 @@ use tokio::{
 };
 
 use super::{challenge::Challenge, dial::dial, reply::BadReply, upstream::Upstream};
-use crate::{config::Config, datapath::Node};
+use crate::node::Node;
 
 /// Attempts, not requests: each has a socket and a buffer.
 const MAX_IN_FLIGHT: usize = 64;
@@ -40,7 +41,7 @@ pub enum Failure {
 }
 
 pub struct Ingress {
-    config: Rc<Config>,
+    settings: Rc<Settings>,
     node: Rc<Node>,
     in_flight: Semaphore,
     /// For IPv4 clients and for IPv6 clients.
@@ -56,8 +57,8 @@ enum Way {
 type Pool = RefCell<Vec<(Instant, Upstream)>>;
 
 impl Ingress {
-    pub fn new(config: Rc<Config>, node: Rc<Node>) -> Self {
-        Self { config, node, in_flight: Semaphore::new(MAX_IN_FLIGHT), pools: Default::default() }
+    pub fn new(settings: Rc<Settings>, node: Rc<Node>) -> Self {
+        Self { settings, node, in_flight: Semaphore::new(MAX_IN_FLIGHT), pools: Default::default() }
     }
 
     /// Tries a pooled connection, then the VIPs of the client's family, then the others.
@@ -66,7 +67,7 @@ impl Ingress {
         challenge: &Challenge,
         is_ipv6: bool,
     ) -> Result<Response<Bytes>, Failure> {
-        let (vips, pool) = (&self.config.ingress_vips, &self.pools[usize::from(is_ipv6)]);
+        let (vips, pool) = (&self.settings.ingress_vips, &self.pools[usize::from(is_ipv6)]);
         let family = |is_ipv6| vips.iter().copied().filter(move |vip| vip.is_ipv6() == is_ipv6);
         let pooled = pool.borrow_mut().pop().map(|(_, connection)| connection);
         let pooled = pooled.filter(Upstream::is_quiet).map(Way::Pooled);
@@ -109,7 +110,9 @@ impl Ingress {
         let connection = match way {
             Way::Pooled(connection) => connection,
             // Boxed, so that the usual way does not carry this one's state.
-            Way::Dial(vip) => Upstream::over(Box::pin(dial(vip, &self.config, &self.node)).await?),
+            Way::Dial(vip) => {
+                Upstream::over(Box::pin(dial(vip, &self.settings, &self.node)).await?)
+            }
         };
         let (response, reusable) = connection.ask(challenge).await?;
         let mut pool = pool.borrow_mut();

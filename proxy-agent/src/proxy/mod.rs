@@ -5,7 +5,6 @@ mod challenge;
 mod connections;
 mod dial;
 mod ingress;
-mod listeners;
 mod reply;
 mod server;
 mod stream;
@@ -19,20 +18,25 @@ use std::{
 };
 
 use bytes::Bytes;
-use hyper::Response;
+use hyper::{Response, StatusCode};
+use proxy_common::{
+    probe::PathCheck,
+    settings::{Account, Settings},
+};
 use tokio::sync::Notify;
 
-pub use self::{answer::text, listeners::Listeners, tally::Outcome};
+pub use self::{answer::text, tally::Outcome};
 use self::{
     challenge::{Challenge, Hosts, NotAChallenge},
     connections::Connections,
     ingress::Ingress,
     tally::Tally,
 };
-use crate::{config::Config, datapath::Node};
+use crate::node::Node;
 
 pub struct Proxy {
     hosts: Hosts,
+    account: Option<Account>,
     ingress: Ingress,
     pub tally: RefCell<Tally>,
     connections: RefCell<Connections>,
@@ -41,11 +45,12 @@ pub struct Proxy {
 }
 
 impl Proxy {
-    pub fn new(config: Rc<Config>, node: Rc<Node>) -> Self {
+    pub fn new(settings: Rc<Settings>, node: Rc<Node>) -> Self {
         Self {
-            hosts: Hosts::new(&config.hosts),
-            connections: Connections::new(config.guard.on).into(),
-            ingress: Ingress::new(config, node),
+            hosts: Hosts::new(&settings.hosts),
+            account: settings.account.clone(),
+            connections: Connections::new(settings.guard.on).into(),
+            ingress: Ingress::new(settings, node),
             tally: RefCell::default(),
             opened: Notify::new(),
             is_draining: false.into(),
@@ -68,6 +73,19 @@ impl Proxy {
                 return answer::refusal(reason);
             }
         };
+        match &self.account {
+            Some(Account::Known(thumbprint)) => {
+                return answer::text(
+                    StatusCode::OK,
+                    thumbprint.key_authorization(challenge.token()),
+                );
+            }
+            Some(Account::Pending) => {
+                let (_, _, body) = PathCheck::AccountPending.to_response();
+                return answer::text(StatusCode::SERVICE_UNAVAILABLE, body);
+            }
+            None => {}
+        }
         let reply = self.ingress.fetch(&challenge, client.is_ipv6()).await;
         let result = reply.as_ref().map(Response::status).map_err(|failure| *failure);
         let is_path_check = challenge.is_path_check();

@@ -20,12 +20,12 @@ use tokio::{
 use tracing::{Level, warn};
 
 use super::{
-    Listeners, Proxy,
+    Proxy,
     connections::{Client, Turn},
     stream::Stream,
     tally::Refusal,
 };
-use crate::logging;
+use crate::{listeners::Listeners, logging};
 
 const MAX_HEAD: usize = 8 * 1024;
 const SWEEP_EVERY: Duration = Duration::from_millis(100);

@@ -1,9 +1,16 @@
 //! The agent's settings, read the same way from a command line and from an `HTTP01Proxy`.
 
+mod account;
+mod agent;
+mod arguments;
 mod host;
+mod value;
 mod vip;
 
+pub use account::{Account, BadThumbprint, Thumbprint, is_base64url};
+pub use agent::{BadSettings, Format, Guard, Settings, Steering};
 pub use host::{BadHost, HostName};
+pub use value::{BadInterface, parse_choice, parse_interface, parse_port};
 pub use vip::{BadVip, check_vips, parse_address, parse_vip};
 
 pub use crate::datapath::MAX_VIPS;
@@ -13,6 +20,7 @@ pub mod flag {
     pub const API_VIP: &str = "api-vip";
     pub const INGRESS_VIP: &str = "ingress-vip";
     pub const HOST: &str = "host";
+    pub const ACCOUNT: &str = "account";
     pub const PORT: &str = "port";
     pub const INGRESS_PORT: &str = "ingress-port";
     pub const INGRESS_PROXY_PROTOCOL: &str = "ingress-proxy-protocol";

@@ -3,6 +3,8 @@
 //! An event says only that something changed, and the state is then read afresh. So lost events,
 //! as in an overflow, lose nothing.
 
+mod interface;
+
 use std::{
     cell::{Ref, RefCell},
     io,
@@ -17,7 +19,8 @@ use rtnetlink::{
     sys::{AsyncSocket, AsyncSocketExt, SocketAddr, TokioSocket, protocols::NETLINK_ROUTE},
 };
 
-use super::interface::{Interface, Interfaces};
+use self::interface::Interfaces;
+pub use self::interface::{Interface, Medium};
 
 pub struct Assignment {
     pub address: IpAddr,

@@ -4,12 +4,11 @@ use std::{
     io,
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
     os::fd::AsRawFd,
+    time::Duration,
 };
 
 use socket2::{Domain, Socket, Type};
 use tracing::info;
-
-use super::connections::PATIENCE;
 
 const BACKLOG: i32 = 1024;
 /// Fixed, or the kernel would grow each connection's buffers to megabytes for a client that asks.
@@ -75,7 +74,7 @@ fn listen(address: SocketAddr) -> io::Result<(Socket, u16)> {
     socket.set_send_buffer_size(BUFFER)?;
     socket.set_recv_buffer_size(BUFFER)?;
     // Bounds how long the kernel keeps a closed connection's unsent bytes.
-    socket.set_tcp_user_timeout(Some(PATIENCE))?;
+    socket.set_tcp_user_timeout(Some(Duration::from_secs(5)))?;
     socket.bind(&address.into())?;
     socket.listen(BACKLOG)?;
     // The response acknowledges the request, which saves a packet.
