@@ -1,6 +1,10 @@
 //! A real ACME server (pebble) with its own DNS, and a real client (lego) that orders from it.
 
-use std::{fs, net::IpAddr};
+use std::{
+    fs,
+    net::{IpAddr, SocketAddr},
+    path::PathBuf,
+};
 
 use anyhow::{Result, ensure};
 use serde_json::json;
@@ -9,9 +13,11 @@ use tempfile::TempDir;
 use crate::{Daemon, Host, ingress::SOLVER_ADDRESS, lan::API_NAME};
 
 const PORT: u16 = 14000;
+const MANAGEMENT_PORT: u16 = 15000;
 
 pub struct Ca {
-    directory: String,
+    /// The URL that ACME clients are given.
+    pub directory: String,
     _daemons: [Daemon; 2],
     dir: TempDir,
 }
@@ -38,9 +44,10 @@ impl Ca {
             "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=pebble \
              -addext subjectAltName=IP:{address} -keyout {path}/key.pem -out {path}/tls.pem"
         ))?;
-        let listen = std::net::SocketAddr::new(address, PORT);
+        let listen = SocketAddr::new(address, PORT);
         let config = json!({"pebble": {
             "listenAddress": listen.to_string(),
+            "managementListenAddress": SocketAddr::new(address, MANAGEMENT_PORT).to_string(),
             "certificate": format!("{path}/tls.pem"),
             "privateKey": format!("{path}/key.pem"),
             "httpPort": 80,
@@ -79,5 +86,20 @@ impl Ca {
              -in {}/certificates/{API_NAME}.crt",
             account.path().display()
         ))
+    }
+
+    /// The self-signed certificate of the CA's own HTTPS server.
+    pub fn https_certificate(&self) -> PathBuf {
+        self.dir.path().join("tls.pem")
+    }
+
+    /// A file with the root of all that it issues, fetched from `host`.
+    pub fn root(&self, host: &Host) -> Result<PathBuf> {
+        let url =
+            self.directory.replace(&format!(":{PORT}/dir"), &format!(":{MANAGEMENT_PORT}/roots/0"));
+        let trust = self.https_certificate().display().to_string();
+        let file = self.dir.path().join("root.pem");
+        fs::write(&file, crate::acme_client::https(host, &trust, "GET", &url, "")?.body)?;
+        Ok(file)
     }
 }

@@ -7,6 +7,8 @@ use anyhow::{Result, ensure};
 use crate::{Host, wait_for};
 
 pub const API_NAME: &str = "api.cluster.example";
+/// The name by which OpenShift's nodes call the API.
+pub const INTERNAL_API_NAME: &str = "api-int.cluster.example";
 pub const API_VIPS: [IpAddr; 2] = addresses(100);
 pub const INGRESS_VIPS: [IpAddr; 2] = addresses(101);
 

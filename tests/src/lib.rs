@@ -4,6 +4,7 @@
 //! dies with the thread that started it. So even a killed run leaves no address, link or server.
 
 pub mod acme;
+mod acme_client;
 pub mod agent;
 pub mod bare_metal;
 pub mod bpf;

@@ -7,7 +7,11 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::{Kubectl, NAMESPACE, PATIENCE, pki};
-use crate::{Daemon, Host, Lan, lan::addresses, wait::wait_within};
+use crate::{
+    Daemon, Host, Lan,
+    lan::{API_NAME, INTERNAL_API_NAME, addresses},
+    wait::wait_within,
+};
 
 const NUMBER: u8 = 10;
 /// The `kubernetes` Service. With no kube-proxy, the API server's host simply holds it.
@@ -17,6 +21,8 @@ pub struct ControlPlane {
     pub host: Host,
     /// With every right.
     pub kubectl: Kubectl,
+    /// For the API server, from its next start.
+    pub(super) further_flags: String,
     controllers: Vec<Daemon>,
     api_server: Option<Daemon>,
     _etcd: Daemon,
@@ -47,8 +53,9 @@ impl ControlPlane {
         fs::write(dir.path().join("audit.json"), policy.to_string())?;
 
         let kubectl = Kubectl::new(&host, dir.path(), "admin");
-        let (controllers, api_server) = (Vec::new(), None);
-        let mut this = Self { host, kubectl, controllers, api_server, _etcd: etcd, dir };
+        let (further_flags, controllers, api_server) = (String::new(), Vec::new(), None);
+        let mut this =
+            Self { host, kubectl, further_flags, controllers, api_server, _etcd: etcd, dir };
         this.kubeconfig("admin", "admin", "ca")?;
         this.serve_certificate("-1day", "90days")?;
         this.start_api_server()?;
@@ -72,7 +79,8 @@ impl ControlPlane {
              --enable-admission-plugins OwnerReferencesPermissionEnforcement \
              --disable-admission-plugins TaintNodesByCondition \
              --kubelet-preferred-address-types InternalIP \
-             --audit-policy-file {path}/audit.json --audit-log-path {path}/audit.log"
+             --audit-policy-file {path}/audit.json --audit-log-path {path}/audit.log {}",
+            self.further_flags
         );
         let server = self.api_server.insert(daemon(&self.host, &line)?);
         wait_within(PATIENCE, "kube-apiserver", || self.kubectl.run("get --raw /readyz"))
@@ -101,8 +109,29 @@ impl ControlPlane {
 
     /// Gives the API server a new certificate, with times as in `-1day`. It reloads by itself.
     pub fn serve_certificate(&self, from: &str, until: &str) -> Result<()> {
-        let addresses = format!("IP:{},IP:{SERVICE_ADDRESS}", Self::ADDRESS);
-        pki::issue(&self.host, self.dir.path(), &addresses, from, until)
+        let names = format!(
+            "DNS:{API_NAME},DNS:{INTERNAL_API_NAME},DNS:kubernetes.default.svc,IP:{},IP:{SERVICE_ADDRESS}",
+            Self::ADDRESS
+        );
+        let (certificate, key) = self.issue("ca", &names, [from, until])?;
+        self.replace("serving.pem", (certificate + &key).as_bytes())
+    }
+
+    /// A certificate and its key, from "ca" or "accounts", for names as in `DNS:a,IP:192.0.2.1`.
+    /// Its first and last times are as `date --date` reads them, such as `-1day`.
+    pub fn issue(
+        &self,
+        authority: &str,
+        names: &str,
+        period: [&str; 2],
+    ) -> Result<(String, String)> {
+        pki::issue(&self.host, self.dir.path(), authority, names, period)
+    }
+
+    /// Writes by a rename, so that a running server never reads a part, or a mismatched pair.
+    pub(super) fn replace(&self, name: &str, content: &[u8]) -> Result<()> {
+        fs::write(self.path("next"), content)?;
+        Ok(fs::rename(self.path("next"), self.path(name))?)
     }
 
     /// Writes a kubeconfig that trusts "ca", or "accounts", which signed no certificate.

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use serde_json::{Value, json};
 
 use super::NAMESPACE;
-use crate::lan::API_NAME;
+use crate::lan::{API_NAME, INTERNAL_API_NAME};
 
 /// A kind that takes any content and has no status subresource, so one write sets all of it.
 #[derive(Clone, Copy)]
@@ -16,11 +16,15 @@ pub struct Kind {
     scope: &'static str,
 }
 
-const fn global(group: &'static str, name: &'static str, plural: &'static str) -> Kind {
+pub(super) const fn global(group: &'static str, name: &'static str, plural: &'static str) -> Kind {
     Kind { group, name, plural, scope: "Cluster" }
 }
 
-const fn namespaced(group: &'static str, name: &'static str, plural: &'static str) -> Kind {
+pub(super) const fn namespaced(
+    group: &'static str,
+    name: &'static str,
+    plural: &'static str,
+) -> Kind {
     Kind { group, name, plural, scope: "Namespaced" }
 }
 
@@ -86,7 +90,7 @@ pub fn explicit_object() -> Value {
 pub fn infrastructure(platform: &str, key: &str, block: Value) -> Value {
     let status = json!({
         "apiServerURL": format!("https://{API_NAME}:6443"),
-        "apiServerInternalURI": "https://api-int.cluster.example:6443",
+        "apiServerInternalURI": format!("https://{INTERNAL_API_NAME}:6443"),
         "platformStatus": {"type": platform, key: block},
     });
     INFRASTRUCTURE.object("cluster", json!({"status": status}))
@@ -100,6 +104,16 @@ pub fn bare_metal(api_vips: &[IpAddr], ingress_vips: &[IpAddr]) -> Value {
 pub fn cluster_proxy(url: &str, no_proxy: &str) -> Value {
     let settings = json!({"httpProxy": url, "noProxy": no_proxy});
     PROXY.object("cluster", json!({"spec": settings, "status": settings}))
+}
+
+pub fn tls_secret(namespace: &str, name: &str, certificate: &str, key: &str) -> Value {
+    json!({
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {"namespace": namespace, "name": name},
+        "type": "kubernetes.io/tls",
+        "stringData": {"tls.crt": certificate, "tls.key": key},
+    })
 }
 
 /// A DaemonSet that has nothing to do with us.

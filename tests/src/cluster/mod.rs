@@ -1,5 +1,6 @@
 //! Real Kubernetes on the lab's network: a control plane alone, or a whole cluster with the chart.
 
+pub mod cert_manager;
 mod cgroup;
 mod control_plane;
 pub mod fixtures;
@@ -8,6 +9,7 @@ pub mod forward_proxy;
 pub mod image;
 mod kubectl;
 mod node;
+pub mod openshift_api;
 mod operator;
 mod pki;
 mod workstation;

@@ -4,7 +4,7 @@ use std::{fs, path::Path};
 
 use anyhow::Result;
 
-use crate::{Host, lan::API_NAME};
+use crate::Host;
 
 const NEW_KEY: &str = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes";
 
@@ -15,8 +15,14 @@ pub fn authority(host: &Host, dir: &Path, name: &str) -> Result<()> {
     host.run(&format!("openssl req -x509 {NEW_KEY} -subj /CN={name} {files}")).map(drop)
 }
 
-/// Writes `serving.pem`, with its key. Times are as `date --date` reads them, such as `-1day`.
-pub fn issue(host: &Host, dir: &Path, addresses: &str, from: &str, until: &str) -> Result<()> {
+/// Gives a certificate and its key, in PEM. See [`ControlPlane::issue`](super::ControlPlane::issue).
+pub fn issue(
+    host: &Host,
+    dir: &Path,
+    authority: &str,
+    names: &str,
+    [from, until]: [&str; 2],
+) -> Result<(String, String)> {
     let path = dir.display();
     let config = format!(
         "[ca]\ndefault_ca = lab\n[lab]\ndatabase = {path}/index\nnew_certs_dir = {path}\n\
@@ -27,16 +33,14 @@ pub fn issue(host: &Host, dir: &Path, addresses: &str, from: &str, until: &str) 
     fs::write(dir.join("index"), "")?;
     let time = |when| host.run(&format!("date --utc --date={when} +%y%m%d%H%M%SZ"));
     host.run(&format!(
-        "openssl req {NEW_KEY} -subj /CN=api -addext subjectAltName=DNS:{API_NAME},{addresses} \
+        "openssl req {NEW_KEY} -subj /CN=api -addext subjectAltName={names} \
          -keyout {path}/serving.key -out {path}/serving.csr"
     ))?;
     let certificate = host.run(&format!(
-        "openssl ca -batch -notext -config {path}/ca.conf -cert {path}/ca.pem \
-         -keyfile {path}/ca.key -in {path}/serving.csr -startdate {} -enddate {}",
+        "openssl ca -batch -notext -config {path}/ca.conf -cert {path}/{authority}.pem \
+         -keyfile {path}/{authority}.key -in {path}/serving.csr -startdate {} -enddate {}",
         time(from)?,
         time(until)?
     ))?;
-    // One file and one rename, so that a running server never reads a mismatched pair.
-    fs::write(dir.join("next.pem"), certificate + &fs::read_to_string(dir.join("serving.key"))?)?;
-    Ok(fs::rename(dir.join("next.pem"), dir.join("serving.pem"))?)
+    Ok((certificate, fs::read_to_string(dir.join("serving.key"))?))
 }

@@ -1,0 +1,194 @@
+//! A stand-in for cert-manager, which orders from a real CA and writes the same objects.
+//!
+//! Like the original, it tells the CA only once its self check passes, does not try again after a
+//! failure, and does not reissue when an Issuer's server changes. It makes no Order,
+//! CertificateRequest, pod or Ingress. It acts only in [`CertManager::step`], so a test decides
+//! how far it gets.
+
+mod order;
+
+use std::{collections::HashMap, net::IpAddr};
+
+use anyhow::{Context, Result, ensure};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde_json::{Value, json};
+
+use self::order::Pending;
+use super::{
+    Kubectl, PATIENCE,
+    fixtures::{self, CHALLENGE, Kind},
+};
+use crate::{
+    Host,
+    acme::Ca,
+    acme_client::{self, Client, text},
+    lan::API_NAME,
+    wait::wait_within,
+};
+
+pub const CERTIFICATE: Kind =
+    fixtures::namespaced("cert-manager.io", "Certificate", "certificates");
+pub const ISSUER: Kind = fixtures::namespaced("cert-manager.io", "Issuer", "issuers");
+pub const ORDER: Kind = fixtures::namespaced("acme.cert-manager.io", "Order", "orders");
+const NAMES_ANNOTATION: &str = "cert-manager.io/alt-names";
+
+pub struct CertManager {
+    kubectl: Kubectl,
+    host: Host,
+    vip: IpAddr,
+    /// By the Certificate's uid.
+    orders: HashMap<String, Pending>,
+}
+
+impl CertManager {
+    /// Installs the kinds. The self check goes from `host` to `vip`. Unless an Issuer's ingress
+    /// class is "none", the solver listens where an [`Ingress`](crate::ingress) on `host` expects.
+    pub fn install(kubectl: &Kubectl, host: &Host, vip: IpAddr) -> Result<Self> {
+        for kind in [CERTIFICATE, ISSUER] {
+            let mut definition = kind.definition();
+            definition["spec"]["versions"][0]["subresources"] = json!({"status": {}});
+            kubectl.apply(&definition)?;
+        }
+        kubectl.define(&[CHALLENGE, ORDER])?;
+        Ok(Self { kubectl: kubectl.clone(), host: host.clone(), vip, orders: HashMap::new() })
+    }
+
+    /// Creates an Issuer and a Certificate for the API's name, both called `name`. The account's
+    /// key is in the Secret `<name>-account`: delete that, and the next order has a new account.
+    pub fn request(&self, namespace: &str, name: &str, ca: &Ca, class: &str) -> Result<()> {
+        let acme = json!({
+            "server": ca.directory,
+            "caBundle": BASE64_STANDARD.encode(std::fs::read(ca.https_certificate())?),
+            "privateKeySecretRef": {"name": format!("{name}-account")},
+            "solvers": [{"http01": {"ingress": {"ingressClassName": class}}}],
+        });
+        let wish = json!({"secretName": name, "dnsNames": [API_NAME], "issuerRef": {"name": name}});
+        [(ISSUER, json!({"acme": acme})), (CERTIFICATE, wish)].iter().try_for_each(
+            |(kind, spec)| {
+                let content = json!({"metadata": {"namespace": namespace}, "spec": spec});
+                self.kubectl.apply(&kind.object(name, content))
+            },
+        )
+    }
+
+    /// What `cmctl renew` does.
+    pub fn renew(&self, namespace: &str, name: &str) -> Result<()> {
+        let certificate = self.kubectl.get(&format!("certificate/{name} -n {namespace}"))?;
+        self.set(
+            &certificate,
+            "Issuing",
+            Some((true, "Certificate re-issuance manually triggered")),
+        )
+    }
+
+    /// Steps until the Certificate is issued, and gives the thumbprint of the account that got it.
+    pub fn wait_until_issued(&mut self, namespace: &str, name: &str) -> Result<String> {
+        let certificate = wait_within(PATIENCE, "the certificate", || {
+            self.step()?;
+            let certificate = self.kubectl.get(&format!("certificate/{name} -n {namespace}"))?;
+            let is_busy = condition(&certificate, "Issuing")["status"] == "True";
+            ensure!(
+                !is_busy && !certificate["status"].is_null(),
+                "{:#}",
+                self.kubectl.get("challenges -A")?
+            );
+            Ok(certificate)
+        })?;
+        ensure!(condition(&certificate, "Issuing").is_null(), "it failed: {certificate:#}");
+        let issuer = text(&certificate["spec"]["issuerRef"]["name"]);
+        Ok(self
+            .account(&self.kubectl.get(&format!("issuer/{issuer} -n {namespace}"))?)?
+            .thumbprint())
+    }
+
+    /// Takes each Issuer and Certificate one step on.
+    pub fn step(&mut self) -> Result<()> {
+        let all = self.kubectl.list("issuers,certificates,secrets -A")?;
+        let of_kind = |kind| all.iter().filter(move |object| object["kind"] == kind);
+        let is_stale = |it: &&Value| {
+            condition(it, "Ready")["observedGeneration"] != it["metadata"]["generation"]
+        };
+        for issuer in of_kind("Issuer").filter(is_stale) {
+            let account = self.account(issuer).map(|client| client.uri);
+            self.patch_status(issuer, json!({"acme": {"uri": account.as_ref().ok()}}))?;
+            let message =
+                account.as_ref().map_or_else(|it| format!("{it:#}"), |_| "Registered".into());
+            self.set(issuer, "Ready", Some((account.is_ok(), &message)))?;
+        }
+        for certificate in of_kind("Certificate") {
+            let beside = |kind, name: &Value| {
+                let namespace = &certificate["metadata"]["namespace"];
+                of_kind(kind).find(|it| {
+                    it["metadata"]["namespace"] == *namespace && it["metadata"]["name"] == *name
+                })
+            };
+            let secret = beside("Secret", &certificate["spec"]["secretName"]);
+            let issuer = beside("Issuer", &certificate["spec"]["issuerRef"]["name"]);
+            let names = names(certificate).join(",");
+            let is_current =
+                secret.is_some_and(|it| it["metadata"]["annotations"][NAMES_ANNOTATION] == names);
+            match (condition(certificate, "Issuing")["status"].as_str(), issuer) {
+                (None, _) if !is_current => {
+                    self.set(certificate, "Issuing", Some((true, "Issuing")))?
+                }
+                (None, _) if is_stale(&certificate) => {
+                    self.set(certificate, "Ready", Some((true, "Up to date")))?
+                }
+                (Some("True"), Some(issuer)) if condition(issuer, "Ready")["status"] == "True" => {
+                    self.issue(certificate, issuer)?;
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn account(&self, issuer: &Value) -> Result<Client> {
+        let (acme, namespace) = (&issuer["spec"]["acme"], text(&issuer["metadata"]["namespace"]));
+        let name = text(&acme["privateKeySecretRef"]["name"]);
+        let line = format!(
+            "get secret/{name} -n {namespace} --ignore-not-found -o jsonpath={{.data.key}}"
+        );
+        let mut key = self.kubectl.run(&line)?;
+        if key.is_empty() {
+            key = BASE64_STANDARD.encode(acme_client::new_key()?);
+            let metadata = json!({"namespace": namespace, "name": name});
+            self.kubectl.apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": {"key": key}}))?;
+        }
+        let trust = BASE64_STANDARD.decode(text(&acme["caBundle"]))?;
+        Client::register(&self.host, &text(&acme["server"]), &trust, &BASE64_STANDARD.decode(key)?)
+    }
+
+    /// Sets a condition to a truth and a message, or removes it. The others stay as they now are.
+    fn set(&self, object: &Value, type_: &str, state: Option<(bool, &str)>) -> Result<()> {
+        let mut now = self.kubectl.get(&reference(object))?;
+        let mut conditions: Vec<Value> =
+            serde_json::from_value(now["status"]["conditions"].take()).unwrap_or_default();
+        conditions.retain(|condition| condition["type"] != type_);
+        conditions.extend(state.map(|(is_true, message)| {
+            let (status, generation) = (if is_true { "True" } else { "False" }, &object["metadata"]["generation"]);
+            json!({"type": type_, "status": status, "message": message, "observedGeneration": generation})
+        }));
+        self.patch_status(object, json!({"conditions": conditions}))
+    }
+
+    fn patch_status(&self, object: &Value, status: Value) -> Result<()> {
+        let what = format!("{} --subresource status", reference(object));
+        self.kubectl.patch(&what, &json!({"status": status})).context("cannot write a status")
+    }
+}
+
+fn names(certificate: &Value) -> Vec<String> {
+    certificate["spec"]["dnsNames"].as_array().into_iter().flatten().map(text).collect()
+}
+
+fn condition<'a>(object: &'a Value, type_: &str) -> &'a Value {
+    let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
+    conditions.find(|condition| condition["type"] == type_).unwrap_or(&Value::Null)
+}
+
+/// As kubectl names an object.
+fn reference(object: &Value) -> String {
+    let [namespace, name] = ["namespace", "name"].map(|part| text(&object["metadata"][part]));
+    format!("{}/{name} -n {namespace}", text(&object["kind"]))
+}
