@@ -502,6 +502,23 @@ subjects:
     name: http01-proxy-operator
     namespace: "cert-manager-operator"
 ---
+# Source: http01-proxy/templates/monitoring.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: http01-proxy-prometheus
+  namespace: "cert-manager-operator"
+  labels:
+    app.kubernetes.io/name: http01-proxy-prometheus
+    app.kubernetes.io/part-of: http01-proxy
+rules:
+  - apiGroups: [""]
+    resources: [endpoints, pods, services]
+    verbs: [get, list, watch]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [get, list, watch]
+---
 # Source: http01-proxy/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -555,6 +572,24 @@ rules:
     resourceNames: [http01-proxy-agent]
     verbs: [use]
 ---
+# Source: http01-proxy/templates/monitoring.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: http01-proxy-prometheus
+  namespace: "cert-manager-operator"
+  labels:
+    app.kubernetes.io/name: http01-proxy-prometheus
+    app.kubernetes.io/part-of: http01-proxy
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: http01-proxy-prometheus
+subjects:
+  - kind: ServiceAccount
+    name: prometheus-k8s
+    namespace: openshift-monitoring
+---
 # Source: http01-proxy/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -590,6 +625,40 @@ subjects:
   - kind: ServiceAccount
     name: http01-proxy-agent
     namespace: "cert-manager-operator"
+---
+# Source: http01-proxy/templates/monitoring.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: http01-proxy-agent
+  namespace: "cert-manager-operator"
+  labels:
+    app.kubernetes.io/name: http01-proxy-agent
+    app.kubernetes.io/part-of: http01-proxy
+spec:
+  clusterIP: None
+  selector:
+    app.kubernetes.io/name: http01-proxy-agent
+  ports:
+    - name: metrics
+      port: 9780
+---
+# Source: http01-proxy/templates/monitoring.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: http01-proxy-operator
+  namespace: "cert-manager-operator"
+  labels:
+    app.kubernetes.io/name: http01-proxy-operator
+    app.kubernetes.io/part-of: http01-proxy
+spec:
+  clusterIP: None
+  selector:
+    app.kubernetes.io/name: http01-proxy-operator
+  ports:
+    - name: metrics
+      port: 8085
 ---
 # Source: http01-proxy/templates/deployment.yaml
 apiVersion: apps/v1
@@ -656,6 +725,93 @@ spec:
             seccompProfile: {type: RuntimeDefault}
           terminationMessagePolicy: FallbackToLogsOnError
 ---
+# Source: http01-proxy/templates/monitoring.yaml
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: http01-proxy-operator
+  namespace: "cert-manager-operator"
+  labels:
+    app.kubernetes.io/name: http01-proxy-operator
+    app.kubernetes.io/part-of: http01-proxy
+spec:
+  groups:
+    - name: http01-proxy
+      rules:
+        - alert: HTTP01ProxyPathFailing
+          expr: max by (namespace, vip) (http01_proxy_operator_path_verified) == 0
+          for: 10m
+          labels:
+            severity: warning
+          annotations:
+            summary: A challenge to {{ $labels.vip }} does not reach the ingress, so the API's certificate cannot be renewed.
+            runbook_url: docs/troubleshooting.md#the-path-fails
+        - alert: HTTP01ProxyVIPNotHeld
+          expr: max by (namespace, vip) (http01_proxy_vip_held) == 0
+          for: 10m
+          labels:
+            severity: warning
+          annotations:
+            summary: No node with an agent holds the API VIP {{ $labels.vip }}.
+            runbook_url: docs/troubleshooting.md#no-agent-holds-a-vip
+        - alert: HTTP01ProxyGuardDropping
+          expr: sum by (namespace, budget) (rate(http01_proxy_guard_drops_total[5m])) > 0
+          for: 15m
+          labels:
+            severity: info
+          annotations:
+            summary: The flood guard keeps dropping connections that exceed the {{ $labels.budget }} budget.
+            runbook_url: docs/troubleshooting.md#the-guard-is-dropping
+        # For each cause that has no alert of its own, such as agents that never start.
+        - alert: HTTP01ProxyDegraded
+          expr: |-
+            max by (namespace, reason) (http01_proxy_operator_condition{type="Degraded", status="True", reason!~"RenewalOverdue|CertificateExpired"})
+            unless on (namespace) http01_proxy_operator_path_verified == 0
+          for: 30m
+          labels:
+            severity: warning
+          annotations:
+            summary: The HTTP01Proxy is degraded, with reason {{ $labels.reason }}.
+            runbook_url: docs/troubleshooting.md#the-agents-do-not-run
+        - alert: HTTP01ProxyCertificateOverdue
+          expr: max by (namespace) (http01_proxy_operator_condition{type="CertificateCurrent", status="False"})
+          for: 10m
+          labels:
+            severity: warning
+          annotations:
+            summary: The certificate that the API serves should have been renewed by now.
+            runbook_url: docs/troubleshooting.md#the-certificate-is-overdue
+        # A certificate that lasts for a few days is often this near its end, so it must be overdue too.
+        - alert: HTTP01ProxyCertificateExpiring
+          expr: |-
+            min by (namespace, host) (http01_proxy_operator_certificate_expiry_seconds) - time() < 3 * 86400
+            and on (namespace) http01_proxy_operator_condition{type="CertificateCurrent", status="False"}
+          for: 10m
+          labels:
+            severity: critical
+          annotations:
+            summary: The API's certificate for {{ $labels.host }} has expired, or will within three days.
+            runbook_url: docs/troubleshooting.md#the-certificate-is-overdue
+        - alert: HTTP01ProxyCertificateUnknown
+          expr: max by (namespace) (http01_proxy_operator_condition{type="CertificateCurrent", status="Unknown", reason="HandshakeFailed"})
+          for: 6h
+          labels:
+            severity: warning
+          annotations:
+            summary: The operator cannot fetch the API's certificate, so it would not notice a missed renewal.
+            runbook_url: docs/troubleshooting.md#the-certificate-is-unknown
+        # A stopped operator leaves its conditions as they were, and most of the alerts above silent.
+        - alert: HTTP01ProxyOperatorAbsent
+          expr: absent(http01_proxy_operator_leader == 1)
+          for: 15m
+          labels:
+            severity: warning
+            # The chart puts its namespace here, as there is no series to take it from.
+            namespace: "cert-manager-operator"
+          annotations:
+            summary: No http01-proxy operator is at work, or Prometheus cannot scrape it, so nothing watches the API's certificate.
+            runbook_url: docs/troubleshooting.md#the-operator-is-absent
+---
 # Source: http01-proxy/templates/scc.yaml
 apiVersion: security.openshift.io/v1
 kind: SecurityContextConstraints
@@ -682,3 +838,37 @@ fsGroup: {type: RunAsAny}
 supplementalGroups: {type: RunAsAny}
 seccompProfiles: [runtime/default]
 volumes: [emptyDir]
+---
+# Source: http01-proxy/templates/monitoring.yaml
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  name: http01-proxy-agent
+  namespace: "cert-manager-operator"
+  labels:
+    app.kubernetes.io/name: http01-proxy-agent
+    app.kubernetes.io/part-of: http01-proxy
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: http01-proxy-agent
+  endpoints:
+    - port: metrics
+      interval: 30s
+---
+# Source: http01-proxy/templates/monitoring.yaml
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  name: http01-proxy-operator
+  namespace: "cert-manager-operator"
+  labels:
+    app.kubernetes.io/name: http01-proxy-operator
+    app.kubernetes.io/part-of: http01-proxy
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: http01-proxy-operator
+  endpoints:
+    - port: metrics
+      interval: 30s

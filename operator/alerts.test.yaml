@@ -67,3 +67,76 @@ tests:
             exp_annotations:
               summary: The HTTP01Proxy is degraded, with reason PodsRefused.
               runbook_url: docs/troubleshooting.md#the-agents-do-not-run
+
+  - name: an overdue certificate warns once, and is critical in its last three days
+    interval: 1m
+    input_series:
+      - series: http01_proxy_operator_condition{type="CertificateCurrent", status="False", reason="RenewalOverdue"}
+        values: 1x120
+      - series: http01_proxy_operator_condition{type="Degraded", status="True", reason="RenewalOverdue"}
+        values: 1x120
+      # Three days and one hour after the test begins.
+      - series: http01_proxy_operator_certificate_expiry_seconds{host="api.cluster.example"}
+        values: 262800x120
+    alert_rule_test:
+      - {alertname: HTTP01ProxyCertificateOverdue, eval_time: 9m}
+      - {alertname: HTTP01ProxyCertificateExpiring, eval_time: 55m}
+      - {alertname: HTTP01ProxyDegraded, eval_time: 55m}
+      - alertname: HTTP01ProxyCertificateOverdue
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: The certificate that the API serves should have been renewed by now.
+              runbook_url: docs/troubleshooting.md#the-certificate-is-overdue
+      - alertname: HTTP01ProxyCertificateExpiring
+        eval_time: 75m
+        exp_alerts:
+          - exp_labels: {severity: critical, host: api.cluster.example}
+            exp_annotations:
+              summary: The API's certificate for api.cluster.example has expired, or will within three days.
+              runbook_url: docs/troubleshooting.md#the-certificate-is-overdue
+
+  - name: a short-lived certificate that is renewed in time fires nothing
+    interval: 1m
+    input_series:
+      - series: http01_proxy_operator_condition{type="CertificateCurrent", status="True", reason="CertificateValid"}
+        values: 1x30
+      - series: http01_proxy_operator_certificate_expiry_seconds{host="api.cluster.example"}
+        values: 172800x30
+    alert_rule_test:
+      - {alertname: HTTP01ProxyCertificateOverdue, eval_time: 30m}
+      - {alertname: HTTP01ProxyCertificateExpiring, eval_time: 30m}
+
+  - name: handshakes may fail while API servers restart, but not for hours
+    interval: 1m
+    input_series:
+      - series: http01_proxy_operator_condition{type="CertificateCurrent", status="Unknown", reason="HandshakeFailed"}
+        values: 1x400
+    alert_rule_test:
+      - {alertname: HTTP01ProxyCertificateUnknown, eval_time: 5h}
+      - alertname: HTTP01ProxyCertificateUnknown
+        eval_time: 6h5m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: The operator cannot fetch the API's certificate, so it would not notice a missed renewal.
+              runbook_url: docs/troubleshooting.md#the-certificate-is-unknown
+
+  - name: a standby may take over, but one that never does is no operator
+    interval: 1m
+    input_series:
+      - series: http01_proxy_operator_leader{pod="a"}
+        values: 1x10 stale
+      - series: http01_proxy_operator_leader{pod="b"}
+        values: 0x12 1x20 0x30 stale
+    alert_rule_test:
+      - {alertname: HTTP01ProxyOperatorAbsent, eval_time: 30m}
+      - alertname: HTTP01ProxyOperatorAbsent
+        eval_time: 55m
+        exp_alerts: &absent
+          - exp_labels: {severity: warning, namespace: RELEASE_NAMESPACE}
+            exp_annotations:
+              summary: No http01-proxy operator is at work, or Prometheus cannot scrape it, so nothing watches the API's certificate.
+              runbook_url: docs/troubleshooting.md#the-operator-is-absent
+      - {alertname: HTTP01ProxyOperatorAbsent, eval_time: 2h, exp_alerts: *absent}

@@ -45,12 +45,15 @@ operator:
     limits:
       memory: 64Mi
 
-# These need the Prometheus Operator's CRDs.
+# These need the Prometheus Operator's CRDs. The first three are true, false, or auto, which means
+# true on OpenShift.
 monitoring:
   # ServiceMonitors, and their Services, for the operator and the agents.
-  monitors: false
+  monitors: auto
   # A PrometheusRule with the alerts.
-  rules: false
+  rules: auto
+  # With monitors, a Role that lets OpenShift's own Prometheus find them in this namespace.
+  platformRole: auto
   # Labels by which your Prometheus selects both.
   labels: {}
   # Where your staff can read the manual's troubleshooting page. Each alert links to its entry.

@@ -10,6 +10,9 @@ use xshell::{Shell, cmd};
 use crate::tools;
 
 const CHART: &str = "operator/chart";
+/// What the chart turns on by itself where it finds OpenShift's APIs.
+const FOR_OPENSHIFT: &str =
+    "scc.create=true,monitoring.monitors=true,monitoring.rules=true,monitoring.platformRole=true";
 const REFERENCE: &str = "docs/api.md";
 /// In the reference, what follows this line is generated.
 const MARKER: &str = "<!-- `cargo xtask generate` writes the rest, from operator/src/api. -->\n";
@@ -43,9 +46,10 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
     )?;
 
     let repository = format!("image.repository={}", image::REPOSITORY);
-    for (platform, scc) in [("kubernetes", "scc.create=false"), ("openshift", "scc.create=true")] {
-        let values = ["-n", NAMESPACE, "--kube-version=1.29.0", "--set", &repository, "--set", scc];
-        let manifest = cmd!(sh, "helm template http01-proxy {CHART} {values...}").read()?;
+    for (platform, extras) in [("kubernetes", "scc.create=false"), ("openshift", FOR_OPENSHIFT)] {
+        let values = format!("{repository},{extras}");
+        let flags = ["-n", NAMESPACE, "--kube-version=1.29.0", "--set", &values];
+        let manifest = cmd!(sh, "helm template http01-proxy {CHART} {flags...}").read()?;
         write(&format!("deploy/{platform}.yaml"), generated(CHART, &manifest))?;
     }
 
@@ -53,8 +57,7 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
     let is_current =
         sh.read_file(format!("{CHART}/Chart.yaml"))?.contains(&format!("appVersion: {version}\n"));
     ensure!(is_current, "set appVersion in {CHART}/Chart.yaml to {version}");
-    let everything = "scc.create=true,monitoring.monitors=true,monitoring.rules=true";
-    cmd!(sh, "helm lint --strict --kube-version=1.29.0 {CHART} --set {repository},{everything}")
+    cmd!(sh, "helm lint --strict --kube-version=1.29.0 {CHART} --set {repository},{FOR_OPENSHIFT}")
         .run()?;
     Ok(cmd!(sh, "promtool test rules operator/alerts.test.yaml").run()?)
 }

@@ -25,10 +25,10 @@ groups:
         annotations:
           summary: The flood guard keeps dropping connections that exceed the {{ $labels.budget }} budget.
           runbook_url: docs/troubleshooting.md#the-guard-is-dropping
-      # Where no agent runs, the path is not checked and none of the above can fire.
+      # For each cause that has no alert of its own, such as agents that never start.
       - alert: HTTP01ProxyDegraded
         expr: |-
-          max by (namespace, reason) (http01_proxy_operator_condition{type="Degraded", status="True"})
+          max by (namespace, reason) (http01_proxy_operator_condition{type="Degraded", status="True", reason!~"RenewalOverdue|CertificateExpired"})
           unless on (namespace) http01_proxy_operator_path_verified == 0
         for: 30m
         labels:
@@ -36,3 +36,41 @@ groups:
         annotations:
           summary: The HTTP01Proxy is degraded, with reason {{ $labels.reason }}.
           runbook_url: docs/troubleshooting.md#the-agents-do-not-run
+      - alert: HTTP01ProxyCertificateOverdue
+        expr: max by (namespace) (http01_proxy_operator_condition{type="CertificateCurrent", status="False"})
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: The certificate that the API serves should have been renewed by now.
+          runbook_url: docs/troubleshooting.md#the-certificate-is-overdue
+      # A certificate that lasts for a few days is often this near its end, so it must be overdue too.
+      - alert: HTTP01ProxyCertificateExpiring
+        expr: |-
+          min by (namespace, host) (http01_proxy_operator_certificate_expiry_seconds) - time() < 3 * 86400
+          and on (namespace) http01_proxy_operator_condition{type="CertificateCurrent", status="False"}
+        for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: The API's certificate for {{ $labels.host }} has expired, or will within three days.
+          runbook_url: docs/troubleshooting.md#the-certificate-is-overdue
+      - alert: HTTP01ProxyCertificateUnknown
+        expr: max by (namespace) (http01_proxy_operator_condition{type="CertificateCurrent", status="Unknown", reason="HandshakeFailed"})
+        for: 6h
+        labels:
+          severity: warning
+        annotations:
+          summary: The operator cannot fetch the API's certificate, so it would not notice a missed renewal.
+          runbook_url: docs/troubleshooting.md#the-certificate-is-unknown
+      # A stopped operator leaves its conditions as they were, and most of the alerts above silent.
+      - alert: HTTP01ProxyOperatorAbsent
+        expr: absent(http01_proxy_operator_leader == 1)
+        for: 15m
+        labels:
+          severity: warning
+          # The chart puts its namespace here, as there is no series to take it from.
+          namespace: RELEASE_NAMESPACE
+        annotations:
+          summary: No http01-proxy operator is at work, or Prometheus cannot scrape it, so nothing watches the API's certificate.
+          runbook_url: docs/troubleshooting.md#the-operator-is-absent

@@ -9,7 +9,16 @@
 {{- end -}}
 {{- end -}}
 
-{{/* Takes "operator" or "agent". */}}
+{{/* Takes a key of .Values.monitoring and the root. It is empty unless that setting is on. */}}
+{{- define "http01-proxy.monitoring" -}}
+{{- $root := index . 1 -}}
+{{- $value := get $root.Values.monitoring (index . 0) | toString -}}
+{{- $apis := $root.Capabilities.APIVersions -}}
+{{- $platform := and ($apis.Has "config.openshift.io/v1") ($apis.Has "monitoring.coreos.com/v1") -}}
+{{- if or (eq $value "true") (and (eq $value "auto") $platform) }}on{{ end -}}
+{{- end -}}
+
+{{/* Takes a component, such as "operator" or "agent". */}}
 {{- define "http01-proxy.labels" -}}
 app.kubernetes.io/name: http01-proxy-{{ . }}
 app.kubernetes.io/part-of: http01-proxy

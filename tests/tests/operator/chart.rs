@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use proxy_lab::{
+    Host,
     cluster::{DAEMON_SET, NAMESPACE, fixtures, image},
     workspace,
 };
@@ -62,10 +63,69 @@ fn the_chart_installs_upgrades_and_keeps_its_definition() -> Result<()> {
     assert_eq!(kubectl.list("http01proxies")?.len(), 1);
     assert!(kubectl.list("deployments,securitycontextconstraints")?.is_empty());
 
+    kubectl.define(&fixtures::MONITORING)?;
     for manifest in ["kubernetes", "openshift"] {
         kubectl.run(&format!("apply -f {}/deploy/{manifest}.yaml", workspace().display()))?;
     }
     assert_eq!(kubectl.list("deployments,securitycontextconstraints")?.len(), 2);
+    Ok(())
+}
+
+#[test]
+fn on_openshift_the_platforms_prometheus_is_let_in_unless_values_say_otherwise() -> Result<()> {
+    let lab = Lab::new()?;
+    let kubectl = &lab.kubectl;
+    let monitoring = || kubectl.list("servicemonitors,prometheusrules");
+    let may = |what: &str| {
+        let user = "system:serviceaccount:openshift-monitoring:prometheus-k8s";
+        kubectl.run(&format!("auth can-i {what} --as {user}")).is_ok()
+    };
+    let label = "openshift.io/cluster-monitoring=true";
+
+    kubectl.define(&fixtures::MONITORING)?;
+    assert!(!kubectl.install("")?.contains(label));
+    assert!(monitoring()?.is_empty() && !may("watch pods"));
+
+    kubectl.define(&[fixtures::INFRASTRUCTURE])?;
+    assert!(kubectl.install("")?.contains(label));
+    assert_eq!(monitoring()?.len(), 3);
+    let rules = kubectl.get("prometheusrule/http01-proxy-operator")?["spec"].to_string();
+    assert!(rules.contains(&format!(r#""namespace":"{NAMESPACE}""#)), "{rules}");
+    for resource in ["endpoints", "endpointslices", "pods", "services"] {
+        assert!(may(&format!("watch {resource}")), "{resource}");
+    }
+    assert!(!may("get secrets") && !may("list pods -n default"));
+
+    // The first release's values had no platformRole, and had the other two off.
+    kubectl.install("--set monitoring.platformRole=null,monitoring.monitors=true")?;
+    assert!(may("watch pods"));
+    kubectl.install("--set monitoring.monitors=false,monitoring.rules=false")?;
+    assert!(monitoring()?.is_empty() && !may("watch pods"));
+    Ok(())
+}
+
+#[test]
+fn the_notes_name_the_seccomp_value_where_the_runtime_may_need_it() -> Result<()> {
+    let host = Host::new("workstation")?;
+    // `helm template` leaves the notes out, so a copy of the chart renders them as an object.
+    let chart = tempfile::tempdir()?;
+    let path = chart.path().display();
+    host.run(&format!("cp -rT {}/operator/chart {path}", workspace().display()))?;
+    let notes = r#"notes: {{ include "http01-proxy/templates/NOTES.txt" . | quote }}"#;
+    std::fs::write(chart.path().join("templates/notes.yaml"), notes)?;
+    for (version, profile, is_named) in [
+        ("1.29.14+41c4e9b", "default", true),
+        ("1.30.7", "default", true),
+        ("1.30.7", "seccomp-unconfined", false),
+        ("1.31.0", "default", false),
+    ] {
+        let rendered = host.run(&format!(
+            "helm template {path} --kube-version {version} \
+             --set image.repository=example,agent.securityProfile={profile}"
+        ))?;
+        assert_eq!(rendered.contains("securityProfile=seccomp-unconfined"), is_named, "{version}");
+        assert!(rendered.contains(&format!("--agent-security-profile={profile}")));
+    }
     Ok(())
 }
 
