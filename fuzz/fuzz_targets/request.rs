@@ -17,14 +17,14 @@ fuzz_target!(|bytes: &[u8]| {
     let hosts = challenge::Hosts::new(&[HOST.parse().unwrap()]);
     let Ok(challenge) = challenge::classify(&request, &hosts) else { return };
 
-    let (token, mut forwarded) = (challenge.token(), Vec::new());
-    challenge.write_request(&mut forwarded);
+    let (token, forwarded) = (challenge.token(), challenge.to_request());
     assert!((1..=255).contains(&token.len()) && token.chars().all(|c| BASE64URL.contains(c)));
     let method = if challenge.is_head() { "HEAD" } else { "GET" };
-    assert_eq!(request.method(), method);
+    assert_eq!([request.method(), forwarded.method()], [method; 2]);
+    assert_eq!(forwarded.uri().to_string(), format!("{CHALLENGE_PREFIX}{token}"));
     assert_eq!(
-        forwarded,
-        format!("{method} {CHALLENGE_PREFIX}{token} HTTP/1.1\r\nHost: {HOST}\r\n\r\n").as_bytes()
+        format!("{:?}", forwarded.headers()),
+        format!(r#"{{"host": "{HOST}", "via": "1.1 http01-proxy"}}"#)
     );
     assert_eq!((challenge.host(), challenge.is_path_check()), (HOST, token == TOKEN));
     assert!(String::from_utf8_lossy(bytes).to_ascii_lowercase().contains(HOST));

@@ -11,8 +11,9 @@ use socket2::{Domain, Socket, Type};
 use tracing::info;
 
 const BACKLOG: i32 = 1024;
-/// Fixed, or the kernel would grow each connection's buffers to megabytes for a client that asks.
-const BUFFER: usize = 32 * 1024;
+/// For each direction, and the kernel doubles it. Left alone, a connection's buffers would grow to
+/// megabytes for a caller that asks.
+const BUFFER: usize = 4 * 1024;
 
 pub struct Listeners {
     pub port: u16,
@@ -73,7 +74,7 @@ fn listen(address: SocketAddr) -> io::Result<(Socket, u16)> {
     socket.set_tcp_nodelay(true)?;
     socket.set_send_buffer_size(BUFFER)?;
     socket.set_recv_buffer_size(BUFFER)?;
-    // Bounds how long the kernel keeps a closed connection's unsent bytes.
+    // Bounds how long the kernel keeps a connection's unsent bytes if the agent is killed.
     socket.set_tcp_user_timeout(Some(Duration::from_secs(5)))?;
     socket.bind(&address.into())?;
     socket.listen(BACKLOG)?;

@@ -1,4 +1,7 @@
-//! Forwards ACME HTTP-01 challenges from a cluster's API VIP to its ingress VIP, and nothing else.
+//! Serves ACME HTTP-01 challenges on a cluster's API VIP, and nothing else.
+//!
+//! Modules import one way. From the bottom: `source`, `logging`, `node` and `listeners`; then
+//! `datapath` and `proxy`, which do not know each other; then `admin`; and `run` on top.
 
 mod admin;
 mod cli;
@@ -9,6 +12,7 @@ mod node;
 mod privileges;
 mod proxy;
 mod run;
+mod source;
 
 use std::{io, process::ExitCode};
 
@@ -26,7 +30,7 @@ fn main() -> ExitCode {
 }
 
 fn execute(command: Command) -> Result<ExitCode> {
-    // One thread: nothing needs a lock, and no other thread can keep a capability.
+    // All of the work is on one thread, so nothing needs a lock.
     let runtime = Builder::new_current_thread().enable_all().build_local(LocalOptions::default())?;
     match command {
         Command::Run { settings, admin } => runtime.block_on(run::run(settings, admin))?,

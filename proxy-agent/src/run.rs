@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use proxy_common::settings::Settings;
 use tokio::{
     signal::unix::{SignalKind, signal},
@@ -18,7 +18,7 @@ use crate::{
     logging,
     node::Node,
     privileges,
-    proxy::Proxy,
+    proxy::{Responder, Server},
 };
 
 pub async fn run(settings: Settings, admin: Admin) -> Result<()> {
@@ -29,7 +29,7 @@ pub async fn run(settings: Settings, admin: Admin) -> Result<()> {
         "--admin-address is on the VIP {admin_ip}, so use the node's own address or loopback"
     );
     let settings = Rc::new(settings);
-    logging::start(settings.log_level, settings.log_format);
+    let log = logging::start(settings.log_level, settings.log_format);
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
 
@@ -45,11 +45,12 @@ pub async fn run(settings: Settings, admin: Admin) -> Result<()> {
     let admin_socket = admin.admin_socket.as_deref().map(admin::bind_socket).transpose()?;
     let landlock = privileges::confine(None)?;
     privileges::drop_capabilities()?;
+    log.start_writer().context("cannot start the thread that writes the log")?;
 
     let port = listeners.port;
-    let proxy = Rc::new(Proxy::new(settings.clone(), node));
+    let server = Rc::new(Server::new(Responder::new(settings.clone(), node), settings.guard.on));
     let following = spawn_local(data_path.clone().follow());
-    let serving = proxy.clone().serve(listeners)?;
+    let serving = server.clone().serve(listeners)?;
     admin::serve(
         Agent {
             settings,
@@ -57,7 +58,7 @@ pub async fn run(settings: Settings, admin: Admin) -> Result<()> {
             port,
             landlock,
             data_path: data_path.clone(),
-            proxy: proxy.clone(),
+            server: server.clone(),
         },
         admin_socket,
     );
@@ -71,8 +72,9 @@ pub async fn run(settings: Settings, admin: Admin) -> Result<()> {
     following.abort();
     data_path.detach();
     info!("detached, draining");
-    proxy.drain(serving).await;
+    server.drain(serving).await;
     logging::report_left_out();
     info!("stopped");
+    logging::flush();
     Ok(())
 }

@@ -10,7 +10,12 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::{Daemon, Host, ingress::SOLVER_ADDRESS, lan::API_NAME};
+use crate::{
+    Daemon, Host,
+    acme_account::{Account, EMAIL},
+    ingress::SOLVER_ADDRESS,
+    lan::API_NAME,
+};
 
 const PORT: u16 = 14000;
 const MANAGEMENT_PORT: u16 = 15000;
@@ -64,20 +69,22 @@ impl Ca {
         Ok(Self { directory: format!("https://{listen}/dir"), _daemons: [dnsmasq, pebble], dir })
     }
 
+    pub fn account(&self) -> Result<Account> {
+        Account::new(self.directory.trim_start_matches("https://").trim_end_matches("/dir"))
+    }
+
+    /// [`Ca::order_as`] a new account.
+    pub fn order(&self, host: &Host) -> Result<String> {
+        self.order_as(host, &self.account()?)
+    }
+
     /// Orders a certificate for the API's name, with lego as the solver behind the ingress on
     /// `host`. Returns what openssl says of the certificate; an error holds what lego said.
-    pub fn order(&self, host: &Host) -> Result<String> {
-        let account = TempDir::new_in(&self.dir)?;
+    pub fn order_as(&self, host: &Host, account: &Account) -> Result<String> {
         let mut lego = host.command("lego");
         lego.env_clear().env("PATH", std::env::var_os("PATH").unwrap_or_default());
         lego.env("LEGO_CA_CERTIFICATES", self.dir.path().join("tls.pem"));
-        lego.args([
-            "--server",
-            &self.directory,
-            "--accept-tos",
-            "--email",
-            "admin@cluster.example",
-        ]);
+        lego.args(["--server", &self.directory, "--accept-tos", "--email", EMAIL]);
         lego.args(["--domains", API_NAME, "--http", "--http.port", SOLVER_ADDRESS]);
         let mut lego = Daemon::start("lego", lego.arg("--path").arg(account.path()).arg("run"))?;
         ensure!(lego.wait()?.success(), "{}", lego.log());

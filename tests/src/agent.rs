@@ -36,6 +36,14 @@ pub fn command(node: &Host, program: &Path, flags: &str) -> Command {
     command
 }
 
+/// Like [`command`], run by another program such as `strace`.
+pub fn wrapped(node: &Host, wrapper: &[&str], program: &Path, flags: &str) -> Command {
+    let (inner, mut outer) = (command(node, program, flags), node.command(wrapper[0]));
+    outer.args(&wrapper[1..]).arg(program).args(inner.get_args());
+    outer.envs(inner.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    outer
+}
+
 impl Agent {
     /// Returns once it is ready.
     pub fn start(node: &Host, flags: &str) -> Result<Self> {

@@ -7,6 +7,7 @@ use anyhow::Result;
 use crate::{
     Agent, Host, Lan,
     acme::Ca,
+    acme_account::Account,
     ingress::Ingress,
     lan::{API_VIPS, INGRESS_VIPS, addresses},
     site::{CLIENT, ROUTER},
@@ -20,8 +21,8 @@ pub struct BareMetal {
     /// The CA's host.
     pub outside: Host,
     router: Host,
-    ca: Ca,
-    _ingress: Ingress,
+    pub ca: Ca,
+    ingress: Option<Ingress>,
     _lan: Lan,
 }
 
@@ -41,11 +42,26 @@ impl BareMetal {
         let ingress = Ingress::start(&router, &INGRESS_VIPS)?;
         let ca = Ca::start(&outside, addresses(CLIENT)[0], records)?;
         wait_until_held(&nodes[0], &API_VIPS)?;
-        Ok(Self { keepalived, nodes, outside, router, ca, _ingress: ingress, _lan: lan })
+        Ok(Self { keepalived, nodes, outside, router, ca, ingress: Some(ingress), _lan: lan })
     }
 
     pub fn start_agents(&self) -> Result<Vec<Agent>> {
         self.nodes.iter().map(|node| Agent::start(node, "")).collect()
+    }
+
+    /// In account mode.
+    pub fn start_agents_for(&self, account: &Account) -> Result<Vec<Agent>> {
+        let flags = format!("--account {}", account.thumbprint);
+        self.nodes.iter().map(|node| Agent::start(node, &flags)).collect()
+    }
+
+    /// A line for each request that has reached the ingress.
+    pub fn ingress_log(&self) -> String {
+        self.ingress.as_ref().map(|ingress| ingress.daemon.log()).unwrap_or_default()
+    }
+
+    pub fn stop_ingress(&mut self) {
+        self.ingress = None;
     }
 
     /// Stops keepalived on the node that has the VIPs, and waits for the next to take them.
@@ -56,5 +72,9 @@ impl BareMetal {
 
     pub fn order(&self) -> Result<String> {
         self.ca.order(&self.router)
+    }
+
+    pub fn order_as(&self, account: &Account) -> Result<String> {
+        self.ca.order_as(&self.router, account)
     }
 }

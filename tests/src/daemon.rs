@@ -3,6 +3,7 @@
 use std::{
     fs,
     process::{Child, Command, ExitStatus, Stdio},
+    time::Duration,
 };
 
 use anyhow::{Context, Result, ensure};
@@ -65,6 +66,24 @@ impl Daemon {
     pub fn stop(&mut self) -> Result<ExitStatus> {
         self.signal(Signal::TERM)?;
         self.wait()
+    }
+
+    /// The time that all of its threads have spent on a CPU, in user space and in the kernel.
+    pub fn cpu_time(&self) -> Result<Duration> {
+        Ok(Duration::from_nanos(self.sum_of_schedstat(0)?))
+    }
+
+    /// How often any of its threads has been given a CPU.
+    pub fn wake_ups(&self) -> Result<u64> {
+        self.sum_of_schedstat(2)
+    }
+
+    fn sum_of_schedstat(&self, column: usize) -> Result<u64> {
+        let of_thread = |thread: std::io::Result<fs::DirEntry>| {
+            let counts = fs::read_to_string(thread?.path().join("schedstat"))?;
+            Ok(counts.split_whitespace().nth(column).unwrap_or_default().parse::<u64>()?)
+        };
+        fs::read_dir(format!("/proc/{}/task", self.pid()))?.map(of_thread).sum()
     }
 
     /// A number from a `Key: value` file of this process, such as `Pss` in `smaps_rollup`.

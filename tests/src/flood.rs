@@ -8,6 +8,7 @@ use std::{
 };
 
 use anyhow::Result;
+use rustix::io::Errno;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use socket2::{Domain, Socket, Type};
 
@@ -129,7 +130,11 @@ impl HalfSent {
     }
 
     fn offer(&mut self, socket: Socket) {
-        let is_sent = socket.send(HALF.as_bytes()).is_ok();
+        // One that the server has already evicted got as far as any.
+        let was_reset = |error: std::io::Error| {
+            matches!(Errno::from_io_error(&error), Some(Errno::CONNRESET | Errno::PIPE))
+        };
+        let is_sent = socket.send(HALF.as_bytes()).err().is_none_or(was_reset);
         if is_sent { &mut self.sent } else { &mut self.connecting }.push(socket);
     }
 }

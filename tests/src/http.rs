@@ -40,6 +40,15 @@ pub fn challenge_request(token: &str) -> String {
 
 /// Connects from the calling thread's host, optionally from a chosen address.
 pub fn connect(from: Option<SocketAddr>, to: SocketAddr) -> Result<TcpStream> {
+    connect_within(PATIENCE, from, to)
+}
+
+/// Like [`connect`], with another timeout for connecting and for each read.
+pub fn connect_within(
+    timeout: Duration,
+    from: Option<SocketAddr>,
+    to: SocketAddr,
+) -> Result<TcpStream> {
     let socket = Socket::new(Domain::for_address(to), Type::STREAM, None)?;
     if let Some(from) = from {
         socket.set_reuse_address(true)?;
@@ -48,8 +57,8 @@ pub fn connect(from: Option<SocketAddr>, to: SocketAddr) -> Result<TcpStream> {
         }
         socket.bind(&from.into())?;
     }
-    socket.connect_timeout(&to.into(), PATIENCE).with_context(|| format!("cannot reach {to}"))?;
-    socket.set_read_timeout(Some(PATIENCE))?;
+    socket.connect_timeout(&to.into(), timeout).with_context(|| format!("cannot reach {to}"))?;
+    socket.set_read_timeout(Some(timeout))?;
     Ok(socket.into())
 }
 

@@ -4,11 +4,13 @@
 //! dies with the thread that started it. So even a killed run leaves no address, link or server.
 
 pub mod acme;
+pub mod acme_account;
 mod acme_client;
 pub mod agent;
 pub mod bare_metal;
 pub mod bpf;
 pub mod cluster;
+pub mod crowd;
 pub mod daemon;
 pub mod flood;
 pub mod host;

@@ -6,10 +6,14 @@ busybox mkdir -p /proc /sys /dev /tmp
 busybox mount -t proc proc /proc
 busybox mount -t sysfs sysfs /sys
 busybox mount -t devtmpfs devtmpfs /dev
+busybox mount -t cgroup2 cgroup2 /sys/fs/cgroup
+echo +memory > /sys/fs/cgroup/cgroup.subtree_control
 for module in /modules/*.ko; do
     # A module for a CPU feature that is not emulated may fail. A test names any that it misses.
     busybox insmod "$module"
 done
 busybox uname -sr
-datapath --include-ignored --skip "$SKIPPED" --test-threads 2 --color never
+for suite in /bin/test-*; do
+    "$suite" --include-ignored --skip "$SKIPPED" --test-threads 2 --color never
+done
 busybox poweroff -f

@@ -1,4 +1,5 @@
-//! Runs the data path's tests on one of Debian 12's kernels, in an emulated machine with no network.
+//! Runs the tests that depend on the kernel on one of Debian 12's, in an emulated machine with no
+//! network: the data path's, and those that need cgroup v2.
 
 use std::{
     fs,
@@ -35,9 +36,9 @@ pub enum Kernel {
 }
 
 pub fn test(sh: &Shell, kernel: Kernel) -> Result<()> {
-    let (series, skipped) = match kernel {
-        Kernel::V6_1 => ("6.1", "with_tcx::"),
-        Kernel::V6_12 => ("6.12", "without_tcx::"),
+    let (series, suites, skipped): (_, &[&str], _) = match kernel {
+        Kernel::V6_1 => ("6.1", &["datapath"], "with_tcx::"),
+        Kernel::V6_12 => ("6.12", &["datapath", "memory"], "without_tcx::"),
     };
     tools::install(sh, &[tools::NETWORK, TOOLS])?;
     build::release(sh, &["proxy-agent"])?;
@@ -50,7 +51,9 @@ pub fn test(sh: &Shell, kernel: Kernel) -> Result<()> {
         let program = tools::find(name).with_context(|| format!("{name} is missing"))?;
         add_program(sh, &root, &program, name)?;
     }
-    add_program(sh, &root, &test_binary(sh)?, "datapath")?;
+    for suite in suites {
+        add_program(sh, &root, &test_binary(sh, suite)?, &format!("test-{suite}"))?;
+    }
     add_program(sh, &root, &proxy_lab::binary("proxy-agent")?, "proxy-agent")?;
     add_modules(sh, &root, &unpacked, &release)?;
     sh.copy_file(proxy_lab::bpf::object(), root.join("http01.bpf.o"))?;
@@ -66,7 +69,8 @@ pub fn test(sh: &Shell, kernel: Kernel) -> Result<()> {
         .args(["-kernel".as_ref(), image.as_os_str(), "-initrd".as_ref(), initramfs.as_os_str()])
         .stdin("")
         .run()?;
-    ensure!(sh.read_file(log)?.contains("test result: ok."), "the tests failed on Linux {release}");
+    let passed = sh.read_file(log)?.matches("test result: ok.").count();
+    ensure!(passed == suites.len(), "the tests failed on Linux {release}");
     Ok(())
 }
 
@@ -99,10 +103,10 @@ fn download(sh: &Shell, series: &str) -> Result<(PathBuf, String)> {
     Ok((unpacked, release.to_string_lossy().into_owned()))
 }
 
-fn test_binary(sh: &Shell) -> Result<PathBuf> {
-    let messages = cmd!(sh, "cargo test --locked --workspace --test datapath --no-run --message-format json-render-diagnostics").read()?;
+fn test_binary(sh: &Shell, suite: &str) -> Result<PathBuf> {
+    let messages = cmd!(sh, "cargo test --locked --workspace --test {suite} --no-run --message-format json-render-diagnostics").read()?;
     let mut messages = messages.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-    let built = messages.find(|message| message["target"]["name"] == "datapath");
+    let built = messages.find(|message| message["target"]["name"] == suite);
     built
         .and_then(|built| built["executable"].as_str().map(PathBuf::from))
         .context("no test was built")

@@ -59,7 +59,7 @@ pub fn render(status: &Status) -> String {
         Family(
             "challenges",
             Counter,
-            "Challenges forwarded to the ingress.",
+            "Challenges, forwarded or answered for the account.",
             by("result", &counters.challenges),
         ),
         Family(
@@ -73,6 +73,12 @@ pub fn render(status: &Status) -> String {
             Counter,
             "Requests for the reserved token.",
             by("result", &counters.path_checks),
+        ),
+        Family(
+            "dropped_log_lines",
+            Counter,
+            "Log lines that were never written.",
+            by("reason", &counters.dropped_log_lines),
         ),
     ] {
         registry.register_collector(Box::new(family));

@@ -6,22 +6,8 @@ mod server;
 mod status;
 mod text;
 
-use std::rc::Rc;
-
-use proxy_common::settings::Settings;
-
 pub use self::{
     client::print_status,
     server::{bind_socket, serve},
+    status::Agent,
 };
-use crate::{cli::Admin, datapath::DataPath, proxy::Proxy};
-
-/// The parts that the status is read from.
-pub struct Agent {
-    pub settings: Rc<Settings>,
-    pub admin: Admin,
-    pub port: u16,
-    pub landlock: bool,
-    pub data_path: Rc<DataPath>,
-    pub proxy: Rc<Proxy>,
-}

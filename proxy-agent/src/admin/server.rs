@@ -29,7 +29,7 @@ use tokio::{
 };
 use tracing::{info, warn};
 
-use super::{Agent, metrics};
+use super::{metrics, status::Agent};
 use crate::proxy::text;
 
 /// For each listener, so that a crowd on the port cannot fail a probe on the socket.
@@ -43,7 +43,7 @@ pub struct Error {
     source: io::Error,
 }
 
-/// Replaces a socket that an earlier agent left, which had no right to remove it. Any other file stays.
+/// Replaces a socket at `path`, as an agent cannot remove its own at exit. Any other file stays.
 pub fn bind_socket(path: &Path) -> Result<UnixListener, Error> {
     if fs::symlink_metadata(path).is_ok_and(|file| file.file_type().is_socket()) {
         let _ = fs::remove_file(path);

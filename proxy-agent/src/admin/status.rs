@@ -1,23 +1,28 @@
 //! Gathers the document at `/status` from the agent's parts.
 
-use proxy_common::status::{Counters, Ingress, RecentChallenge, Status};
+use std::rc::Rc;
 
-use super::Agent;
-use crate::proxy::Outcome;
+use proxy_common::{
+    settings::Settings,
+    status::{Counters, Ingress, Status},
+};
+
+use crate::{cli::Admin, datapath::DataPath, logging, proxy::Server};
+
+/// The parts that the status is read from.
+pub struct Agent {
+    pub settings: Rc<Settings>,
+    pub admin: Admin,
+    pub port: u16,
+    pub landlock: bool,
+    pub data_path: Rc<DataPath>,
+    pub server: Rc<Server>,
+}
 
 impl Agent {
     pub fn status(&self) -> Status {
-        let (settings, tally, missing) =
-            (&self.settings, self.proxy.tally.borrow(), self.data_path.missing());
-        let recent = tally.recent.iter().map(|forwarded| RecentChallenge {
-            time: humantime::format_rfc3339_seconds(forwarded.at).to_string(),
-            client: forwarded.client,
-            host: forwarded.challenge.host().to_owned(),
-            token: forwarded.challenge.token().to_owned(),
-            result: <&str>::from(Outcome::of(forwarded.result)).to_owned(),
-            status: forwarded.result.ok().map(|status| status.as_u16()),
-            error: forwarded.result.err().map(|failure| failure.to_string()),
-        });
+        let (settings, missing) = (&self.settings, self.data_path.missing());
+        let tally = self.server.responder.tally.borrow();
         Status {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             ready: missing.is_none(),
@@ -33,17 +38,17 @@ impl Agent {
                 vips: settings.ingress_vips.clone(),
                 port: settings.ingress_port,
                 error: tally.ingress_failure.map(|failure| failure.to_string()),
-                hint: None,
+                hint: tally.ingress_hint.map(|hint| hint.explanation().to_owned()),
             },
-            connections: self.proxy.open_connections(),
+            connections: self.server.open_connections(),
             counters: Counters {
                 packets: self.data_path.counters(),
                 challenges: tally.challenges(),
                 refusals: tally.refusals(),
                 path_checks: tally.path_checks(),
-                dropped_log_lines: Default::default(),
+                dropped_log_lines: logging::dropped_lines(),
             },
-            recent_challenges: recent.collect(),
+            recent_challenges: tally.recent(),
         }
     }
 }

@@ -26,16 +26,18 @@ impl fmt::Display for Text<'_> {
             };
             row("API VIP", format!("{}, {place}", vip.address))?;
         }
-        row(
-            "Ingress",
-            format!(
-                "{}, port {}",
-                list(ingress.vips.iter().map(ToString::to_string)),
-                ingress.port
-            ),
-        )?;
+        match &status.account {
+            Some(account) => row("Account", format!("{account}, so nothing is forwarded"))?,
+            None => {
+                let vips = list(ingress.vips.iter().map(ToString::to_string));
+                row("Ingress", format!("{vips}, port {}", ingress.port))?;
+            }
+        }
         if let Some(error) = &ingress.error {
             row("", format!("the last request failed: {error}"))?;
+        }
+        if let Some(hint) = &ingress.hint {
+            row("Warning", hint.clone())?;
         }
 
         let hooks = &data_path.hooks;
@@ -60,6 +62,9 @@ impl fmt::Display for Text<'_> {
         row("Challenges", counted(&counters.challenges))?;
         row("Refusals", counted(&counters.refusals))?;
         row("Path checks", counted(&counters.path_checks))?;
+        if counters.dropped_log_lines.values().any(|&count| count > 0) {
+            row("Not logged", counted(&counters.dropped_log_lines))?;
+        }
         for one in &status.recent_challenges {
             let result = one
                 .status

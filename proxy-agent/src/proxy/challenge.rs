@@ -1,23 +1,27 @@
-//! The request filter. Only it makes a [`Challenge`], and only a challenge can be forwarded.
+//! The request filter. Only it makes a [`Challenge`], and only a challenge is answered.
 
 use std::rc::Rc;
 
+use bytes::Bytes;
+use http_body_util::Empty;
 use hyper::{
     Method, Request, Version,
-    header::HOST,
+    header::{HOST, HeaderValue, VIA},
     http::uri::{Authority, Scheme},
 };
 use proxy_common::{
     probe::{self, CHALLENGE_PREFIX},
-    settings::HostName,
+    settings::{HostName, is_base64url},
 };
 
 const MAX_TOKEN: usize = 255;
+/// Marks the requests that an agent sends, so that one which comes back is recognised.
+const OUR_VIA: &str = "1.1 http01-proxy";
 
-/// The names whose challenges are forwarded, spelt as the ingress is sent them.
+/// The names whose challenges are served, spelt as the ingress is sent them.
 pub struct Hosts(Vec<Rc<str>>);
 
-/// All that travels of a client's request.
+/// The only parts of a caller's request that are used.
 pub struct Challenge {
     is_head: bool,
     host: Rc<str>,
@@ -30,12 +34,18 @@ pub enum NotAChallenge {
     Method,
     Path,
     Host,
+    /// An agent has forwarded it already.
+    Loop,
 }
 
 pub fn classify<B>(request: &Request<B>, hosts: &Hosts) -> Result<Challenge, NotAChallenge> {
     let authority = authority(request)?;
     if !matches!(*request.method(), Method::GET | Method::HEAD) {
         return Err(NotAChallenge::Method);
+    }
+    let mut hops = request.headers().get_all(VIA).iter().flat_map(HeaderValue::to_str);
+    if hops.any(|hops| hops.contains(OUR_VIA)) {
+        return Err(NotAChallenge::Loop);
     }
     let token = request.uri().path().strip_prefix(CHALLENGE_PREFIX).filter(|token| is_token(token));
     Ok(Challenge {
@@ -63,8 +73,7 @@ fn authority<B>(request: &Request<B>) -> Result<Option<&[u8]>, NotAChallenge> {
 }
 
 fn is_token(token: &str) -> bool {
-    (1..=MAX_TOKEN).contains(&token.len())
-        && token.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-' || byte == b'_')
+    (1..=MAX_TOKEN).contains(&token.len()) && token.bytes().all(is_base64url)
 }
 
 impl Hosts {
@@ -85,13 +94,14 @@ impl Hosts {
 
 impl Challenge {
     /// The request that the ingress gets.
-    pub fn write_request(&self, out: &mut Vec<u8>) {
-        let method = if self.is_head { "HEAD " } else { "GET " };
-        for part in
-            [method, CHALLENGE_PREFIX, &self.token, " HTTP/1.1\r\nHost: ", &self.host, "\r\n\r\n"]
-        {
-            out.extend_from_slice(part.as_bytes());
-        }
+    pub fn to_request(&self) -> Request<Empty<Bytes>> {
+        Request::builder()
+            .method(if self.is_head { Method::HEAD } else { Method::GET })
+            .uri([CHALLENGE_PREFIX, &self.token].concat())
+            .header(HOST, &*self.host)
+            .header(VIA, const { HeaderValue::from_static(OUR_VIA) })
+            .body(Empty::new())
+            .expect("the token and the host were checked")
     }
 
     pub fn host(&self) -> &str {

@@ -1,44 +1,63 @@
-//! Accepts connections, keeps their deadlines, and drains them.
+//! Accepts connections, serves one request on each, keeps their deadlines, and drains them.
+//!
+//! The flood guard meters connections. With one request on each, it meters requests too.
 
-use std::{convert::Infallible, io, net::IpAddr, rc::Rc, time::Duration};
+use std::{cell::RefCell, convert::Infallible, io, net::IpAddr, rc::Rc, time::Duration};
 
 use http_body_util::Full;
 use hyper::{
-    Request, Version,
-    body::{Body, Incoming},
+    Request,
+    body::Incoming,
     header::{CONNECTION, HeaderValue},
     server::conn::http1,
     service::service_fn,
 };
+use hyper_util::rt::TokioIo;
 use rustix::io::Errno;
 use socket2::Socket;
 use tokio::{
     io::{Interest, unix::AsyncFd},
+    sync::Notify,
     task::{JoinSet, spawn_local, yield_now},
     time::{Instant, sleep, timeout},
 };
 use tracing::{Level, warn};
 
 use super::{
-    Proxy,
-    connections::{Client, Turn},
+    connections::{Connection, Connections, Phase},
+    responder::Responder,
     stream::Stream,
     tally::Refusal,
 };
 use crate::{listeners::Listeners, logging};
 
 const MAX_HEAD: usize = 8 * 1024;
-const SWEEP_EVERY: Duration = Duration::from_millis(100);
-const POOL_FOR: Duration = Duration::from_secs(10);
+const SWEEP_INTERVAL: Duration = Duration::from_millis(100);
+/// How long an unused connection to the ingress is kept.
+const POOL_TIMEOUT: Duration = Duration::from_secs(10);
 /// Covers one lost packet in a handshake that began before the programs were detached.
-const HANDSHAKES_END: Duration = Duration::from_millis(1500);
+const HANDSHAKE_GRACE: Duration = Duration::from_millis(1500);
 /// No validator waits longer.
-const DRAIN_LIMIT: Duration = Duration::from_secs(10);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub struct Server {
+    pub responder: Responder,
+    connections: RefCell<Connections>,
+    opened: Notify,
+}
 
 /// The tasks that accept connections. Dropping it closes the listeners.
 pub type Accepting = JoinSet<()>;
 
-impl Proxy {
+impl Server {
+    pub fn new(responder: Responder, cap_sources: bool) -> Self {
+        Self { responder, connections: Connections::new(cap_sources).into(), opened: Notify::new() }
+    }
+
+    pub fn open_connections(&self) -> usize {
+        self.connections.borrow().len()
+    }
+
     #[expect(unsafe_code)]
     pub fn serve(self: Rc<Self>, listeners: Listeners) -> io::Result<Accepting> {
         let mut accepting = JoinSet::new();
@@ -52,18 +71,13 @@ impl Proxy {
     }
 
     pub async fn drain(&self, accepting: Accepting) {
-        self.is_draining.set(true);
-        sleep(HANDSHAKES_END).await;
+        sleep(HANDSHAKE_GRACE).await;
         let emptied = async {
-            loop {
-                self.connections.borrow_mut().close_where(|client| client.is_at_rest.get());
-                if self.open_connections() == 0 {
-                    break;
-                }
-                sleep(SWEEP_EVERY).await;
+            while self.open_connections() > 0 {
+                sleep(SWEEP_INTERVAL).await;
             }
         };
-        let _ = timeout(DRAIN_LIMIT, emptied).await;
+        let _ = timeout(DRAIN_TIMEOUT, emptied).await;
         drop(accepting);
     }
 
@@ -77,8 +91,8 @@ impl Proxy {
                 }
                 Err(error) => self.recover(&error).await,
             };
-            for address in evicted {
-                self.tally.borrow_mut().refused(address, Refusal::Evicted);
+            for caller in evicted {
+                self.refuse(caller, Refusal::Evicted);
                 // Its descriptor is closed when its task next runs.
                 yield_now().await;
             }
@@ -86,15 +100,17 @@ impl Proxy {
     }
 
     /// Starts to serve a connection, and says who was evicted for it.
-    fn admit(self: &Rc<Self>, socket: Socket, address: IpAddr) -> Option<IpAddr> {
-        let client = Rc::new(Client::new(address, Instant::now()));
+    fn admit(self: &Rc<Self>, socket: Socket, caller: IpAddr) -> Option<IpAddr> {
+        let connection = Rc::new(Connection::new(caller));
         let mut connections = self.connections.borrow_mut();
-        let evicted = connections.make_room(&client);
-        connections.insert(client.clone(), |key| {
-            let proxy = self.clone();
+        let evicted = connections.make_room(&connection);
+        connections.insert(connection.clone(), |key| {
+            let (server, mut stream) = (self.clone(), Stream::new(socket));
             let task = spawn_local(async move {
-                proxy.converse(socket, &client).await;
-                proxy.connections.borrow_mut().remove(key);
+                // Boxed, so that hyper's state is freed while the close is awaited.
+                Box::pin(server.answer(&mut stream, &connection)).await;
+                stream.close().await;
+                server.connections.borrow_mut().remove(key);
             });
             task.abort_handle()
         });
@@ -112,35 +128,32 @@ impl Proxy {
             _ => Vec::new(),
         };
         if evicted.is_empty() {
-            sleep(SWEEP_EVERY).await;
+            sleep(SWEEP_INTERVAL).await;
         }
         evicted
     }
 
-    async fn converse(&self, socket: Socket, client: &Client) {
+    /// Reads one request, and writes its response.
+    async fn answer(&self, stream: &mut Stream, connection: &Connection) {
         let service = service_fn(|request: Request<Incoming>| {
-            client.wait_for(Turn::Ingress, Instant::now());
-            let (is_last, version) = (is_last(&request), request.version());
-            let verdict = super::challenge::classify(&request, &self.hosts);
+            connection.enter(Phase::Forwarding);
+            let (filtered, version) = (self.responder.filter(&request), request.version());
             async move {
-                let mut response = self.respond(client.address, verdict).await;
+                let mut response = self.responder.respond(connection.caller, filtered).await;
                 *response.version_mut() = version;
-                if is_last || self.is_draining.get() {
-                    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
-                    client.is_closing.set(true);
-                }
-                client.wait_for(Turn::Client, Instant::now());
-                client.is_at_rest.set(true);
+                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+                self.begin_response(connection, response.body().len());
                 Ok::<_, Infallible>(response.map(Full::new))
             }
         });
         let ended = http1::Builder::new()
+            .keep_alive(false)
             .max_buf_size(MAX_HEAD)
             .max_header_size(MAX_HEAD)
             .header_read_timeout(None)
-            // A client may stop sending and still want its answer, as `nc` does.
+            // A caller may stop sending and still want its answer, as `nc` does.
             .half_close(true)
-            .serve_connection(Stream::new(socket, client), service)
+            .serve_connection(TokioIo::new(stream), service)
             .await;
         // hyper has answered these itself, with 431 and 400.
         let refusal = match ended {
@@ -148,39 +161,42 @@ impl Proxy {
             Err(error) if error.is_parse() => Refusal::Malformed,
             _ => return,
         };
-        self.tally.borrow_mut().refused(client.address, refusal);
+        self.refuse(connection.caller, refusal);
+        self.begin_response(connection, 0);
+    }
+
+    fn begin_response(&self, connection: &Connection, size: usize) {
+        if let Some(caller) = self.connections.borrow_mut().make_room_for_response(size) {
+            self.refuse(caller, Refusal::Evicted);
+        }
+        connection.enter(Phase::Responding(size));
+    }
+
+    fn refuse(&self, caller: IpAddr, refusal: Refusal) {
+        self.responder.tally.borrow_mut().refused(caller, refusal);
     }
 
     /// Closes overdue connections. Once the last has gone it stops, so an idle agent never wakes.
     async fn sweep(self: Rc<Self>) {
+        let ingress = &self.responder.ingress;
         loop {
             if self.open_connections() == 0
-                && timeout(POOL_FOR, self.opened.notified()).await.is_err()
+                && timeout(POOL_TIMEOUT, self.opened.notified()).await.is_err()
             {
-                self.ingress.close_unused(Duration::ZERO);
+                ingress.close_unused(Duration::ZERO);
                 logging::report_left_out();
                 self.opened.notified().await;
             }
-            sleep(SWEEP_EVERY).await;
-            self.ingress.close_unused(POOL_FOR);
+            sleep(SWEEP_INTERVAL).await;
+            ingress.close_unused(POOL_TIMEOUT);
             let now = Instant::now();
-            self.connections.borrow_mut().close_where(|client| {
-                let is_overdue = client.is_overdue(now);
-                if is_overdue && !client.is_at_rest.get() {
-                    self.tally.borrow_mut().refused(client.address, Refusal::HeadTooSlow);
+            self.connections.borrow_mut().close_where(|connection| {
+                let is_overdue = connection.is_overdue(now);
+                if is_overdue && connection.phase() == Phase::Reading {
+                    self.refuse(connection.caller, Refusal::HeadTooSlow);
                 }
                 is_overdue
             });
         }
     }
-}
-
-/// Whether the connection ends with this request. A body is never read, so nothing can follow one.
-fn is_last(request: &Request<Incoming>) -> bool {
-    request.version() == Version::HTTP_10
-        || !request.body().is_end_stream()
-        || request
-            .headers()
-            .get(CONNECTION)
-            .is_some_and(|value| value.as_bytes().eq_ignore_ascii_case(b"close"))
 }

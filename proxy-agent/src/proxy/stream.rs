@@ -1,41 +1,83 @@
-//! A client's socket, made cheap for what validators do: one request, one response, close.
+//! A caller's socket, made cheap for what validators do: one request, one response, close.
 //!
-//! Such a connection never blocks, so it is registered with epoll only if it does. And its last
-//! response is held back for the moment until the close, so that both leave in one packet.
+//! Such a connection never blocks, so it is registered with epoll only if it does. Its response is
+//! held back until the close, so that both leave in one packet.
+//!
+//! No socket outlives its [`Stream`]. An ordinary `close` would leave unsent bytes with the kernel,
+//! where they count towards the pod's memory and no limit of ours can reach them.
 
 use std::{
+    future::poll_fn,
     io::{self, Read},
     net::Shutdown,
     os::fd::{AsRawFd, RawFd},
     pin::Pin,
     task::{Context, Poll, ready},
+    time::Duration,
 };
 
-use hyper_util::rt::TokioIo;
 use socket2::Socket;
-use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf, Ready, unix::AsyncFd};
+use tokio::{
+    io::{AsyncRead, AsyncWrite, Interest, ReadBuf, unix::AsyncFd},
+    time::sleep,
+};
 
-use super::connections::Client;
+/// A nearby caller has closed by then, and its connection ends without ever being registered.
+const FIRST_CLOSE_CHECK: Duration = Duration::from_millis(1);
+const CLOSE_CHECK_INTERVAL: Duration = Duration::from_millis(200);
+/// How much input is read and thrown away after the response.
+const MAX_DISCARDED: usize = 1 << 20;
 
-pub struct Stream<'a> {
+pub struct Stream {
     /// Declared first, so that it is dropped while the socket is still open.
     registration: Option<AsyncFd<RawFd>>,
     socket: Socket,
-    client: &'a Client,
+    has_ended: bool,
 }
 
-impl<'a> Stream<'a> {
-    pub fn new(socket: Socket, client: &'a Client) -> TokioIo<Self> {
-        TokioIo::new(Self { registration: None, socket, client })
+impl Stream {
+    pub fn new(socket: Socket) -> Self {
+        Self { registration: None, socket, has_ended: false }
     }
 
-    /// Moves up to `room` bytes with `call`, waiting for the socket if it has to.
+    /// Sends the response, and returns once the caller has acknowledged it and closed too.
+    ///
+    /// Closing with input unread would send a reset, which can destroy the response on its way
+    /// (RFC 9112, section 9.6). So whatever else the caller sends is read and thrown away.
+    pub async fn close(&mut self) {
+        let _ = self.socket.shutdown(Shutdown::Write);
+        sleep(FIRST_CLOSE_CHECK).await;
+        if !self.check_ended() {
+            self.discard_input().await;
+            while !self.check_ended() {
+                sleep(CLOSE_CHECK_INTERVAL).await;
+            }
+        }
+    }
+
+    /// The kernel forgets the peer once both sides have closed and all is acknowledged, or on a reset.
+    fn check_ended(&mut self) -> bool {
+        self.has_ended = self.socket.peer_addr().is_err();
+        self.has_ended
+    }
+
+    async fn discard_input(&mut self) {
+        let read_some = |mut socket: &Socket| socket.read(&mut [0; 8192]);
+        let mut discarded = 0;
+        while discarded < MAX_DISCARDED
+            && let Ok(count @ 1..) =
+                poll_fn(|cx| self.poll(cx, Interest::READABLE, read_some)).await
+        {
+            discarded += count;
+        }
+    }
+
+    /// Moves bytes with `call`, waiting for the socket if it has to.
     #[expect(unsafe_code)]
     fn poll(
         &mut self,
         cx: &mut Context,
         interest: Interest,
-        room: usize,
         mut call: impl FnMut(&Socket) -> io::Result<usize>,
     ) -> Poll<io::Result<usize>> {
         let registration = match &self.registration {
@@ -49,22 +91,29 @@ impl<'a> Stream<'a> {
             },
         };
         loop {
-            let (mut guard, event) = match interest {
-                Interest::READABLE => (ready!(registration.poll_read_ready(cx))?, Ready::READABLE),
-                _ => (ready!(registration.poll_write_ready(cx))?, Ready::WRITABLE),
+            let mut guard = match interest {
+                Interest::READABLE => ready!(registration.poll_read_ready(cx))?,
+                _ => ready!(registration.poll_write_ready(cx))?,
             };
             if let Ok(done) = guard.try_io(|_| call(&self.socket)) {
-                // A short transfer says that the next would block, without the call to find out.
-                if done.as_ref().is_ok_and(|moved| (1..room).contains(moved)) {
-                    guard.clear_ready_matching(event);
-                }
                 return Poll::Ready(done);
             }
         }
     }
 }
 
-impl AsyncRead for Stream<'_> {
+impl Drop for Stream {
+    /// A connection that was evicted or is overdue is reset, which frees its kernel memory at once.
+    fn drop(&mut self) {
+        if !self.has_ended {
+            // A caller that is waiting to read then sees an ordinary end before the reset.
+            let _ = self.socket.shutdown(Shutdown::Write);
+            let _ = self.socket.set_linger(Some(Duration::ZERO));
+        }
+    }
+}
+
+impl AsyncRead for Stream {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context,
@@ -72,33 +121,28 @@ impl AsyncRead for Stream<'_> {
     ) -> Poll<io::Result<()>> {
         // Most heads fit, and the rest of hyper's buffer stays untouched, costing no memory.
         let space = buffer.initialize_unfilled_to(buffer.remaining().min(1024));
-        let count = ready!(
-            self.poll(cx, Interest::READABLE, space.len(), |mut socket| socket.read(space))
-        )?;
+        let count = ready!(self.poll(cx, Interest::READABLE, |mut socket| socket.read(space)))?;
         buffer.advance(count);
-        self.client.is_at_rest.set(false);
         Poll::Ready(Ok(()))
     }
 }
 
-impl AsyncWrite for Stream<'_> {
+impl AsyncWrite for Stream {
     fn poll_write(
         mut self: Pin<&mut Self>,
         cx: &mut Context,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        let flags =
-            libc::MSG_NOSIGNAL | if self.client.is_closing.get() { libc::MSG_MORE } else { 0 };
-        self.poll(cx, Interest::WRITABLE, bytes.len(), |socket| {
-            socket.send_with_flags(bytes, flags)
-        })
+        let flags = libc::MSG_NOSIGNAL | libc::MSG_MORE;
+        self.poll(cx, Interest::WRITABLE, |socket| socket.send_with_flags(bytes, flags))
     }
 
     fn poll_flush(self: Pin<&mut Self>, _: &mut Context) -> Poll<io::Result<()>> {
         Poll::Ready(Ok(()))
     }
 
+    /// [`Stream::close`] does this, also where hyper would not, as after an error.
     fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context) -> Poll<io::Result<()>> {
-        Poll::Ready(self.socket.shutdown(Shutdown::Write))
+        Poll::Ready(Ok(()))
     }
 }

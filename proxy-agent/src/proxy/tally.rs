@@ -1,24 +1,20 @@
 //! What became of requests: a counter for each outcome, the last few challenges, and their log lines.
 
-use std::{
-    collections::{BTreeMap, VecDeque},
-    net::IpAddr,
-    time::SystemTime,
-};
+use std::{cmp::Reverse, collections::BTreeMap, net::IpAddr, time::SystemTime};
 
 use hyper::StatusCode;
+use proxy_common::{probe::Hint, status::RecentChallenge};
 use strum::{EnumCount, IntoStaticStr, VariantArray};
 use tracing::{Level, debug, info, warn};
 
 use super::{
     challenge::{Challenge, NotAChallenge},
     ingress::Failure,
+    recent::Recent,
 };
 use crate::logging;
 
-const RECENT: usize = 16;
-
-/// Why a request or a connection got nothing from the ingress.
+/// Why a request or a connection was turned away.
 #[derive(Clone, Copy, Debug, PartialEq, EnumCount, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "snake_case")]
 pub enum Refusal {
@@ -26,15 +22,26 @@ pub enum Refusal {
     Method,
     Path,
     Host,
+    Loop,
     HeadTooLarge,
     HeadTooSlow,
     /// Closed to make room for a newer connection.
     Evicted,
 }
 
-#[derive(Clone, Copy, EnumCount, IntoStaticStr, VariantArray)]
+/// What a challenge got.
+#[derive(Clone, Copy)]
+pub enum Served {
+    Relayed(StatusCode),
+    Failed(Failure),
+    SelfAnswered,
+    AccountPending,
+}
+
+/// [`Served`], as the counters group it.
+#[derive(Clone, Copy, PartialEq, EnumCount, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "snake_case")]
-pub enum Outcome {
+enum Outcome {
     /// The ingress answered with a 2xx.
     Answered,
     /// The ingress answered with another status, as it does when no solver is running.
@@ -43,13 +50,19 @@ pub enum Outcome {
     TimedOut,
     BadReply,
     Busy,
+    Loop,
+    /// The agent answered for its account.
+    SelfAnswered,
+    AccountPending,
 }
 
-pub struct Forwarded {
-    pub at: SystemTime,
-    pub client: IpAddr,
-    pub challenge: Challenge,
-    pub result: Result<StatusCode, Failure>,
+struct Record {
+    /// Orders the records, which the clock cannot be trusted to do.
+    number: u64,
+    at: SystemTime,
+    caller: IpAddr,
+    challenge: Challenge,
+    served: Served,
 }
 
 #[derive(Default)]
@@ -57,44 +70,62 @@ pub struct Tally {
     refusals: [u64; Refusal::COUNT],
     challenges: [u64; Outcome::COUNT],
     path_checks: [u64; Outcome::COUNT],
-    pub recent: VecDeque<Forwarded>,
-    /// Why the ingress did not answer, if it did not the last time that it was asked.
+    /// Two lists, so that requests for unknown tokens cannot push out the ones that were answered.
+    answered: Recent<Record>,
+    unanswered: Recent<Record>,
+    /// From the last time that the ingress was asked.
     pub ingress_failure: Option<Failure>,
+    pub ingress_hint: Option<Hint>,
 }
 
 impl Tally {
-    pub fn refused(&mut self, client: IpAddr, refusal: Refusal) {
+    pub fn refused(&mut self, caller: IpAddr, refusal: Refusal) {
         self.refusals[refusal as usize] += 1;
         if logging::admit(Level::DEBUG) {
-            debug!(%client, reason = <&str>::from(refusal), "refused");
+            debug!(client = %caller, reason = <&str>::from(refusal), "refused");
         }
     }
 
-    pub fn forwarded(
-        &mut self,
-        client: IpAddr,
-        challenge: Challenge,
-        result: Result<StatusCode, Failure>,
-    ) {
-        self.ingress_failure = result.err();
-        if challenge.is_path_check() {
-            // Any status proves the path.
-            self.path_checks[Outcome::of(result.map(|_| StatusCode::OK)) as usize] += 1;
+    pub fn heard_from_ingress(&mut self, failure: Option<Failure>, hint: Option<Hint>) {
+        // Being busy is a fact about the agent, and says nothing about the ingress.
+        if failure == Some(Failure::Busy) {
             return;
         }
-        self.challenges[Outcome::of(result) as usize] += 1;
-        let (host, token) = (challenge.host(), challenge.token());
-        match result {
-            Ok(status) if logging::admit(Level::INFO) => {
-                info!(%client, host, token, status = status.as_u16(), "challenge")
-            }
-            Err(error) if logging::admit(Level::WARN) => {
-                warn!(%client, host, token, %error, "challenge")
-            }
-            _ => {}
+        if let Some(new) = hint.filter(|_| hint != self.ingress_hint)
+            && logging::admit(Level::WARN)
+        {
+            warn!("{}", new.explanation());
         }
-        self.recent.truncate(RECENT - 1);
-        self.recent.push_front(Forwarded { at: SystemTime::now(), client, challenge, result });
+        (self.ingress_failure, self.ingress_hint) = (failure, hint);
+    }
+
+    pub fn served(&mut self, caller: IpAddr, challenge: Challenge, served: Served) {
+        let outcome = served.outcome();
+        if challenge.is_path_check() {
+            self.path_checks[outcome as usize] += 1;
+            return;
+        }
+        self.challenges[outcome as usize] += 1;
+        let number = self.challenges.iter().sum();
+        let record = Record { number, at: SystemTime::now(), caller, challenge, served };
+        let (is_logged, list) = match outcome {
+            Outcome::Answered | Outcome::SelfAnswered => {
+                (logging::admit_answer(caller.into()), &mut self.answered)
+            }
+            _ if served.error().is_some() => (logging::admit(Level::WARN), &mut self.unanswered),
+            _ => (logging::admit(Level::INFO), &mut self.unanswered),
+        };
+        if is_logged {
+            record.log();
+        }
+        list.push(caller.into(), record);
+    }
+
+    /// The latest first.
+    pub fn recent(&self) -> Vec<RecentChallenge> {
+        let mut records: Vec<_> = self.answered.iter().chain(self.unanswered.iter()).collect();
+        records.sort_by_key(|record| Reverse(record.number));
+        records.into_iter().map(Record::to_status).collect()
     }
 
     pub fn refusals(&self) -> BTreeMap<String, u64> {
@@ -113,22 +144,61 @@ impl Tally {
 }
 
 fn named<Kind: VariantArray + Copy + Into<&'static str>>(counts: &[u64]) -> BTreeMap<String, u64> {
-    Kind::VARIANTS
-        .iter()
-        .zip(counts)
-        .map(|(&kind, &count)| (kind.into().to_owned(), count))
-        .collect()
+    let names = Kind::VARIANTS.iter().map(|&kind| kind.into().to_owned());
+    names.zip(counts.iter().copied()).collect()
 }
 
-impl Outcome {
-    pub fn of(result: Result<StatusCode, Failure>) -> Self {
-        match result {
-            Ok(status) if status.is_success() => Self::Answered,
-            Ok(_) => Self::Declined,
-            Err(Failure::Unreachable(_) | Failure::NoSource) => Self::Unreachable,
-            Err(Failure::TimedOut) => Self::TimedOut,
-            Err(Failure::Reply(_)) => Self::BadReply,
-            Err(Failure::Busy) => Self::Busy,
+impl Record {
+    fn log(&self) {
+        let (client, host, token) = (self.caller, self.challenge.host(), self.challenge.token());
+        match self.served.error() {
+            None => info!(%client, host, token, status = self.served.status(), "challenge"),
+            Some(error) => warn!(%client, host, token, %error, "challenge"),
+        }
+    }
+
+    fn to_status(&self) -> RecentChallenge {
+        RecentChallenge {
+            time: humantime::format_rfc3339_seconds(self.at).to_string(),
+            client: self.caller,
+            host: self.challenge.host().to_owned(),
+            token: self.challenge.token().to_owned(),
+            result: <&str>::from(self.served.outcome()).to_owned(),
+            status: self.served.status(),
+            error: self.served.error(),
+        }
+    }
+}
+
+impl Served {
+    fn outcome(self) -> Outcome {
+        use Failure::*;
+        match self {
+            Self::Relayed(status) if status.is_success() => Outcome::Answered,
+            Self::Relayed(_) => Outcome::Declined,
+            Self::Failed(Unreachable(_) | NoSource) => Outcome::Unreachable,
+            Self::Failed(TimedOut) => Outcome::TimedOut,
+            Self::Failed(NoReply | CutShort | NotHttp | TooLarge) => Outcome::BadReply,
+            Self::Failed(Busy) => Outcome::Busy,
+            Self::Failed(Loop) => Outcome::Loop,
+            Self::SelfAnswered => Outcome::SelfAnswered,
+            Self::AccountPending => Outcome::AccountPending,
+        }
+    }
+
+    fn status(self) -> Option<u16> {
+        match self {
+            Self::Relayed(status) => Some(status.as_u16()),
+            Self::SelfAnswered => Some(200),
+            Self::Failed(_) | Self::AccountPending => None,
+        }
+    }
+
+    fn error(self) -> Option<String> {
+        match self {
+            Self::Failed(failure) => Some(failure.to_string()),
+            Self::AccountPending => Some("the ACME account is not known yet".to_owned()),
+            Self::Relayed(_) | Self::SelfAnswered => None,
         }
     }
 }
@@ -140,6 +210,7 @@ impl From<NotAChallenge> for Refusal {
             NotAChallenge::Method => Self::Method,
             NotAChallenge::Path => Self::Path,
             NotAChallenge::Host => Self::Host,
+            NotAChallenge::Loop => Self::Loop,
         }
     }
 }

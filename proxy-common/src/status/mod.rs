@@ -60,7 +60,7 @@ pub struct RecentChallenge {
     pub host: String,
     pub token: String,
     pub result: String,
-    /// The HTTP status that the ingress gave.
+    /// The HTTP status of the answer, if there was one.
     pub status: Option<u16>,
     pub error: Option<String>,
 }

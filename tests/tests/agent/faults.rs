@@ -2,9 +2,9 @@
 
 use std::{ffi::OsStr, fs::File, io::Write, os::unix::ffi::OsStrExt, thread, time::Duration};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use proxy_lab::{
-    Agent, Site, agent, binary, bpf,
+    Agent, Host, Site, agent, binary, bpf,
     flood::HalfSent,
     http,
     lan::{API_VIPS, addresses},
@@ -109,7 +109,7 @@ fn requests_past_the_cap_on_an_unfinished_reply_are_refused_and_cost_no_memory()
     agent.wait_for_status("/counters/challenges/busy", 200 - 64)?;
     assert_eq!(http::exchange(&waiting[199], "")?.status, 503);
     agent.wait_for_status("/counters/challenges/timed_out", 64)?;
-    assert_eq!(ingress.seen().len(), 64);
+    assert_eq!(ingress.seen().len(), 128, "each that ran tried both ingress VIPs");
     assert!(agent.daemon.proc_number("status", "VmHWM")? * 1024 < 24_000_000);
     Ok(())
 }
@@ -157,6 +157,39 @@ fn a_log_that_cannot_be_written_stops_nothing() -> Result<()> {
     agent.kill()?;
     agent.wait()?;
     served
+}
+
+#[test]
+fn a_log_that_nobody_reads_stops_nothing_and_its_lost_lines_are_counted() -> Result<()> {
+    let (site, (_unread, mut pipe)) = (Site::new()?, std::io::pipe()?);
+    let _solver = site.solver()?;
+    let mut command = agent::command(&site.node, &binary("proxy-agent")?, "--flood-guard off");
+    let capacity = rustix::pipe::fcntl_getpipe_size(&pipe)?;
+    pipe.write_all(&vec![0; capacity])?;
+    let mut agent = command.stderr(pipe).spawn()?;
+    let admin = |route| {
+        let request = http::request("localhost", route);
+        http::send(&site.node, (std::net::Ipv4Addr::LOCALHOST, 9780), &request)
+    };
+    wait_for("the agent", || admin("/healthz"))?;
+    // Each move of the VIP is logged, which fills the queue of lines far sooner than callers could.
+    for _ in 0..70 {
+        for (change, held) in [(Host::release as fn(&_, _) -> _, 0), (Host::hold, 1)] {
+            change(&site.node, API_VIPS[0])?;
+            wait_for("the agent to notice", || {
+                let line = format!("vip_held{{vip=\"{}\"}} {held}", API_VIPS[0]);
+                ensure!(admin("/metrics")?.body.contains(&line), "not yet");
+                Ok(())
+            })?;
+        }
+    }
+    site.validate()?;
+    let status: serde_json::Value = serde_json::from_str(&admin("/status")?.body)?;
+    assert!(status["counters"]["dropped_log_lines"]["unwritable"].as_u64() > Some(0), "{status}");
+    rustix::process::kill_process(Pid::from_child(&agent), Signal::TERM)?;
+    let exit = wait_for("the agent to exit", || agent.try_wait()?.context("it still runs"))?;
+    assert!(exit.success());
+    Ok(())
 }
 
 #[test]

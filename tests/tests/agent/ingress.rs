@@ -3,6 +3,8 @@
 use std::{
     io::{Read, Write},
     net::Shutdown,
+    thread,
+    time::Duration,
 };
 
 use anyhow::{Result, bail};
@@ -23,7 +25,7 @@ pub fn replying(site: &Site, reply: String) -> Result<Server> {
 }
 
 #[test]
-fn a_redirect_is_relayed_with_two_headers_and_never_followed() -> Result<()> {
+fn a_redirect_is_relayed_with_two_headers_in_a_sandbox_and_never_followed() -> Result<()> {
     let site = Site::new()?;
     let mut command = agent::command(&site.node, &binary("proxy-agent")?, "");
     command.envs(
@@ -38,6 +40,10 @@ fn a_redirect_is_relayed_with_two_headers_and_never_followed() -> Result<()> {
     let headers =
         ["location", "content-type", "set-cookie", "server"].map(|name| reply.header(name));
     assert_eq!(headers, [Some("/moved"), Some("text/html"), None, None]);
+    assert_eq!(
+        ["x-content-type-options", "content-security-policy"].map(|name| reply.header(name)),
+        [Some("nosniff"), Some("sandbox; default-src 'none'")]
+    );
     Ok(())
 }
 
@@ -69,6 +75,60 @@ fn a_body_may_have_64_kib_however_it_is_framed() -> Result<()> {
             let reply = site.send(&http::challenge_request("token"))?;
             assert_eq!((reply.status, reply.body == body), (status, status == 200));
         }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_reply_that_is_badly_framed_or_wrapped_in_too_much_is_refused() -> Result<()> {
+    let site = Site::new()?;
+    let _agent = Agent::start(&site.node, "")?;
+    for (rest, reason) in [
+        ("200 OK|Content-Length: 1|Content-Length: 2||ok", "not HTTP"),
+        ("200 OK|Transfer-Encoding: chunked||1|ok|0||", "not HTTP"),
+        ("101 Switching Protocols||", "not HTTP"),
+        ("200 OK|Transfer-Encoding: chunked||2|ok|", "before the end"),
+        (&format!("200 OK|{}|", "A: b|".repeat(65)), "too large"),
+        (&format!("{}200 OK||", "100 Continue||HTTP/1.1 ".repeat(6000)), "too large"),
+    ] {
+        let _ingress = replying(&site, format!("HTTP/1.1 {rest}").replace('|', "\r\n"))?;
+        let reply = site.send(&http::challenge_request("token"))?;
+        assert!(reply.status == 502 && reply.body.contains(reason), "{rest:.60}: {reply:?}");
+    }
+    Ok(())
+}
+
+/// Compares the agent's CPU time with its own, so the machine's speed does not matter. Work that
+/// grows with the square of the length would cost up to 100 times as much.
+#[test]
+fn a_reply_in_ten_times_the_pieces_costs_about_ten_times_the_cpu() -> Result<()> {
+    const HEAD: &str = "HTTP/1.1 200 OK\r\nConnection: close\r\nTransfer-Encoding: chunked\r\n\r\n";
+    let site = Site::new()?;
+    let agent = Agent::start(&site.node, &format!("--ingress-vip {}", INGRESS_VIPS[0]))?;
+    for (start, piece, end) in [
+        (HEAD, "1\r\nx\r\n".repeat(10), "0\r\n\r\n".to_owned()),
+        ("", "HTTP/1.1 100 Continue\r\n\r\n".repeat(3), format!("{HEAD}0\r\n\r\n")),
+    ] {
+        let _ingress = Server::start(&site.router, "[::]:80", move |head, mut stream| {
+            stream.set_nodelay(true)?;
+            stream.write_all(start.as_bytes())?;
+            for _ in 0..solver::token(head).parse()? {
+                stream.write_all(piece.as_bytes())?;
+                // So that the agent reads each piece by itself.
+                thread::sleep(Duration::from_micros(300));
+            }
+            Ok(stream.write_all(end.as_bytes())?)
+        })?;
+        let cost = |pieces: &str, times| {
+            let before = agent.daemon.cpu_time()?;
+            for _ in 0..times {
+                assert_eq!(site.send(&http::challenge_request(pieces))?.status, 200);
+            }
+            anyhow::Ok((agent.daemon.cpu_time()? - before) / times)
+        };
+        let ratio = cost("1500", 1)?.div_duration_f64(cost("150", 10)?);
+        println!("{ratio:.1} times the CPU");
+        assert!(ratio < 22.0, "{ratio:.1} times the CPU");
     }
     Ok(())
 }
@@ -117,6 +177,8 @@ fn ingress_vips_that_refuse_are_absent_or_hang_are_passed_over() -> Result<()> {
     let _agent = Agent::start(&site.node, &format!("--ingress-vip {vips}"))?;
     site.validate()?;
     assert_eq!(hung.seen().len(), 1, "only the IPv4 client tries IPv4 first");
+    site.validate()?;
+    assert_eq!(hung.seen().len(), 1, "the silent VIP is remembered");
     Ok(())
 }
 

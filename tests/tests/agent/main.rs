@@ -2,11 +2,16 @@
 
 #![expect(clippy::unwrap_used, reason = "helpers of tests may panic too")]
 
+mod account;
 mod admin;
 mod certificate;
+mod closing;
+mod fairness;
 mod faults;
 mod floods;
 mod ingress;
+mod path_check;
 mod requests;
 mod startup;
+mod structure;
 mod upgrades;

@@ -34,6 +34,8 @@ const TABLE: &[(&str, u16)] = &[
     ("GET $t HTTP/1.1|Host: @|Connection: Upgrade|Upgrade: h2c||", 200),
     ("GET HTTP://@$t HTTP/1.1|Host: other.example||", 200),
     ("GET http://@.:80$t HTTP/1.0||", 200),
+    ("GET $t HTTP/1.1|Host: @|Via: 1.1 other||", 200),
+    ("GET $t HTTP/1.1|Host: @|Via: 1.1 http01-proxy, 1.1 other||", 508),
     ("GET / HTTP/1.1|Host: @||", 403),
     ("GET $ HTTP/1.1|Host: @||", 403),
     ("GET $t/ HTTP/1.1|Host: @||", 403),
@@ -78,12 +80,14 @@ fn each_request_in_the_table_gets_its_answer() -> Result<()> {
         let before = solver.seen().len();
         let reply = site.send(&spell(row)).map_err(|error| error.context(row))?;
         assert_eq!(reply.status, status, "{row:?}");
-        assert!(matches!(reply.header("connection"), None | Some("close")), "{row:?}: {reply:?}");
+        assert_eq!(reply.header("connection"), Some("close"), "{row:?}");
         let forwarded: Vec<_> =
             solver.seen()[before..].iter().map(|seen| seen.head.clone()).collect();
         assert_eq!(
             forwarded,
-            Vec::from_iter((status == 200).then(|| spell("GET $t HTTP/1.1|Host: @||"))),
+            Vec::from_iter(
+                (status == 200).then(|| spell("GET $t HTTP/1.1|Host: @|Via: 1.1 http01-proxy||"))
+            ),
             "{row:?}"
         );
     }
@@ -132,7 +136,10 @@ fn whatever_a_client_sends_the_ingress_sees_only_well_formed_challenges() -> Res
                 && token.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)),
             "{seen:?}"
         );
-        assert_eq!(seen.head, spell(&format!("GET ${token} HTTP/1.1|Host: @||")));
+        assert_eq!(
+            seen.head,
+            spell(&format!("GET ${token} HTTP/1.1|Host: @|Via: 1.1 http01-proxy||"))
+        );
     }
     Ok(())
 }
@@ -162,11 +169,8 @@ fn a_head_that_trickles_a_silent_caller_and_an_idle_one_are_all_closed() -> Resu
     for mut stream in [silent, idle] {
         assert_eq!(stream.read(&mut [0])?, 0);
     }
-    assert_eq!(
-        (agent.count("refusals/head_too_slow")?, agent.status("/connections")?),
-        (2, 0.into())
-    );
-    Ok(())
+    assert_eq!(agent.count("refusals/head_too_slow")?, 2);
+    agent.wait_for_status("/connections", 0)
 }
 
 #[test]

@@ -8,11 +8,7 @@ use tempfile::{NamedTempFile, TempDir};
 
 /// The agent, run by `wrapper`.
 fn wrapped(node: &Host, wrapper: &str, program: &std::path::Path) -> Command {
-    let (inner, mut words) = (agent::command(node, program, ""), wrapper.split_whitespace());
-    let mut command = node.command(words.next().unwrap());
-    command.args(words).arg(program).args(inner.get_args());
-    command.envs(inner.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    command
+    agent::wrapped(node, &Vec::from_iter(wrapper.split_whitespace()), program, "")
 }
 
 fn fails_with(mut command: Command, sentence: &str) -> Result<()> {
@@ -38,6 +34,8 @@ fn bad_configuration_gets_one_sentence() -> Result<()> {
         ("--api-vip 192.0.2.100/24", "leave out the prefix length"),
         ("--host https://api.example.com:6443", "it is a URL"),
         ("--host ,", "--host is empty"),
+        ("--account abc", "it has 3 characters. A thumbprint is 43 letters"),
+        ("--xdp-interface a\u{7}b", "is not an interface's name"),
         ("--steering nft", "choose one of tc, socket"),
         ("--source-rate 0", "from 1 to 1000000"),
         ("--admin-address 192.0.2.100:9780", "is on the VIP"),
@@ -124,4 +122,15 @@ fn the_socket_of_a_killed_agent_is_replaced() -> Result<()> {
         &mut agent::command(&site.node, &binary("proxy-agent")?, &flags),
     )?;
     next.wait_until(|| killed.describe()).map(drop)
+}
+
+#[test]
+fn an_agent_that_fails_to_start_leaves_a_running_agents_socket_alone() -> Result<()> {
+    let node = Host::new("node")?;
+    let running = Agent::start(&node, "")?;
+    let failing = "strace -o /dev/null -e inject=bpf:error=EPERM";
+    let mut command = wrapped(&node, failing, &binary("proxy-agent")?);
+    command.args(["--port", "8889", "--admin-socket"]).arg(running.socket());
+    fails_with(command, "seccomp, SELinux")?;
+    running.describe().map(drop)
 }

@@ -1,36 +1,44 @@
 //! Connects to an ingress VIP from an address that will stay on this node.
 
 use std::{
-    io,
     net::{IpAddr, SocketAddr},
+    time::Duration,
 };
 
 use proxy_common::{datapath::Address, route, settings::Settings};
-use rustix::io::Errno;
+use socket2::SockRef;
 use tokio::{
     io::AsyncWriteExt,
     net::{TcpSocket, TcpStream},
 };
 
-use super::ingress::Failure;
+use super::failure::Failure;
 use crate::node::{Assignment, Node};
+
+/// The kernel doubles it. Left alone, it would grow to megabytes for an ingress that sends fast.
+const RECEIVE_BUFFER: u32 = 8 * 1024;
 
 pub async fn dial(vip: IpAddr, settings: &Settings, node: &Node) -> Result<TcpStream, Failure> {
     let to = SocketAddr::new(vip, settings.ingress_port);
     let routed = route::source_address(to)?;
     let socket = if vip.is_ipv6() { TcpSocket::new_v6()? } else { TcpSocket::new_v4()? };
     if settings.is_vip(routed) {
-        // A VIP can leave, and would strand the pool.
-        match stand_in(routed, vip, &node.addresses(), |address| settings.is_vip(address)) {
+        // A VIP can move to another node, which would break every pooled connection.
+        match substitute_source(routed, vip, &node.addresses(), |address| settings.is_vip(address))
+        {
             Some(address) => socket.bind((address, 0).into())?,
             None if settings.api_vips.contains(&routed) => return Err(Failure::NoSource),
             None => {}
         }
     }
     socket.set_nodelay(true)?;
+    socket.set_recv_buffer_size(RECEIVE_BUFFER)?;
+    // Closing with a reset leaves no TIME_WAIT, which would hold one of the node's ports for a
+    // minute. It also lets conntrack forget the connection after 10 s instead of 120.
+    SockRef::from(&socket).set_linger(Some(Duration::ZERO))?;
     let mut stream = socket.connect(to).await?;
     if settings.ingress_proxy_protocol {
-        // Our own address, not a client's: the connection will carry many clients' challenges.
+        // Our own address, not a caller's: the connection will carry many callers' challenges.
         let (from, family) = (stream.local_addr()?, if vip.is_ipv6() { "TCP6" } else { "TCP4" });
         let header =
             format!("PROXY {family} {} {vip} {} {}\r\n", from.ip(), from.port(), to.port());
@@ -40,7 +48,7 @@ pub async fn dial(vip: IpAddr, settings: &Settings, node: &Node) -> Result<TcpSt
 }
 
 /// The best address to call `to` from in place of `vip`: on its interface, and most like `to`.
-fn stand_in(
+fn substitute_source(
     vip: IpAddr,
     to: IpAddr,
     assigned: &[Assignment],
@@ -56,18 +64,12 @@ fn stand_in(
     best.map(|one| one.address)
 }
 
-impl From<io::Error> for Failure {
-    fn from(error: io::Error) -> Self {
-        Self::Unreachable(Errno::from_io_error(&error).unwrap_or(Errno::IO))
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn a_stand_in_is_a_global_address_near_the_ingress_and_never_a_vip() {
+    fn a_substitute_is_a_global_address_near_the_ingress_and_never_a_vip() {
         let address = |text: &str| text.parse::<IpAddr>().unwrap();
         let (vip, to) = (address("2001:db8::100"), address("2001:db8::101"));
         let mut assigned = Vec::new();
@@ -81,7 +83,8 @@ mod tests {
             ("2001:db8::1", 2, true, Some("2001:db8::1")),
         ] {
             assigned.push(Assignment { address: address(added), interface, is_global });
-            let chosen = stand_in(vip, to, &assigned, |address| [vip, to].contains(&address));
+            let chosen =
+                substitute_source(vip, to, &assigned, |address| [vip, to].contains(&address));
             assert_eq!(chosen, best.map(address), "after {added}");
         }
     }

@@ -1,0 +1,139 @@
+//! One connection to the ingress, read by hyper's client. A reply is whole before it is relayed.
+
+use std::{
+    cell::Cell,
+    error::Error as _,
+    future::poll_fn,
+    io,
+    pin::{Pin, pin},
+    rc::Rc,
+    task::{Context, Waker},
+};
+
+use bytes::Bytes;
+use http_body_util::{BodyExt, Empty};
+use hyper::{
+    Response, StatusCode,
+    body::{Body, Incoming},
+    client::conn::http1::{Builder, Connection, SendRequest},
+    header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderValue, LOCATION},
+};
+use hyper_util::rt::TokioIo;
+use proxy_common::probe::{HINT_HEADER, Hint};
+use tokio::{net::TcpStream, sync::OwnedSemaphorePermit};
+
+use super::{
+    failure::Failure,
+    metered::{MAX_RECEIVED, Metered},
+};
+use crate::proxy::challenge::Challenge;
+
+const MAX_HEADERS: usize = 64;
+const MAX_HEAD: usize = 16 * 1024;
+const MAX_BODY: usize = 64 * 1024;
+
+/// hyper's half of the connection, which does the reading and writing. `None` once it has ended.
+type Driver = Option<Box<Connection<TokioIo<Metered>, Empty<Bytes>>>>;
+
+pub struct Upstream {
+    sender: SendRequest<Empty<Bytes>>,
+    /// Polled by the request that uses it. A task of its own would cost two switches a request.
+    driver: Driver,
+    received: Rc<Cell<usize>>,
+    _permit: OwnedSemaphorePermit,
+}
+
+impl Upstream {
+    pub async fn new(stream: TcpStream, permit: OwnedSemaphorePermit) -> Result<Self, Failure> {
+        let received = Rc::new(Cell::new(0));
+        let (sender, driver) = Builder::new()
+            .title_case_headers(true)
+            .max_headers(MAX_HEADERS)
+            .max_buf_size(MAX_HEAD)
+            .handshake(TokioIo::new(Metered { stream, received: received.clone() }))
+            .await
+            .map_err(|_| Failure::NoReply)?;
+        Ok(Self { sender, driver: Some(driver.into()), received, _permit: permit })
+    }
+
+    pub fn has_closed(&self) -> bool {
+        self.driver.is_none()
+    }
+
+    /// False if the ingress has closed it or has spoken out of turn, as with a 408.
+    pub fn is_reusable(&mut self) -> bool {
+        drive(&mut self.driver, &mut Context::from_waker(Waker::noop()));
+        self.sender.is_ready() && !self.has_closed()
+    }
+
+    /// Gives the ingress's status, body, Content-Type and Location, and nothing else of its reply.
+    pub async fn send(&mut self, challenge: &Challenge) -> Result<Response<Bytes>, Failure> {
+        let Self { sender, driver, received, .. } = self;
+        received.set(0);
+        let response = sender.send_request(challenge.to_request());
+        let mut reply = pin!(async {
+            let explain = |error| failure(&error, received.get());
+            let (head, body) = response.await.map_err(explain)?.into_parts();
+            let hint = head.headers.get(HINT_HEADER);
+            if head.status == StatusCode::LOOP_DETECTED
+                && hint.is_some_and(|hint| hint == <&str>::from(Hint::Loop))
+            {
+                return Err(Failure::Loop);
+            }
+            // hyper skips every other 1xx, but hands over a 101, which nobody asked for.
+            if head.status.is_informational() {
+                return Err(Failure::NotHttp);
+            }
+            let mut reply = Response::new(read_body(body, explain).await?);
+            *reply.status_mut() = head.status;
+            let length = challenge.is_head().then_some(CONTENT_LENGTH);
+            for name in [CONTENT_TYPE, LOCATION].into_iter().chain(length) {
+                // A copy, because a clone would keep hyper's whole read buffer alive.
+                let copy = |value: &HeaderValue| HeaderValue::from_bytes(value.as_bytes()).ok();
+                if let Some(value) = head.headers.get(&name).and_then(copy) {
+                    reply.headers_mut().insert(name, value);
+                }
+            }
+            Ok(reply)
+        });
+        poll_fn(|cx| {
+            drive(driver, cx);
+            reply.as_mut().poll(cx)
+        })
+        .await
+    }
+}
+
+/// Its errors reach the request as well, so they are not needed here.
+fn drive(driver: &mut Driver, cx: &mut Context) {
+    driver.take_if(|connection| Pin::new(&mut **connection).poll(cx).is_ready());
+}
+
+/// Copies each chunk as it comes. Keeping them would cost some 40 bytes for a chunk of one.
+async fn read_body(
+    mut body: Incoming,
+    explain: impl Fn(hyper::Error) -> Failure,
+) -> Result<Bytes, Failure> {
+    let mut whole = Vec::new();
+    loop {
+        if whole.len() as u64 + body.size_hint().lower() > MAX_BODY as u64 {
+            return Err(Failure::TooLarge);
+        }
+        let Some(frame) = body.frame().await else { return Ok(whole.into()) };
+        whole.extend_from_slice(&frame.map_err(&explain)?.into_data().unwrap_or_default());
+    }
+}
+
+fn failure(error: &hyper::Error, received: usize) -> Failure {
+    use io::ErrorKind::{InvalidData, InvalidInput};
+    // hyper reports a badly framed chunk as an I/O error of one of these kinds.
+    let cause = error.source().and_then(|cause| cause.downcast_ref::<io::Error>());
+    let is_bad_chunk =
+        cause.is_some_and(|cause| matches!(cause.kind(), InvalidData | InvalidInput));
+    match received {
+        0 => Failure::NoReply,
+        _ if received > MAX_RECEIVED || error.is_parse_too_large() => Failure::TooLarge,
+        _ if error.is_parse() || is_bad_chunk => Failure::NotHttp,
+        _ => Failure::CutShort,
+    }
+}

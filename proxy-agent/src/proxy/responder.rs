@@ -1,0 +1,96 @@
+//! Decides the response to a request: a refusal, the account's answer, or the ingress's reply.
+
+use std::{cell::RefCell, net::IpAddr, rc::Rc};
+
+use bytes::Bytes;
+use hyper::{Request, Response, StatusCode};
+use proxy_common::{
+    probe::{Hint, PathCheck},
+    settings::{Account, Settings},
+};
+
+use super::{
+    challenge::{Challenge, Hosts, NotAChallenge, classify},
+    ingress::{Failure, Ingress, diagnose},
+    responses,
+    tally::{Served, Tally},
+};
+use crate::node::Node;
+
+pub struct Responder {
+    settings: Rc<Settings>,
+    hosts: Hosts,
+    pub(super) ingress: Ingress,
+    pub tally: RefCell<Tally>,
+}
+
+impl Responder {
+    pub fn new(settings: Rc<Settings>, node: Rc<Node>) -> Self {
+        Self {
+            hosts: Hosts::new(&settings.hosts),
+            ingress: Ingress::new(settings.clone(), node),
+            tally: RefCell::default(),
+            settings,
+        }
+    }
+
+    /// Apart from [`respond`](Self::respond), so that the request is freed before any wait.
+    pub(super) fn filter<B>(&self, request: &Request<B>) -> Result<Challenge, NotAChallenge> {
+        classify(request, &self.hosts)
+    }
+
+    pub(super) async fn respond(
+        &self,
+        caller: IpAddr,
+        filtered: Result<Challenge, NotAChallenge>,
+    ) -> Response<Bytes> {
+        let challenge = match filtered {
+            Ok(challenge) => challenge,
+            Err(reason) => {
+                self.tally.borrow_mut().refused(caller, reason.into());
+                return responses::refusal(reason);
+            }
+        };
+        // In account mode the path check needs no case of its own: its token is answered like any.
+        let (served, response) = match &self.settings.account {
+            Some(Account::Known(thumbprint)) => {
+                let answer = thumbprint.key_authorization(challenge.token());
+                (Served::SelfAnswered, responses::key_authorization(answer))
+            }
+            Some(Account::Pending) => {
+                (Served::AccountPending, responses::path_check(&PathCheck::AccountPending))
+            }
+            // Boxed, so that a connection that forwards nothing does not carry this future's state.
+            None => Box::pin(self.forward(caller, &challenge)).await,
+        };
+        self.tally.borrow_mut().served(caller, challenge, served);
+        response
+    }
+
+    async fn forward(&self, caller: IpAddr, challenge: &Challenge) -> (Served, Response<Bytes>) {
+        let reply = self.ingress.forward(challenge, caller).await;
+        let hint = diagnose(&reply, challenge.host(), self.settings.ingress_proxy_protocol);
+        let result = reply.as_ref().map(Response::status).map_err(|failure| *failure);
+        self.tally.borrow_mut().heard_from_ingress(result.err(), hint);
+        if challenge.is_path_check() {
+            let (served, verdict) = judge_path(result, hint);
+            return (served, responses::path_check(&verdict));
+        }
+        match reply {
+            Ok(reply) => (Served::Relayed(reply.status()), responses::relayed(reply)),
+            Err(failure) => (Served::Failed(failure), responses::failure(failure, hint)),
+        }
+    }
+}
+
+/// No solver knows the reserved token, so any status proves the path. The exception is a 400 that
+/// follows our PROXY header: an ingress that does not expect one gives that to every request.
+fn judge_path(result: Result<StatusCode, Failure>, hint: Option<Hint>) -> (Served, PathCheck) {
+    let failed = |failure| (Served::Failed(failure), PathCheck::IngressDown(hint));
+    match result {
+        Ok(_) if hint == Some(Hint::ProxyProtocolUnexpected) => failed(Failure::NotHttp),
+        Ok(_) => (Served::Relayed(StatusCode::OK), PathCheck::Passed(hint)),
+        Err(Failure::Busy) => (Served::Failed(Failure::Busy), PathCheck::Busy),
+        Err(failure) => failed(failure),
+    }
+}
