@@ -1,4 +1,4 @@
-//! `cargo xtask demo`: a real certificate through the API VIP, in a closed network.
+//! `cargo xtask demo`: a real certificate through the API VIP in each mode, in a closed network.
 
 use anyhow::{Result, bail, ensure};
 use proxy_lab::{
@@ -24,17 +24,11 @@ pub fn run(sh: &Shell) -> Result<()> {
 fn show() -> Result<()> {
     let vip = API_VIPS[0];
     step("Building a closed network: three nodes with keepalived, an haproxy ingress and a CA");
-    let cluster = BareMetal::start(&[vip])?;
+    let mut cluster = BareMetal::start(&[vip])?;
     detail(&format!("{API_NAME} resolves to the API VIP {vip}, which node1 holds."));
 
     step("Ordering a certificate without the agent");
-    let Err(error) = cluster.order() else { bail!("the order passed without the agent") };
-    let said = error.to_string();
-    let Some(verdict) =
-        said.lines().find(|line| line.contains("urn:ietf:params:acme:error:connection"))
-    else {
-        return Err(error);
-    };
+    let verdict = refusal(cluster.order(), "connection")?;
     detail(&format!("It fails, as nothing answers on port 80:\n{verdict}"));
 
     step("Starting an agent on each node, and ordering again");
@@ -52,7 +46,31 @@ fn show() -> Result<()> {
 
     step("The certificate");
     detail(&certificate);
+    drop(agents);
+    show_account_mode(&mut cluster)
+}
+
+fn show_account_mode(cluster: &mut BareMetal) -> Result<()> {
+    let (owner, other) = (cluster.ca.account()?, cluster.ca.account()?);
+    step("Restarting the agents in account mode, in which they answer for one ACME account");
+    detail(&format!("proxy-agent run --account {}", owner.thumbprint));
+    let _agents = cluster.start_agents_for(&owner)?;
+
+    step("Ordering with another account, whose solver is at the working ingress");
+    let verdict = refusal(cluster.order_as(&other), "unauthorized")?;
+    detail(&format!("It fails, as the ingress is never asked:\n{verdict}"));
+
+    step("Stopping the ingress, and ordering with the agents' account");
+    cluster.stop_ingress();
+    detail(&format!("It succeeds.\n{}", cluster.order_as(&owner)?));
     Ok(())
+}
+
+/// The line in which the CA gives an error of this ACME type.
+fn refusal(order: Result<String>, kind: &str) -> Result<String> {
+    let Err(error) = order else { bail!("an order passed that should have failed") };
+    let (said, urn) = (error.to_string(), format!("urn:ietf:params:acme:error:{kind}"));
+    said.lines().find(|line| line.contains(&urn)).map(str::to_owned).ok_or(error)
 }
 
 fn step(title: &str) {

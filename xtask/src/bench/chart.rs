@@ -2,13 +2,13 @@
 
 use super::{
     footprint::{HELD, IDLE},
-    requests::{FRESH_CPU, KEPT_CPU},
+    requests::{ANSWERED_CPU, FORWARDED_CPU},
     results::{Measure, Results, figure},
 };
 
 const PANELS: [(&str, &str); 4] = [
-    (FRESH_CPU, "CPU per challenge, fresh connection (µs)"),
-    (KEPT_CPU, "CPU per challenge, kept connection (µs)"),
+    (FORWARDED_CPU, "CPU per challenge, forwarded (µs)"),
+    (ANSWERED_CPU, "CPU per challenge, account mode (µs)"),
     (IDLE, "Memory when idle (MB)"),
     (HELD, "Memory under 10,000 half-sent requests (MB)"),
 ];

@@ -1,10 +1,10 @@
-//! Each way of getting a challenge from the API VIP to the ingress, on a site of its own.
+//! Each way of serving a challenge on the API VIP, on a site of its own.
 
 use std::fs;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use proxy_lab::{
-    Daemon, Host, Site, agent, binary,
+    Daemon, Host, Site, agent, binary, http,
     lan::{API_NAME, API_VIPS, INGRESS_VIPS},
 };
 use tempfile::TempDir;
@@ -18,8 +18,27 @@ pub const PROXIES: [&str; 3] = [AGENT, PEERS[0], PEERS[1]];
 
 const CHALLENGE: &str = r"^/\.well-known/acme-challenge/([-_A-Za-z0-9]{1,255})$";
 
+/// Where the answer to a challenge comes from.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    Forward,
+    /// The agent's account mode, and a peer's own fixed response.
+    Account,
+}
+
+impl Mode {
+    /// What follows the token and its dot in an answer.
+    pub fn thumbprint(self) -> &'static str {
+        match self {
+            Self::Forward => "thumbprint",
+            Self::Account => "0123456789abcdefghijklmnopqrstuvwxyzABCDEFG",
+        }
+    }
+}
+
 pub struct Contender {
     pub name: &'static str,
+    pub mode: Mode,
     pub site: Site,
     /// DNAT has none.
     pub process: Option<Daemon>,
@@ -43,48 +62,51 @@ impl Contender {
             _ => redirect(&site.node)?,
         }
         pin(cores.load)?;
+        let (mode, answer) = (Mode::Forward, nginx_answer(Mode::Forward));
         let solver = format!(
-            r#"server {{ listen 80 backlog=4096; location ~ "{CHALLENGE}" {{ return 200 "$1.thumbprint"; }} }}"#
+            r#"server {{ listen 80 backlog=4096; location ~ "{CHALLENGE}" {{ {answer} }} }}"#
         );
         let ingress = nginx(&site.router, &dir, &solver)?;
         ingress.wait_until(|| site.router.listens_on(80))?;
-        Ok(Self { name, site, process: None, cores, _ingress: ingress, dir })
+        Ok(Self { name, mode, site, process: None, cores, _ingress: ingress, dir })
     }
 
     /// Starts the proxy's process, in place of any earlier one, and does not wait for it.
-    pub fn spawn(&mut self) -> Result<()> {
+    fn spawn(&mut self) -> Result<()> {
         self.process = None;
         pin(self.cores.proxy)?;
         let node = &self.site.node;
         self.process = match self.name {
-            "nginx" => Some(nginx(node, &self.dir, &nginx_proxy())?),
+            "nginx" => Some(nginx(node, &self.dir, &nginx_proxy(self.mode))?),
             "haproxy" => {
                 let config = self.dir.path().join("haproxy.cfg");
-                fs::write(&config, haproxy_proxy())?;
+                fs::write(&config, haproxy_proxy(self.mode))?;
                 Some(Daemon::start(
                     "haproxy",
                     node.command("haproxy").arg("-db").arg("-f").arg(config),
                 )?)
             }
             DNAT => None,
-            // All of the load comes from one address.
             _ => Some(Daemon::start(
                 AGENT,
-                &mut agent::command(node, &binary(AGENT)?, "--flood-guard off"),
+                &mut agent::command(node, &binary(AGENT)?, &agent_flags(self.mode)),
             )?),
         };
         pin(self.cores.load)
     }
 
-    pub fn start(name: &'static str, cores: Cores) -> Result<Self> {
-        let mut contender = Self::prepare(name, cores)?;
-        contender.spawn()?;
-        proxy_lab::wait_for(name, || contender.validate())?;
-        Ok(contender)
+    /// Returns once a challenge passes in `mode`.
+    pub fn restart(&mut self, mode: Mode) -> Result<()> {
+        self.mode = mode;
+        self.spawn()?;
+        proxy_lab::wait_for(self.name, || self.validate())
     }
 
     pub fn validate(&self) -> Result<()> {
-        proxy_lab::http::validate(&self.site.client, API_VIPS[0], "token")
+        let reply =
+            http::send(&self.site.client, (API_VIPS[0], 80), &http::challenge_request("token"))?;
+        ensure!(reply.body == format!("token.{}", self.mode.thumbprint()), "got {reply:?}");
+        Ok(())
     }
 }
 
@@ -120,7 +142,29 @@ fn nginx(host: &Host, dir: &TempDir, http: &str) -> Result<Daemon> {
     )
 }
 
-fn nginx_proxy() -> String {
+/// The guard is off, as all of the load comes from one address.
+fn agent_flags(mode: Mode) -> String {
+    match mode {
+        Mode::Forward => "--flood-guard off".to_owned(),
+        Mode::Account => format!("--flood-guard off --account {}", mode.thumbprint()),
+    }
+}
+
+fn nginx_answer(mode: Mode) -> String {
+    format!(r#"return 200 "$1.{}";"#, mode.thumbprint())
+}
+
+fn nginx_proxy(mode: Mode) -> String {
+    let action = match mode {
+        Mode::Forward => format!(
+            r#"proxy_pass http://ingress;
+            proxy_http_version 1.1;
+            proxy_pass_request_headers off;
+            proxy_set_header Connection "";
+            proxy_set_header Host {API_NAME};"#
+        ),
+        Mode::Account => nginx_answer(mode),
+    };
     format!(
         r#"upstream ingress {{ server {}:80; keepalive 128; keepalive_requests 100000000; }}
         server {{ listen 8888 default_server deferred backlog=1024; client_header_timeout 5s; return 403; }}
@@ -128,20 +172,20 @@ fn nginx_proxy() -> String {
             listen 8888;
             server_name {API_NAME};
             location / {{ return 403; }}
-            location ~ "{CHALLENGE}" {{
-                limit_except GET {{ deny all; }}
-                proxy_pass http://ingress;
-                proxy_http_version 1.1;
-                proxy_pass_request_headers off;
-                proxy_set_header Connection "";
-                proxy_set_header Host {API_NAME};
-            }}
+            location ~ "{CHALLENGE}" {{ limit_except GET {{ deny all; }} {action} }}
         }}"#,
         INGRESS_VIPS[0]
     )
 }
 
-fn haproxy_proxy() -> String {
+fn haproxy_proxy(mode: Mode) -> String {
+    let action = match mode {
+        Mode::Forward => format!("http-reuse always\nserver ingress {}:80", INGRESS_VIPS[0]),
+        Mode::Account => format!(
+            "http-request return content-type text/plain lf-string %[path,field(-1,/)].{}",
+            mode.thumbprint()
+        ),
+    };
     format!(
         "global
             nbthread 1
@@ -157,8 +201,6 @@ fn haproxy_proxy() -> String {
             bind :8888 defer-accept
             backlog 1024
             http-request return status 403 unless METH_GET {{ path_reg '{CHALLENGE}' }} {{ hdr(host) -i {API_NAME} }}
-            http-reuse always
-            server ingress {}:80\n",
-        INGRESS_VIPS[0]
+            {action}\n"
     )
 }

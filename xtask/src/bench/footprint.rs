@@ -18,7 +18,7 @@ use proxy_lab::{
 
 use super::{
     Cores,
-    contender::{AGENT, Contender, PROXIES},
+    contender::{AGENT, Contender, Mode, PROXIES},
     results::Results,
     rounds,
 };
@@ -47,12 +47,11 @@ pub fn proxies(results: &mut Results, cores: Cores) -> Result<()> {
 
     eprintln!("Resting for {:?}", SETTLE + REST);
     for contender in &mut contenders {
-        contender.spawn()?;
-        wait_for(contender.name, || contender.validate())?;
+        contender.restart(Mode::Forward)?;
     }
     // The last request's timers run out first.
     thread::sleep(SETTLE);
-    let naps = |one| process(one)?.proc_number("status", "voluntary_ctxt_switches");
+    let naps = |one| process(one)?.wake_ups();
     let before = contenders.iter().map(naps).collect::<Result<Vec<_>>>()?;
     thread::sleep(REST);
     for (contender, before) in contenders.iter().zip(before) {
@@ -67,8 +66,7 @@ pub fn proxies(results: &mut Results, cores: Cores) -> Result<()> {
 
 fn start_and_fill(results: &mut Results, contender: &mut Contender) -> Result<()> {
     let (name, start) = (contender.name, Instant::now());
-    contender.spawn()?;
-    wait_for(name, || contender.validate())?;
+    contender.restart(Mode::Forward)?;
     results.add(
         "From start to the first challenge passed, ms",
         name,

@@ -1,4 +1,4 @@
-//! What a request costs, on fresh and on kept connections, forwarded and refused.
+//! What a request costs, on a connection of its own: forwarded, answered for an account, or refused.
 
 use std::{fs, path::Path};
 
@@ -9,28 +9,28 @@ use tempfile::NamedTempFile;
 
 use super::{
     Cores,
-    contender::{Contender, DNAT, PROXIES},
+    contender::{Contender, DNAT, Mode, PROXIES},
     results::Results,
     rounds,
 };
 
-pub const FRESH_CPU: &str = "Forwarded, fresh connections: the proxy's CPU per request, µs";
-pub const KEPT_CPU: &str = "Forwarded, kept connections: the proxy's CPU per request, µs";
+pub const FORWARDED_CPU: &str = "Forwarded: the proxy's CPU per request, µs";
+pub const ANSWERED_CPU: &str = "Answered for an account: the proxy's CPU per request, µs";
 
 /// For wrk. Each request has a new token of 43 characters, and each response must answer one.
 const SCRIPT: &str = r#"
-local before, after, status
+local before, after, thumbprint, status
 local asked, count = {}, 0
 wrong = 0
 function setup(thread) worker = thread end
 function init(args)
-    before, status = "GET " .. args[1], tonumber(args[4])
-    after = " HTTP/1.1\r\nHost: " .. args[2] .. "\r\nUser-Agent: validator\r\nAccept: */*\r\nConnection: " .. args[3] .. "\r\n\r\n"
+    before, thumbprint, status = "GET " .. args[1], args[3], tonumber(args[4])
+    after = " HTTP/1.1\r\nHost: " .. args[2] .. "\r\nUser-Agent: validator\r\nAccept: */*\r\nConnection: close\r\n\r\n"
 end
 function request()
     count = count + 1
     local token = string.format("%043d", count)
-    if status == 200 then asked[token .. ".thumbprint"] = true end
+    if status == 200 then asked[token .. "." .. thumbprint] = true end
     return before .. token .. after
 end
 function response(code, _, body)
@@ -46,41 +46,47 @@ end
 
 struct Load {
     name: &'static str,
+    mode: Mode,
     path: &'static str,
-    connection: &'static str,
     status: u16,
 }
 
-const LOADS: [Load; 4] = [
-    Load { name: "Forwarded, fresh", path: CHALLENGE_PREFIX, connection: "close", status: 200 },
-    Load { name: "Forwarded, kept", path: CHALLENGE_PREFIX, connection: "keep-alive", status: 200 },
-    Load { name: "Refused, fresh", path: "/", connection: "close", status: 403 },
-    Load { name: "Refused, kept", path: "/", connection: "keep-alive", status: 403 },
+const LOADS: [Load; 3] = [
+    Load { name: "Forwarded", mode: Mode::Forward, path: CHALLENGE_PREFIX, status: 200 },
+    Load {
+        name: "Answered for an account",
+        mode: Mode::Account,
+        path: CHALLENGE_PREFIX,
+        status: 200,
+    },
+    Load { name: "Refused", mode: Mode::Forward, path: "/", status: 403 },
 ];
 
 pub fn measure(results: &mut Results, cores: Cores) -> Result<()> {
-    let names = PROXIES.into_iter().chain([DNAT]);
-    let contenders = names.map(|name| Contender::start(name, cores)).collect::<Result<Vec<_>>>()?;
     let script = NamedTempFile::with_prefix("http01-lab-")?;
     fs::write(&script, SCRIPT)?;
     for load in &LOADS {
-        // DNAT refuses nothing.
-        let able: Vec<_> =
-            contenders.iter().filter(|one| load.status == 200 || one.name != DNAT).collect();
-        able.iter()
-            .try_for_each(|one| sample(&mut Results::default(), one, load, script.path()))?;
+        // DNAT can neither refuse nor answer.
+        let dnat = (load.status == 200 && load.mode == Mode::Forward).then_some(DNAT);
+        let mut contenders = Vec::new();
+        for name in PROXIES.into_iter().chain(dnat) {
+            let contender = contenders.push_mut(Contender::prepare(name, cores)?);
+            contender.restart(load.mode)?;
+            // A warm-up, which does not count.
+            sample(&mut Results::default(), contender, load, script.path())?;
+        }
         rounds(load.name, if load.status == 200 { 11 } else { 5 }, || {
-            able.iter().try_for_each(|one| sample(results, one, load, script.path()))
+            contenders.iter().try_for_each(|one| sample(results, one, load, script.path()))
         })?;
     }
     Ok(())
 }
 
 fn sample(results: &mut Results, contender: &Contender, load: &Load, script: &Path) -> Result<()> {
-    let Load { name, path, connection, status } = load;
+    let (Load { name, path, status, .. }, thumbprint) = (load, load.mode.thumbprint());
     let clocks = || anyhow::Ok((process_us(contender)?, machine_us()?));
     let wrk = format!(
-        "wrk -t1 -c32 -d1s -s {} http://{}/ -- {path} {API_NAME} {connection} {status}",
+        "wrk -t1 -c32 -d1s -s {} http://{}/ -- {path} {API_NAME} {thumbprint} {status}",
         script.display(),
         API_VIPS[0]
     );
@@ -96,8 +102,7 @@ fn sample(results: &mut Results, contender: &Contender, load: &Load, script: &Pa
         contender.name
     );
 
-    let mut add =
-        |what, value| results.add(&format!("{name} connections: {what}"), contender.name, value);
+    let mut add = |what, value| results.add(&format!("{name}: {what}"), contender.name, value);
     if contender.process.is_some() {
         add("the proxy's CPU per request, µs", (after.0 - before.0) / requests);
     }
@@ -108,11 +113,9 @@ fn sample(results: &mut Results, contender: &Contender, load: &Load, script: &Pa
     Ok(())
 }
 
-/// Time on a CPU, in user space and in the kernel. Each proxy has one thread.
 fn process_us(contender: &Contender) -> Result<f64> {
     let Some(process) = &contender.process else { return Ok(0.0) };
-    let counts = fs::read_to_string(format!("/proc/{}/schedstat", process.pid()))?;
-    Ok(counts.split(' ').next().unwrap_or_default().parse::<f64>()? / 1e3)
+    Ok(process.cpu_time()?.as_secs_f64() * 1e6)
 }
 
 /// The busy time of all cores. It includes wrk and the ingress, and is how DNAT can be compared.

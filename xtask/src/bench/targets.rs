@@ -9,7 +9,7 @@ use super::{
     contender::{AGENT, PEERS},
     floods::{DROP, GUARDS},
     footprint::{CLUSTERS, IDLE, IMAGE, OPERATOR_IDLE, SIZE, WAKE_UPS},
-    requests::{FRESH_CPU, KEPT_CPU},
+    requests::{ANSWERED_CPU, FORWARDED_CPU},
     results::{Results, figure},
 };
 
@@ -35,12 +35,12 @@ pub fn judge(results: &Results) -> Vec<Target> {
     let noise = results.subject(BULK, ATTACHED[0]).map_or(1.0, |bare| bare.least / bare.median);
     let targets = [
         at_least(
-            "fresh connections: at least 1.1× the better peer's requests per CPU second",
-            1.1,
-            lead(FRESH_CPU),
+            "forwarding: at least 1.25× the better peer's requests per CPU second",
+            1.25,
+            lead(FORWARDED_CPU),
         ),
-        at_least("kept connections: at least 1.0×", 1.0, lead(KEPT_CPU)),
-        at_most("idle agent: at most 6 MB", 6.0, median(IDLE, AGENT)),
+        at_least("account mode: at least 1.25× the better peer's", 1.25, lead(ANSWERED_CPU)),
+        at_most("idle agent: at most 5 MB", 5.0, median(IDLE, AGENT)),
         at_most("idle agent: at most 12 wake-ups a minute", 12.0, median(WAKE_UPS, AGENT)),
         at_most("idle operator: at most 15 MB", 15.0, median(OPERATOR_IDLE, CLUSTERS[0])),
         at_most(
@@ -83,10 +83,10 @@ mod tests {
 
     #[test]
     fn the_lead_is_over_the_better_peer() {
-        for (haproxy, met) in [(105.0, false), (115.0, true)] {
+        for (haproxy, met) in [(120.0, false), (130.0, true)] {
             let mut results = Results::default();
             for (subject, cpu) in [(AGENT, 100.0), (PEERS[0], 200.0), (PEERS[1], haproxy)] {
-                results.add(FRESH_CPU, subject, cpu);
+                results.add(FORWARDED_CPU, subject, cpu);
             }
             assert_eq!(judge(&results).iter().map(|target| target.met).collect::<Vec<_>>(), [met]);
         }
