@@ -10,7 +10,7 @@ use std::{
 use socket2::{Domain, Socket, Type};
 use tracing::info;
 
-const BACKLOG: i32 = 1024;
+pub const BACKLOG: i32 = 1024;
 /// For each direction, and the kernel doubles it. Left alone, a connection's buffers would grow to
 /// megabytes for a caller that asks.
 const BUFFER: usize = 4 * 1024;

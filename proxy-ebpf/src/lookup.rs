@@ -1,18 +1,15 @@
-//! The backstop: picks the listener for whatever tc did not assign, such as callers on the node.
+//! Picks the listener for whatever tc did not assign, such as callers on the node.
 
 use aya_ebpf::{bindings::sk_action::SK_PASS, macros::sk_lookup, programs::SkLookupContext};
 use aya_log_ebpf::debug;
 use proxy_common::datapath::{Address, HTTP_PORT, listener_slot};
 
-use crate::{
-    guard,
-    maps::{LISTENERS, TC_TRACE, UNSEEN, VIPS, count},
-};
+use crate::maps::{DIVERTED, LISTENERS, TRACE, UNSEEN, VIPS, count, now};
 
 const TCP: u32 = 6;
 const AF_INET6: u32 = 10;
-/// Far longer than a packet takes from tc to here.
-const TC_TO_LOOKUP_NS: u64 = 100_000_000;
+/// Far longer than a packet takes from the guard to here.
+const GUARD_TO_LOOKUP_NS: u64 = 100_000_000;
 
 #[sk_lookup]
 pub fn http01_lookup(ctx: SkLookupContext) -> u32 {
@@ -29,7 +26,7 @@ pub fn http01_lookup(ctx: SkLookupContext) -> u32 {
     }
     let steered = LISTENERS.redirect_sk_lookup(&ctx, listener_slot(is_ipv6), 0).is_ok();
 
-    let Some(trace) = TC_TRACE.get(0).filter(|trace| !trace.looking_up) else { return SK_PASS };
+    let Some(trace) = TRACE.get(0).filter(|trace| !trace.looking_up) else { return SK_PASS };
     if !steered {
         count(|counters| &mut counters.lookup_declined);
         return SK_PASS;
@@ -37,9 +34,14 @@ pub fn http01_lookup(ctx: SkLookupContext) -> u32 {
     count(|counters| &mut counters.lookup_steered);
     let from = address(is_ipv6, &lookup.remote_ip4, &lookup.remote_ip6);
     debug!(&ctx, "sk_lookup steered {:i}", from.octets);
-    // Without privilege the agent cannot list an interface's programs. This is how it learns that
-    // one ahead of ours ends the chain.
-    if guard::now() - trace.passed_at_ns > TC_TO_LOOKUP_NS && from != to {
+    if from == to {
+        return SK_PASS;
+    }
+    if now() - trace.passed_at_ns <= GUARD_TO_LOOKUP_NS {
+        // It came from the wire and through netfilter, so no DNAT takes this VIP's callers now.
+        let _ = DIVERTED.remove(to);
+    } else {
+        // The interface has no program of ours, or a program ahead of ours ended the chain.
         let _ = UNSEEN.insert(lookup.ingress_ifindex, from, 0);
     }
     SK_PASS

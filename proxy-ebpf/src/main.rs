@@ -1,6 +1,7 @@
 //! Steers TCP for an API VIP's port 80 to the agent, and passes everything else untouched.
 //!
-//! No program rewrites a byte. The only packets ever dropped are SYNs past the guard's budgets.
+//! Only a packet that would open a connection past the flood guard's budgets is ever dropped, or
+//! turned into a reply. Start with `tc`, and then `guard`.
 
 #![no_std]
 #![no_main]
@@ -8,10 +9,14 @@
 #![feature(core_intrinsics, asm_experimental_arch)]
 #![expect(internal_features)]
 
-mod frame;
+mod budgets;
+mod cookie;
 mod guard;
+mod history;
+mod hook;
 mod lookup;
 mod maps;
+mod socket;
 mod tc;
 mod xdp;
 

@@ -1,15 +1,23 @@
-//! The programs' state. Every map has a fixed size.
+//! The programs' state. Every map has a fixed size, and docs/debugging.md explains each.
 
 use aya_ebpf::{
     Global,
-    btf_maps::{Array, HashMap, LruHashMap, PerCpuArray, SockMap},
+    btf_maps::{Array, HashMap, LruHashMap, PerCpuArray, RingBuf, SockMap},
+    helpers::bpf_ktime_get_ns,
     macros::btf_map,
 };
-use proxy_common::datapath::{Address, Budgets, Counters, MAX_VIPS};
+use proxy_common::datapath::{Address, Budgets, CookieCounters, Counters, MAX_VIPS};
+
+use crate::hook::HookId;
 
 // SAFETY: the agent sets this by name, and no other symbol has that name.
 #[unsafe(no_mangle)]
 pub static BUDGETS: Global<Budgets> = Global::new(Budgets::OFF);
+
+/// Zero on a kernel that lacks the SYN cookie helpers. The verifier then never reaches their calls.
+// SAFETY: as above.
+#[unsafe(no_mangle)]
+pub static HAS_COOKIE_HELPERS: Global<u8> = Global::new(1);
 
 #[repr(C)]
 pub struct Vip {
@@ -26,6 +34,9 @@ pub static LISTENERS: SockMap<2> = SockMap::new();
 #[btf_map(name = "http01_counters")]
 static COUNTERS: PerCpuArray<Counters, 1> = PerCpuArray::new();
 
+#[btf_map(name = "http01_cookies")]
+static COOKIE_COUNTERS: PerCpuArray<CookieCounters, 1> = PerCpuArray::new();
+
 #[repr(C)]
 pub struct Bucket {
     pub full_at_ns: u64,
@@ -34,12 +45,17 @@ pub struct Bucket {
 #[repr(C)]
 pub struct Source {
     pub budget: Bucket,
-    /// Spent each time that the total turns this source away.
+    /// Spent each time that this source finds the total spent.
     pub drops: Bucket,
 }
 
+/// The sources of SYNs, which may be forged.
 #[btf_map(name = "http01_sources")]
 pub static SOURCES: LruHashMap<Address, Source, 8192> = LruHashMap::new();
+
+/// The sources that have returned a cookie. They are kept apart, where forged ones cannot evict them.
+#[btf_map(name = "http01_proven")]
+pub static PROVEN_SOURCES: LruHashMap<Address, Source, 4096> = LruHashMap::new();
 
 #[repr(C)]
 pub struct Totals {
@@ -50,31 +66,72 @@ pub struct Totals {
 #[btf_map(name = "http01_totals")]
 pub static TOTALS: Array<Totals, 1> = Array::new();
 
-pub const NOTE_SLOTS: usize = 1 << 17;
+/// What became of a recent packet. See `history`.
+#[repr(C, align(8))]
+#[derive(Clone, Copy)]
+pub struct Record {
+    /// Part of the packet's fingerprint, with its `history::State` in the two lowest bits.
+    pub tag: u32,
+    pub charged_by: HookId,
+    pub last_seen_by: HookId,
+}
 
-/// What became of recent SYNs. See `guard::Note`.
-#[btf_map(name = "http01_notes")]
-pub static NOTES: Array<u64, NOTE_SLOTS> = Array::new();
+pub const HISTORY_SLOTS: usize = 1 << 17;
 
-/// What tc tells sk_lookup, which runs after it on the same CPU.
+#[btf_map(name = "http01_history")]
+pub static HISTORY: Array<Record, HISTORY_SLOTS> = Array::new();
+
+/// The agent's promise that a listener accepts cookies. See `cookie`.
 #[repr(C)]
-pub struct TcTrace {
-    /// When tc last passed a packet of ours.
+pub struct Lease {
+    pub expires_at_ns: u64,
+    pub renew_at_ns: u64,
+}
+
+#[btf_map(name = "http01_leases")]
+pub static COOKIE_LEASES: Array<Lease, 2> = Array::new();
+
+/// Wakes the agent, with the slot of the listener that needs a lease.
+#[btf_map(name = "http01_requests")]
+pub static LEASE_REQUESTS: RingBuf<u32, 4096> = RingBuf::new();
+
+/// Sources that get no cookie: the VIPs, and the broadcast addresses of the node's subnets.
+#[btf_map(name = "http01_no_reply")]
+pub static NEVER_ANSWERED: HashMap<Address, u8, 256> = HashMap::new();
+
+/// What the guard tells sk_lookup, which runs after it on the same CPU.
+#[repr(C)]
+pub struct Trace {
+    /// When tc or XDP last passed a packet of ours.
     pub passed_at_ns: u64,
-    /// tc is looking a socket up, which runs sk_lookup too.
+    /// tc or XDP is looking a socket up, which runs sk_lookup too.
     pub looking_up: bool,
 }
 
-#[btf_map(name = "http01_tc_trace")]
-pub static TC_TRACE: PerCpuArray<TcTrace, 1> = PerCpuArray::new();
+#[btf_map(name = "http01_trace")]
+pub static TRACE: PerCpuArray<Trace, 1> = PerCpuArray::new();
 
-/// By interface index, the last caller that reached sk_lookup without passing tc.
+/// By interface index, the last caller that reached sk_lookup without passing the guard.
 #[btf_map(name = "http01_unseen")]
 pub static UNSEEN: LruHashMap<u32, Address, 256> = LruHashMap::new();
 
+/// By VIP, the last caller that a DNAT rule took elsewhere.
+#[btf_map(name = "http01_dnat")]
+pub static DIVERTED: HashMap<Address, Address, MAX_VIPS> = HashMap::new();
+
 #[inline(always)]
 pub fn count(counter: impl FnOnce(&mut Counters) -> &mut u64) {
-    if let Some(counters) = COUNTERS.get_ptr_mut(0) {
+    increment(&COUNTERS, counter);
+}
+
+#[inline(always)]
+pub fn count_cookie(counter: impl FnOnce(&mut CookieCounters) -> &mut u64) {
+    increment(&COOKIE_COUNTERS, counter);
+}
+
+#[inline(always)]
+fn increment<T>(map: &PerCpuArray<T, 1>, counter: impl FnOnce(&mut T) -> &mut u64) {
+    if let Some(counters) = map.get_ptr_mut(0) {
         // SAFETY: the value belongs to this CPU, and our programs do not interrupt each other.
         *counter(unsafe { &mut *counters }) += 1;
     }
@@ -86,4 +143,11 @@ pub fn count(counter: impl FnOnce(&mut Counters) -> &mut u64) {
 pub fn is_held(address: &Address) -> bool {
     // SAFETY: the map is preallocated, so a value stays readable even while it is replaced.
     unsafe { VIPS.get(address) }.is_some_and(|vip| vip.held != 0)
+}
+
+/// The clock of every time in these maps: `CLOCK_MONOTONIC`, in nanoseconds.
+#[inline(always)]
+pub fn now() -> u64 {
+    // SAFETY: the helper takes no argument and has no effect.
+    unsafe { bpf_ktime_get_ns() }
 }

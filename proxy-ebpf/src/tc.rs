@@ -1,23 +1,21 @@
-//! Guards and steers SYNs from the wire, ahead of netfilter.
-
-use core::ptr;
+//! Guards and steers packets from the wire, ahead of netfilter.
 
 use aya_ebpf::{
-    bindings::{BPF_F_CURRENT_NETNS, BPF_TCP_LISTEN, TC_ACT_SHOT, TC_ACT_UNSPEC, bpf_sock_tuple},
-    helpers::{bpf_map_lookup_elem, bpf_sk_assign, bpf_sk_release, bpf_skc_lookup_tcp},
+    bindings::{TC_ACT_SHOT, TC_ACT_UNSPEC},
+    helpers::bpf_redirect,
     macros::classifier,
     programs::TcContext,
 };
 use aya_log_ebpf::debug;
-use proxy_common::datapath::{
-    HTTP_PORT, listener_slot,
-    packet::{self, Segment},
-};
+use proxy_common::datapath::packet::{self, Segment};
 
 use crate::{
-    frame::TcFrame,
-    guard::{self, Spent},
-    maps::{LISTENERS, TC_TRACE, UNSEEN, count, is_held},
+    budgets::Spent,
+    cookie,
+    guard::{self, Verdict},
+    hook::Tc,
+    maps::{DIVERTED, UNSEEN, count, count_cookie, is_held, now},
+    socket,
 };
 
 /// Lets the interface's other programs run, where "OK" would end the chain.
@@ -26,96 +24,60 @@ const PACKET_HOST: u32 = 0;
 
 #[classifier]
 pub fn http01_tc(ctx: TcContext) -> i32 {
-    let Some(segment) = packet::parse(&TcFrame(&ctx)) else { return NEXT };
+    let tc = &Tc(&ctx);
+    let Some(packet) = packet::locate(tc) else { return NEXT };
+    let segment = &packet.segment;
     // SAFETY: the context is valid for as long as the program runs.
-    let (kind, interface) = unsafe { ((*ctx.skb.skb).pkt_type, (*ctx.skb.skb).ifindex) };
+    let kind = unsafe { (*ctx.skb.skb).pkt_type };
     // A promiscuous interface also shows frames for other hosts.
     if kind != PACKET_HOST || !is_held(&segment.to) {
         return NEXT;
     }
-    // Only SYNs fill conntrack, and dropping an ACK that matches no socket would break SYN cookies.
-    if segment.opens
-        && let Err(spent) = guard::check(&segment)
-    {
-        count(|counters| match spent {
-            Spent::Source => &mut counters.tc_dropped_source,
-            Spent::Total => &mut counters.tc_dropped_total,
-        });
-        return TC_ACT_SHOT;
-    }
-    let Some(trace) = TC_TRACE.get_ptr_mut(0) else { return NEXT };
-    // SAFETY: the value belongs to this CPU.
-    unsafe { (*trace).passed_at_ns = guard::now() };
-    // Reassembly forgets a socket that was assigned, and forwarding loses the packet.
-    if !segment.opens || segment.is_indirect {
-        count(|counters| &mut counters.tc_passed);
-        return NEXT;
-    }
-    if UNSEEN.get_ptr(interface).is_some() {
-        let _ = UNSEEN.remove(interface);
-    }
-
-    // SAFETY: as above. The writes are volatile as another program reads them in between.
-    let taken = unsafe {
-        (&raw mut (*trace).looking_up).write_volatile(true);
-        let taken = has_socket(&ctx, &segment);
-        (&raw mut (*trace).looking_up).write_volatile(false);
-        taken
-    };
-    if taken {
-        // A retransmission, or a port reused in TIME_WAIT: that socket must see the SYN first.
-        count(|counters| &mut counters.tc_left_to_socket);
-    } else if assign(&ctx, listener_slot(segment.is_ipv6)) {
-        count(|counters| &mut counters.tc_steered);
-        debug!(&ctx, "tc steered {:i} port {}", segment.from.octets, segment.from_port);
-    } else {
-        count(|counters| &mut counters.tc_failed);
+    match guard::check(tc, &packet) {
+        Verdict::Pass => count(|counters| &mut counters.tc_passed),
+        Verdict::Admit { is_retransmission } => steer(tc, segment, is_retransmission),
+        Verdict::Redeem => {
+            // During an upgrade sk_lookup picks the older agent's listener, which may refuse cookies.
+            if !segment.is_indirect && cookie::has_lease(segment, now()) {
+                socket::assign_to_listener(tc, segment);
+            }
+            count(|counters| &mut counters.tc_passed);
+        }
+        Verdict::Reply => {
+            count_cookie(|counters| &mut counters.tc_cookie_sent);
+            // SAFETY: the helper only records where the packet is to go.
+            return unsafe { bpf_redirect(tc.interface(), 0) } as i32;
+        }
+        Verdict::Drop(spent) => {
+            count(|counters| match spent {
+                Spent::Source => &mut counters.tc_dropped_source,
+                Spent::Total => &mut counters.tc_dropped_total,
+            });
+            return TC_ACT_SHOT;
+        }
     }
     NEXT
 }
 
-/// Whether a socket other than a listener has the segment's four-tuple.
+/// Gives an admitted SYN to the listener, where that is safe. sk_lookup steers the others.
 #[inline(always)]
-fn has_socket(ctx: &TcContext, segment: &Segment) -> bool {
-    #[repr(C, align(4))]
-    struct Tuple<const N: usize>([[u8; N]; 2], [u16; 2]);
-
-    #[inline(always)]
-    fn find<const N: usize>(ctx: &TcContext, mut tuple: Tuple<N>) -> bool {
-        let (size, netns) = (size_of::<Tuple<N>>() as u32, BPF_F_CURRENT_NETNS as u64);
-        let tuple = (&raw mut tuple).cast::<bpf_sock_tuple>();
-        // SAFETY: `Tuple` has the layout of the family that its size names, and a socket that is
-        // found is released once.
-        unsafe {
-            let socket = bpf_skc_lookup_tcp(ctx.skb.skb.cast(), tuple, size, netns, 0);
-            if socket.is_null() {
-                return false;
-            }
-            let state = (*socket).state;
-            bpf_sk_release(socket.cast());
-            state != BPF_TCP_LISTEN
-        }
+fn steer(tc: &Tc, syn: &Segment, is_retransmission: bool) {
+    if UNSEEN.get_ptr(tc.interface()).is_some() {
+        let _ = UNSEEN.remove(tc.interface());
     }
-
-    let ports = [segment.from_port.to_be(), HTTP_PORT.to_be()];
-    if segment.is_ipv6 {
-        find(ctx, Tuple([segment.from.octets, segment.to.octets], ports))
+    if syn.is_indirect {
+        // Reassembly forgets a socket that was assigned, and forwarding loses the packet.
+        count(|counters| &mut counters.tc_passed);
+    } else if socket::exists(tc, syn) {
+        // A half-open connection, or a port reused in TIME_WAIT: that socket must see the SYN first.
+        count(|counters| &mut counters.tc_left_to_socket);
+    } else if is_retransmission || DIVERTED.get_ptr(syn.to).is_some() {
+        // A DNAT rule may want to forward it, and the kernel forwards no packet that has a socket.
+        count(|counters| &mut counters.tc_passed);
+    } else if socket::assign_to_listener(tc, syn) {
+        count(|counters| &mut counters.tc_steered);
+        debug!(tc.0, "tc steered {:i} port {}", syn.from.octets, syn.from_port);
     } else {
-        find(ctx, Tuple([segment.from.ipv4(), segment.to.ipv4()], ports))
-    }
-}
-
-#[inline(always)]
-fn assign(ctx: &TcContext, slot: u32) -> bool {
-    let map = ptr::from_ref(&LISTENERS).cast_mut().cast();
-    // SAFETY: the key has the map's type, and a socket that is found is released once.
-    unsafe {
-        let listener = bpf_map_lookup_elem(map, ptr::from_ref(&slot).cast());
-        if listener.is_null() {
-            return false;
-        }
-        let error = bpf_sk_assign(ctx.skb.skb.cast(), listener, 0);
-        bpf_sk_release(listener);
-        error == 0
+        count(|counters| &mut counters.tc_failed);
     }
 }

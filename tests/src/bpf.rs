@@ -10,16 +10,27 @@ use std::{
 use anyhow::{Context, Result};
 use aya::{
     Ebpf, EbpfLoader,
-    maps::{HashMap, PerCpuArray},
+    maps::{Array, HashMap, PerCpuArray},
     programs::{
         ProgramInfo, SchedClassifier, SkLookup, TestRun, TestRunOptions, TestRunResult, Xdp,
-        loaded_programs,
+        XdpMode, loaded_programs,
     },
 };
 use aya_obj::programs::XdpAttachType;
-use proxy_common::datapath::{Address, Budgets, Counters, name};
+use proxy_common::datapath::{Address, Budgets, CookieCounters, Counters, name};
 
-use crate::syscall::{self, Hook};
+use crate::{
+    Site,
+    site::NODE,
+    syscall::{self, Hook},
+};
+
+pub const TC_NEXT: i32 = -1;
+pub const TC_DROP: i32 = 2;
+pub const TC_REDIRECT: i32 = 7;
+pub const XDP_DROP: i32 = 1;
+pub const XDP_PASS: i32 = 2;
+pub const XDP_TX: i32 = 3;
 
 /// `$LAB_EBPF_OBJECT`, or else the committed object.
 pub fn object() -> PathBuf {
@@ -64,12 +75,37 @@ impl Programs {
         Ok(self.0.program_mut(name::XDP).context("no XDP program")?.try_into()?)
     }
 
-    /// The counters that are not zero.
-    pub fn counted(&self) -> Result<Vec<(&'static str, u64)>> {
-        let map = self.0.map(name::COUNTERS).context("no map")?;
-        let cpus = PerCpuArray::<_, [u64; Counters::NAMES.len()]>::try_from(map)?.get(&0, 0)?;
+    /// Lets the programs send cookies for good, to any source but those in `never_answered`.
+    pub fn allow_cookies(&mut self, never_answered: &[IpAddr]) -> Result<()> {
+        let mut leases: Array<_, [u64; 2]> =
+            self.0.map_mut(name::COOKIE_LEASES).context("no map")?.try_into()?;
+        (0..leases.len()).try_for_each(|slot| leases.set(slot, [u64::MAX; 2], 0))?;
+        let mut sources: HashMap<_, [u8; 16], u8> =
+            self.0.map_mut(name::NEVER_ANSWERED).context("no map")?.try_into()?;
+        for &source in never_answered {
+            sources.insert(Address::from(source).octets, 1, 0)?;
+        }
+        Ok(())
+    }
+
+    /// The counters that are not zero, which are then reset.
+    pub fn take_counts(&mut self) -> Result<Vec<(&'static str, u64)>> {
+        let mut counts = self.take(name::COUNTERS, Counters::NAMES)?;
+        counts.extend(self.take(name::COOKIE_COUNTERS, CookieCounters::NAMES)?);
+        Ok(counts)
+    }
+
+    fn take<const N: usize>(
+        &mut self,
+        map: &str,
+        names: [&'static str; N],
+    ) -> Result<Vec<(&'static str, u64)>> {
+        let mut map: PerCpuArray<_, [u64; N]> =
+            self.0.map_mut(map).context("no map")?.try_into()?;
+        let cpus = map.get(&0, 0)?;
+        map.set(0, vec![[0; N]; cpus.len()].try_into()?, 0)?;
         let sums = (0..).map(|slot| cpus.iter().map(|cpu| cpu[slot]).sum());
-        Ok(Counters::NAMES.into_iter().zip(sums).filter(|(_, sum)| *sum > 0).collect())
+        Ok(names.into_iter().zip(sums).filter(|(_, sum)| *sum > 0).collect())
     }
 }
 
@@ -98,6 +134,15 @@ pub fn constant_tc(verdict: i32) -> Result<SchedClassifier> {
 pub fn constant_xdp(verdict: i32) -> Result<Xdp> {
     let loaded = syscall::constant(Hook::Xdp, verdict)?;
     Ok(Xdp::from_program_info(info(&loaded)?, "constant".into(), XdpAttachType::Interface)?)
+}
+
+/// Gives `verdict` to all that the node sends, at its switch port, until this is dropped.
+///
+/// A veth delivers what XDP sends back only if its peer has a program too, which a NIC does not need.
+pub fn on_switch_port(site: &Site, verdict: i32) -> Result<Xdp> {
+    let mut program = constant_xdp(verdict)?;
+    site.lan.switch.enter(|| program.attach(&format!("port{NODE}"), XdpMode::Driver).map(drop))?;
+    Ok(program)
 }
 
 fn info(program: &OwnedFd) -> Result<ProgramInfo> {

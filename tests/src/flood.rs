@@ -1,4 +1,4 @@
-//! Floods of a stated size, from one host of the lab.
+//! The host that floods come from, and floods of a stated size from its real addresses.
 
 use std::{
     net::{IpAddr, SocketAddr},
@@ -14,25 +14,28 @@ use socket2::{Domain, Socket, Type};
 
 use crate::{
     Host, Site,
+    forged::IPV4_SOURCES,
     lan::{API_VIPS, addresses},
     packet::{self, STRANGERS, Wire},
     site::NODE,
 };
 
 const NUMBER: u8 = 66;
-const OWN_ADDRESSES: [IpAddr; 2] = addresses(NUMBER);
+pub const OWN_ADDRESSES: [IpAddr; 2] = addresses(NUMBER);
 
 pub struct Flooder {
     pub host: Host,
-    wire: Wire,
+    pub(crate) wire: Wire,
 }
 
 impl Flooder {
-    /// It owns every [`packet::stranger`] address.
+    /// It owns every [`packet::stranger`] address and every forged one, so replies stay in the lab.
     pub fn new(site: &Site) -> Result<Self> {
         let host = site.lan.host("flooder", NUMBER)?;
-        host.run(&format!("ip route add local {STRANGERS} dev lo"))?;
-        site.node.run(&format!("ip route add {STRANGERS} via {}", OWN_ADDRESSES[1]))?;
+        for (prefix, own) in [IPV4_SOURCES, STRANGERS].into_iter().zip(OWN_ADDRESSES) {
+            host.run(&format!("ip route add local {prefix} dev lo"))?;
+            site.node.run(&format!("ip route add {prefix} via {own}"))?;
+        }
         Ok(Self { wire: Wire::on(&host)?, host })
     }
 
@@ -45,33 +48,13 @@ impl Flooder {
 
     /// Sends `count` different SYNs from its own IPv4 address, at most `rate` a second.
     pub fn syns(&self, count: u32, rate: u32) -> Result<()> {
-        let frame = packet::syn(NODE, (OWN_ADDRESSES[0], 0).into(), (API_VIPS[0], 80).into(), 0)?;
-        // The source port, offset by the sequence number.
-        self.vary(frame, [34, 38], count, rate, |n| (1024 + n as u16).to_be_bytes())
-    }
-
-    /// Like [`Flooder::syns`], each from an IPv6 /64 of its own.
-    pub fn forged_syns(&self, count: u32, rate: u32) -> Result<()> {
-        let frame = packet::syn(NODE, "[2001:db8::]:40000".parse()?, (API_VIPS[1], 80).into(), 0)?;
-        // The source's network, offset by its host part.
-        self.vary(frame, [26, 34], count, rate, |n| (1 << 31 | n).to_be_bytes())
-    }
-
-    /// Writes each value in one place and its complement in another, which keeps the checksum.
-    fn vary<const N: usize>(
-        &self,
-        mut frame: Vec<u8>,
-        [at, offset]: [usize; 2],
-        count: u32,
-        rate: u32,
-        value: impl Fn(u32) -> [u8; N],
-    ) -> Result<()> {
-        let start = Instant::now();
+        let (to, start) = ((API_VIPS[0], 80).into(), Instant::now());
+        let mut frame = packet::syn(NODE, (OWN_ADDRESSES[0], 0).into(), to, 0)?;
         for n in 0..count {
-            frame[at..at + N].copy_from_slice(&value(n));
-            for byte in 0..N {
-                frame[offset + byte] = !frame[at + byte];
-            }
+            // The port's complement goes in the sequence number, which keeps the checksum.
+            let port = 1024 + n as u16;
+            frame[34..36].copy_from_slice(&port.to_be_bytes());
+            frame[38..40].copy_from_slice(&(!port).to_be_bytes());
             self.wire.send(&frame)?;
             if n % 64 == 0 {
                 thread::sleep(

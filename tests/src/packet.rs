@@ -1,6 +1,7 @@
 //! Frames made by hand, and a way to put them on the wire.
 
 use std::{
+    io::IoSlice,
     net::{IpAddr, Ipv6Addr, SocketAddr},
     os::fd::OwnedFd,
 };
@@ -8,9 +9,9 @@ use std::{
 use anyhow::{Result, bail};
 use etherparse::{IpHeaders, PacketBuilder, PacketBuilderStep, TcpHeader};
 use rustix::net::{
-    AddressFamily, SendFlags, SocketType,
+    AddressFamily, MMsgHdr, SendAncillaryBuffer, SendFlags, SocketType,
     addr::{SocketAddrArg, SocketAddrLen, SocketAddrOpaque},
-    bind, netdevice, send, socket,
+    bind, netdevice, send, sendmmsg, socket,
 };
 
 use crate::Host;
@@ -66,11 +67,24 @@ impl Wire {
     }
 
     pub fn send(&self, frame: &[u8]) -> Result<()> {
-        match send(&self.0, frame, SendFlags::empty()) {
-            // A veth reports what its peer dropped.
-            Ok(_) | Err(rustix::io::Errno::NOBUFS) => Ok(()),
-            Err(error) => Err(error.into()),
-        }
+        ignore_drops(send(&self.0, frame, SendFlags::empty()))
+    }
+
+    /// Sends the frames with one system call.
+    pub fn send_all<'a>(&self, frames: impl Iterator<Item = &'a [u8]>) -> Result<()> {
+        let mut parts: Vec<_> =
+            frames.map(|frame| ([IoSlice::new(frame)], SendAncillaryBuffer::default())).collect();
+        let mut messages: Vec<_> =
+            parts.iter_mut().map(|(frame, control)| MMsgHdr::new(frame, control)).collect();
+        ignore_drops(sendmmsg(&self.0, &mut messages, SendFlags::empty()))
+    }
+}
+
+/// A veth reports what its peer dropped.
+fn ignore_drops(sent: rustix::io::Result<usize>) -> Result<()> {
+    match sent {
+        Ok(_) | Err(rustix::io::Errno::NOBUFS) => Ok(()),
+        Err(error) => Err(error.into()),
     }
 }
 

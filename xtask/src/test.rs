@@ -9,8 +9,12 @@ use crate::{
     tools::{self, Tool, Tool::Debian},
 };
 
-const TOOLS: &[Tool] =
-    &[Debian("bpftool", "bpftool"), Debian("setpriv", "util-linux"), Debian("strace", "strace")];
+const TOOLS: &[Tool] = &[
+    Debian("bpftool", "bpftool"),
+    Debian("ethtool", "ethtool"),
+    Debian("setpriv", "util-linux"),
+    Debian("strace", "strace"),
+];
 
 #[derive(clap::Args)]
 pub struct Options {

@@ -56,6 +56,9 @@ impl fmt::Display for Text<'_> {
         for gap in &data_path.unguarded {
             row("Unguarded", gap.clone())?;
         }
+        for warning in &data_path.warnings {
+            row("Warning", warning.clone())?;
+        }
 
         row("Connections", status.connections.to_string())?;
         row("Packets", counted(&counters.packets))?;

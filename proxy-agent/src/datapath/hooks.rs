@@ -1,21 +1,13 @@
-//! Keeps tc on the interfaces that hold an API VIP, and XDP on those that were named.
+//! Keeps tc on the interfaces by which an API VIP's callers arrive, and XDP on those that were named.
 
-use std::{collections::BTreeMap, io, mem, net::IpAddr};
+use std::{collections::BTreeMap, io, mem};
 
 use aya::programs::{sk_lookup::SkLookupLink, tc::SchedClassifierLink, xdp::XdpLink};
 use rustix::io::Errno;
 use tracing::{info, warn};
 
-use super::programs::Programs;
-use crate::node::{Interface, Medium};
-
-/// Where things are on the node now.
-#[derive(Default)]
-pub struct Placement {
-    pub vips: Vec<(IpAddr, Interface)>,
-    /// Each name given for XDP, and the interface that has it.
-    pub xdp: Vec<(String, Option<Interface>)>,
-}
+use super::{maps::Maps, placement::Placement, programs::Programs};
+use crate::node::{Interface, Node};
 
 /// A link, or why there is none. Dropping a link detaches its program.
 pub type Hook<Link> = Result<Link, String>;
@@ -29,18 +21,26 @@ pub struct Hooks {
 }
 
 impl Hooks {
-    pub fn place_tc(&mut self, programs: &mut Programs, placement: &Placement) {
-        let wanted = placement
-            .vips
-            .iter()
-            .map(|(_, interface)| interface)
-            .filter(|interface| interface.medium == Medium::Ethernet);
-        place("tc", &mut self.tc, wanted, |interface| programs.attach_tc(interface));
+    pub fn place_tc(&mut self, programs: &mut Programs, maps: &mut Maps, placement: &Placement) {
+        place("tc", &mut self.tc, placement.entrances.values(), |interface| {
+            // A caller that came before tc did says nothing about the interface now.
+            programs.attach_tc(interface).inspect(|_| maps.forget_unseen_caller(interface.index))
+        });
     }
 
     pub fn place_xdp(&mut self, programs: &mut Programs, placement: &Placement) {
         let wanted = placement.xdp.iter().filter_map(|(_, interface)| interface.as_ref());
         place("XDP", &mut self.xdp, wanted, |interface| programs.attach_xdp(interface));
+    }
+
+    pub fn has_tc(&self, interface: &Interface) -> bool {
+        self.tc.get(&interface.index).is_some_and(Result::is_ok)
+    }
+
+    /// Whether XDP is on `interface`, or on one that it is built on.
+    pub fn has_xdp_under(&self, interface: &Interface, node: &Node) -> bool {
+        let stack = node.with_parents(interface).unwrap_or_default();
+        stack.iter().any(|one| self.xdp.get(&one.index).is_some_and(Result::is_ok))
     }
 
     pub fn are_all_attached(&self) -> bool {

@@ -1,11 +1,21 @@
 //! Steers port 80 of the API VIPs to the listeners, and follows the VIPs as they come and go.
 
+mod cookies;
 mod hooks;
+mod maps;
+mod placement;
 mod programs;
 mod report;
 mod trace;
+mod unguarded;
 
-use std::{cell::RefCell, collections::BTreeMap, net::IpAddr, rc::Rc, time::Duration};
+use std::{
+    cell::{Cell, RefCell},
+    collections::BTreeMap,
+    net::IpAddr,
+    rc::Rc,
+    time::Duration,
+};
 
 use proxy_common::{
     backoff::Backoff,
@@ -16,22 +26,26 @@ use tracing::{info, warn};
 
 pub use self::programs::Namespace;
 use self::{
-    hooks::{Hooks, Placement},
-    programs::Programs,
+    cookies::{Cookies, Leases},
+    hooks::Hooks,
+    maps::Maps,
+    placement::Placement,
+    programs::{Programs, attempt},
 };
-use crate::{
-    listeners::Listeners,
-    node::{self, Assignment, Node},
-};
+use crate::{listeners::Listeners, node::Node};
 
 pub struct DataPath {
     settings: Rc<Settings>,
     node: Rc<Node>,
     state: RefCell<State>,
+    cookies: Cookies,
+    /// Until [`follow`](Self::follow) takes them.
+    leases: Cell<Option<Leases>>,
 }
 
 struct State {
     programs: Programs,
+    maps: Maps,
     hooks: Hooks,
     placement: Placement,
     /// What keeps the agent from being ready.
@@ -46,26 +60,40 @@ impl DataPath {
         namespace: Namespace,
         listeners: &Listeners,
     ) -> Result<Self, programs::Error> {
-        let mut programs = Programs::load(&settings, listeners)?;
+        let mut programs = Programs::load(&settings)?;
+        let (maps, leases) = attempt("fill the eBPF maps", || {
+            let maps = Maps::new(&mut programs.ebpf, &settings.api_vips, listeners)?;
+            Ok((maps, Leases::new(&mut programs.ebpf, listeners)?))
+        })?;
+        let cookies = Cookies::new(programs.has_cookie_helpers, namespace.syncookies_sysctl);
         if !programs.has_tcx {
             warn!(
                 "this kernel has no tcx, so sk_lookup steers alone and the flood guard needs XDP"
             );
         }
-        let hooks = Hooks { lookup: Some(programs.attach_lookup(namespace)?), ..Hooks::default() };
+        let lookup = Some(programs.attach_lookup(namespace.handle)?);
+        let hooks = Hooks { lookup, ..Hooks::default() };
         let missing = Some("this node's addresses have not been read yet".to_owned());
         Ok(Self {
             settings,
             node,
-            state: State { programs, hooks, placement: Placement::default(), missing }.into(),
+            state: State { programs, maps, hooks, placement: Placement::default(), missing }.into(),
+            cookies,
+            leases: Some(leases).into(),
         })
     }
 
+    /// Keeps the hooks where the VIPs are, and grants the programs' requests for SYN cookies.
     pub async fn follow(self: Rc<Self>) {
+        if let Some(leases) = self.leases.take() {
+            tokio::join!(self.follow_vips(), self.cookies.grant(leases));
+        }
+    }
+
+    async fn follow_vips(&self) {
         let mut backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(5));
         loop {
-            let applied = self
-                .survey()
+            let applied = Placement::read(&self.node, &self.settings)
                 .await
                 .map_err(|error| error.to_string())
                 .and_then(|found| self.apply(found));
@@ -94,46 +122,24 @@ impl DataPath {
     }
 
     pub fn counters(&self) -> BTreeMap<String, u64> {
-        self.state.borrow().programs.counters().collect()
-    }
-
-    async fn survey(&self) -> Result<Placement, node::Error> {
-        self.node.read_addresses().await?;
-        let is_api_vip = |one: &&Assignment| self.settings.api_vips.contains(&one.address);
-        let held: Vec<_> = self
-            .node
-            .addresses()
-            .iter()
-            .filter(is_api_vip)
-            .map(|one| (one.address, one.interface))
-            .collect();
-        let mut placement = Placement::default();
-        for (vip, index) in held {
-            placement.vips.extend(self.node.interface(index)?.map(|interface| (vip, interface)));
-        }
-        for name in &self.settings.xdp_interfaces {
-            placement.xdp.push((name.clone(), self.node.interface_named(name)?));
-        }
-        Ok(placement)
+        self.state.borrow().maps.counters()
     }
 
     /// Says whether every hook that is wanted is attached.
     fn apply(&self, found: Placement) -> Result<bool, String> {
-        let State { programs, hooks, placement, .. } = &mut *self.state.borrow_mut();
-        let holds = |placement: &Placement, vip: IpAddr| {
-            placement.vips.iter().any(|(held, _)| *held == vip)
-        };
+        let State { programs, maps, hooks, placement, .. } = &mut *self.state.borrow_mut();
+        let broadcasts = found.broadcasts.iter().copied().map(IpAddr::from);
+        maps.set_never_answered(self.settings.api_vips.iter().copied().chain(broadcasts));
         for &vip in &self.settings.api_vips {
-            let held = holds(&found, vip);
-            programs
-                .set_held(vip, held)
+            let held = found.holds(vip);
+            maps.set_held(vip, held)
                 .map_err(|error| format!("cannot update the map of VIPs: {error}"))?;
-            if held != holds(placement, vip) {
+            if held != placement.holds(vip) {
                 info!(%vip, "this node {} an API VIP", if held { "holds" } else { "gave up" });
             }
         }
         if programs.has_tcx && self.settings.steering == Steering::Tc {
-            hooks.place_tc(programs, &found);
+            hooks.place_tc(programs, maps, &found);
         }
         hooks.place_xdp(programs, &found);
         *placement = found;

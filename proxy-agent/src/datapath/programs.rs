@@ -1,28 +1,29 @@
-//! The eBPF object in the kernel: its three programs and the maps that the agent uses.
+//! The eBPF object in the kernel: loads its three programs, and attaches them.
 //!
 //! Everything is attached by a BPF link and nothing is pinned, so all of it ends with the process.
 
-use std::{error::Error as StdError, fs::File, io, net::IpAddr};
+use std::{error::Error as StdError, fs::File, io};
 
 use aya::{
     Ebpf, EbpfLoader,
-    maps::{HashMap, Map, MapData, MapError, PerCpuArray, SockMap},
     programs::{
-        LinkOrder, Program, ProgramError, SchedClassifier, SkLookup, TcAttachType, Xdp, XdpMode,
+        LinkOrder, Program, ProgramError, ProgramType, SchedClassifier, SkLookup, TcAttachType,
+        Xdp, XdpMode,
         sk_lookup::SkLookupLink,
         tc::{SchedClassifierLink, TcAttachOptions},
         xdp::XdpLink,
     },
+    sys::{BpfHelper, is_helper_supported},
 };
 use proxy_common::{
-    datapath::{Address, Budgets, Counters, listener_slot, name},
+    datapath::{Budgets, name},
     settings::{Settings, Steering},
 };
 use rustix::io::Errno;
 use tracing::Level;
 
 use super::trace;
-use crate::{listeners::Listeners, node::Interface};
+use crate::node::Interface;
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../../ebpf/http01.bpf.o");
 
@@ -36,8 +37,12 @@ pub struct Error {
     hint: &'static str,
 }
 
-/// The network namespace that sk_lookup is attached to.
-pub struct Namespace(File);
+/// The files that the data path needs of its network namespace.
+pub struct Namespace {
+    pub(super) handle: File,
+    /// Absent on a kernel without SYN cookies.
+    pub(super) syncookies_sysctl: Option<File>,
+}
 
 impl Namespace {
     /// The data path's only use of files, so that access to them can end after this.
@@ -46,24 +51,24 @@ impl Namespace {
             // aya reads these once, and remembers them.
             aya::util::nr_cpus().map_err(|(_, error)| error)?;
             let _ = aya::util::KernelVersion::current();
-            Ok(Self(File::open("/proc/self/ns/net")?))
+            Ok(Self {
+                handle: File::open("/proc/self/ns/net")?,
+                syncookies_sysctl: File::open("/proc/sys/net/ipv4/tcp_syncookies").ok(),
+            })
         })
     }
 }
 
 pub struct Programs {
-    ebpf: Ebpf,
+    pub ebpf: Ebpf,
     pub has_tcx: bool,
-    vips: HashMap<MapData, [u8; 16], u8>,
-    counters: PerCpuArray<MapData, [u64; Counters::NAMES.len()]>,
-    unseen: HashMap<MapData, u32, [u8; 16]>,
-    _sockets: SockMap<MapData>,
+    pub has_cookie_helpers: bool,
 }
 
 impl Programs {
     /// Loads the programs that `settings` can come to use. Only this needs privilege.
-    pub fn load(settings: &Settings, listeners: &Listeners) -> Result<Self, Error> {
-        let mut programs = attempt("create the eBPF maps", || Self::create(settings, listeners))?;
+    pub fn load(settings: &Settings) -> Result<Self, Error> {
+        let mut programs = attempt("create the eBPF maps", || Self::create(settings))?;
         attempt("load the sk_lookup program", || {
             Ok(programs.get::<SkLookup>(name::LOOKUP)?.load()?)
         })?;
@@ -78,7 +83,7 @@ impl Programs {
         Ok(programs)
     }
 
-    fn create(settings: &Settings, listeners: &Listeners) -> Result<Self, Cause> {
+    fn create(settings: &Settings) -> Result<Self, Cause> {
         let guard = settings.guard;
         let budgets = Budgets::new(
             (guard.source_rate, guard.source_burst),
@@ -88,32 +93,20 @@ impl Programs {
         // Below debug the verifier removes the programs' log calls as dead code.
         let is_traced = settings.log_level >= Level::DEBUG;
         let level = if is_traced { aya_log::Level::Debug as u8 } else { 0 };
+        // Asked, not guessed from the version: RHEL 9 has these and tcx on 5.14.
+        let helper = BpfHelper::BPF_FUNC_tcp_raw_gen_syncookie_ipv4;
+        let has_cookie_helpers = is_helper_supported(ProgramType::Xdp, helper)?;
+        let has_tcx = SchedClassifier::query_tcx("lo", TcAttachType::Ingress).is_ok();
         let mut ebpf = EbpfLoader::new()
             .btf(None)
             .override_global(name::BUDGETS, &budgets, true)
+            .override_global(name::HAS_COOKIE_HELPERS, &u8::from(has_cookie_helpers), true)
             .override_global(aya_log::LEVEL, &level, true)
             .load(OBJECT)?;
         if is_traced {
             trace::forward(&mut ebpf)?;
         }
-
-        let mut sockets: SockMap<_> = take_map(&mut ebpf, name::LISTENERS)?;
-        for (loopback, socket) in &listeners.sockets {
-            sockets.set(listener_slot(loopback.is_ipv6()), socket, 0)?;
-        }
-        let mut programs = Self {
-            // Asked, not guessed from the version: RHEL 9 has tcx on 5.14.
-            has_tcx: SchedClassifier::query_tcx("lo", TcAttachType::Ingress).is_ok(),
-            vips: take_map(&mut ebpf, name::VIPS)?,
-            counters: take_map(&mut ebpf, name::COUNTERS)?,
-            unseen: take_map(&mut ebpf, name::UNSEEN)?,
-            _sockets: sockets,
-            ebpf,
-        };
-        for vip in &settings.api_vips {
-            programs.set_held(*vip, false)?;
-        }
-        Ok(programs)
+        Ok(Self { ebpf, has_tcx, has_cookie_helpers })
     }
 
     fn get<'a, P>(&'a mut self, name: &str) -> Result<&'a mut P, ProgramError>
@@ -123,10 +116,10 @@ impl Programs {
         self.ebpf.program_mut(name).ok_or(ProgramError::NotLoaded)?.try_into()
     }
 
-    pub fn attach_lookup(&mut self, namespace: Namespace) -> Result<SkLookupLink, Error> {
+    pub fn attach_lookup(&mut self, namespace: File) -> Result<SkLookupLink, Error> {
         attempt("attach the sk_lookup program", || {
             let program = self.get::<SkLookup>(name::LOOKUP)?;
-            let link = program.attach(namespace.0)?;
+            let link = program.attach(namespace)?;
             Ok(program.take_link(link)?)
         })
     }
@@ -139,9 +132,6 @@ impl Programs {
                 program.attach_with_options(&interface.name, TcAttachType::Ingress, first)?;
             program.take_link(link)
         });
-        if attached.is_ok() {
-            let _ = self.unseen.remove(&interface.index);
-        }
         attached.map_err(|error| os_error(&error))
     }
 
@@ -153,32 +143,13 @@ impl Programs {
         });
         attached.map_err(|error| os_error(&error))
     }
-
-    pub fn set_held(&mut self, vip: IpAddr, held: bool) -> Result<(), MapError> {
-        self.vips.insert(Address::from(vip).octets, u8::from(held), 0)
-    }
-
-    /// Each counter, summed over the CPUs.
-    pub fn counters(&self) -> impl Iterator<Item = (String, u64)> {
-        let cpus = self.counters.get(&0, 0).ok();
-        cpus.into_iter().flat_map(|cpus| {
-            let names = Counters::NAMES.into_iter().enumerate();
-            names.map(move |(slot, name)| (name.to_owned(), cpus.iter().map(|cpu| cpu[slot]).sum()))
-        })
-    }
-
-    /// The last caller that came in by `interface` without passing tc, unless one has since.
-    pub fn unseen_caller(&self, interface: &Interface) -> Option<IpAddr> {
-        self.unseen.get(&interface.index, 0).ok().map(|octets| Address { octets }.into())
-    }
-}
-
-fn take_map<M: TryFrom<Map, Error = MapError>>(ebpf: &mut Ebpf, name: &str) -> Result<M, Cause> {
-    Ok(ebpf.take_map(name).ok_or_else(|| format!("the object has no map {name}"))?.try_into()?)
 }
 
 /// Turns a failure into one sentence. The verifier's log, hundreds of lines, is for debug level.
-fn attempt<T>(action: &'static str, step: impl FnOnce() -> Result<T, Cause>) -> Result<T, Error> {
+pub fn attempt<T>(
+    action: &'static str,
+    step: impl FnOnce() -> Result<T, Cause>,
+) -> Result<T, Error> {
     step().map_err(|error| {
         tracing::debug!("cannot {action}: {error}");
         let cause = os_error(&*error);

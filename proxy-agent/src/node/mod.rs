@@ -1,9 +1,11 @@
-//! This node's addresses and interfaces, over netlink.
+//! This node's addresses, interfaces and routes, over netlink.
 //!
 //! An event says only that something changed, and the state is then read afresh. So lost events,
 //! as in an overflow, lose nothing.
 
 mod interface;
+mod netlink;
+mod routes;
 
 use std::{
     cell::{Ref, RefCell},
@@ -14,13 +16,23 @@ use std::{
 use futures_util::{FutureExt, TryStreamExt};
 use rtnetlink::{
     Handle,
-    constants::{RTMGRP_IPV4_IFADDR, RTMGRP_IPV6_IFADDR, RTMGRP_LINK},
+    constants::{
+        RTMGRP_IPV4_IFADDR, RTMGRP_IPV4_ROUTE, RTMGRP_IPV6_IFADDR, RTMGRP_IPV6_ROUTE, RTMGRP_LINK,
+    },
     packet_route::address::{AddressAttribute, AddressHeaderFlags, AddressMessage, AddressScope},
     sys::{AsyncSocket, AsyncSocketExt, SocketAddr, TokioSocket, protocols::NETLINK_ROUTE},
 };
 
-use self::interface::Interfaces;
-pub use self::interface::{Interface, Medium};
+use self::netlink::Netlink;
+pub use self::{
+    interface::{Interface, Medium},
+    routes::Routes,
+};
+
+const EVENTS: u32 =
+    RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR | RTMGRP_IPV4_ROUTE | RTMGRP_IPV6_ROUTE;
+/// The kernel stacks no more interfaces than this on one another.
+const MAX_NESTING: usize = 8;
 
 pub struct Assignment {
     pub address: IpAddr,
@@ -34,7 +46,7 @@ pub struct Error(io::Error);
 
 pub struct Node {
     requests: Handle,
-    interfaces: Interfaces,
+    netlink: Netlink,
     events: TokioSocket,
     addresses: RefCell<Vec<Assignment>>,
 }
@@ -43,27 +55,30 @@ impl Node {
     pub fn watch() -> Result<Self, Error> {
         let open = || {
             let mut events = TokioSocket::new(NETLINK_ROUTE)?;
-            events
-                .socket_mut()
-                .bind(&SocketAddr::new(0, RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR))?;
+            events.socket_mut().bind(&SocketAddr::new(0, EVENTS))?;
             let (connection, requests, _) = rtnetlink::new_connection()?;
             tokio::spawn(connection);
-            Ok(Self {
-                requests,
-                interfaces: Interfaces::open()?,
-                events,
-                addresses: RefCell::default(),
-            })
+            Ok(Self { requests, netlink: Netlink::open()?, events, addresses: RefCell::default() })
         };
         open().map_err(Error)
     }
 
-    /// Waits for an event, and discards every one that has arrived.
+    /// Waits for an event that matters, and discards every one that has arrived.
     pub async fn changed(&self) {
+        while !self.next_event_matters().await {}
+        while self.next_event_matters().now_or_never().is_some() {}
+    }
+
+    /// Most changes of routes do not matter, and a network plugin makes many.
+    async fn next_event_matters(&self) -> bool {
+        // A `struct nlmsghdr` and a `struct rtmsg`. The rest of the event is cut off.
+        let mut head = [0; 16 + 12];
         // An overflow comes as an error, and is an event like any other.
-        let discard = async || drop(self.events.recv(&mut &mut [0; 1][..]).await);
-        discard().await;
-        while discard().now_or_never().is_some() {}
+        let _ = self.events.recv(&mut &mut head[..]).await;
+        match u16::from_ne_bytes([head[4], head[5]]) {
+            libc::RTM_NEWROUTE | libc::RTM_DELROUTE => routes::is_relevant(&head[16..]),
+            _ => true,
+        }
     }
 
     /// As of the last [`read_addresses`](Self::read_addresses).
@@ -78,11 +93,30 @@ impl Node {
     }
 
     pub fn interface(&self, index: u32) -> Result<Option<Interface>, Error> {
-        self.interfaces.at(index).map_err(Error)
+        interface::at(&self.netlink, index).map_err(Error)
     }
 
     pub fn interface_named(&self, name: &str) -> Result<Option<Interface>, Error> {
-        self.interfaces.named(name).map_err(Error)
+        interface::named(&self.netlink, name).map_err(Error)
+    }
+
+    /// `interface`, its parent, that one's parent, and so on.
+    pub fn with_parents(&self, interface: &Interface) -> Result<Vec<Interface>, Error> {
+        let (mut stack, mut parent) = (vec![interface.clone()], interface.parent);
+        while let Some(index) = parent.filter(|_| stack.len() < MAX_NESTING) {
+            let Some(lower) = self.interface(index)? else { break };
+            parent = lower.parent;
+            stack.push(lower);
+        }
+        Ok(stack)
+    }
+
+    pub fn routes(&self) -> Result<Routes, Error> {
+        routes::read(&self.netlink).map_err(Error)
+    }
+
+    pub fn is_beyond_router(&self, host: IpAddr, interface: &Interface) -> bool {
+        routes::is_beyond_router(&self.netlink, host, interface.index)
     }
 }
 

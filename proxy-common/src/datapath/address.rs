@@ -2,6 +2,8 @@
 
 use core::net::{IpAddr, Ipv6Addr};
 
+const IPV4_PREFIX: u128 = 0xffff;
+
 /// An IPv6 address, or an IPv4 address mapped into IPv6.
 #[repr(C, align(8))]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -11,25 +13,49 @@ pub struct Address {
 
 impl Address {
     #[inline(always)]
-    pub const fn from_ipv4([a, b, c, d]: [u8; 4]) -> Self {
-        Self { octets: [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, a, b, c, d] }
+    pub const fn from_ipv4(octets: [u8; 4]) -> Self {
+        Self::from_bits(IPV4_PREFIX << 32 | u32::from_be_bytes(octets) as u128)
     }
 
     #[inline(always)]
     pub const fn ipv4(self) -> [u8; 4] {
-        let [.., a, b, c, d] = self.octets;
-        [a, b, c, d]
+        (self.bits() as u32).to_be_bytes()
     }
 
-    /// Who is charged for a caller: its IPv4 address, or its /64, which one IPv6 site owns whole.
+    #[inline(always)]
+    pub const fn is_ipv4(self) -> bool {
+        self.bits() >> 32 == IPV4_PREFIX
+    }
+
+    /// Whether another host can have this address. It cannot if the address is unspecified,
+    /// loopback, multicast, reserved or the IPv4 broadcast address.
+    #[inline(always)]
+    pub const fn is_remote_unicast(self) -> bool {
+        if self.is_ipv4() {
+            !matches!(self.bits() as u32 >> 24, 0 | 127 | 224..)
+        } else {
+            !matches!(self.bits() >> 120, 0 | 0xff)
+        }
+    }
+
+    /// Whose budget a caller spends: its IPv4 address, or its /64, as one IPv6 site owns all of that.
     #[inline(always)]
     pub const fn source(self) -> Self {
-        match self.octets {
-            [0, 0, 0, 0, 0, 0, 0, 0, ..] => self,
-            [a, b, c, d, e, f, g, h, ..] => {
-                Self { octets: [a, b, c, d, e, f, g, h, 0, 0, 0, 0, 0, 0, 0, 0] }
-            }
+        match self.bits() >> 64 {
+            0 => self,
+            network => Self::from_bits(network << 64),
         }
+    }
+
+    /// Code that picks at single bytes takes far more of an eBPF program's small stack.
+    #[inline(always)]
+    const fn bits(self) -> u128 {
+        u128::from_be_bytes(self.octets)
+    }
+
+    #[inline(always)]
+    const fn from_bits(bits: u128) -> Self {
+        Self { octets: bits.to_be_bytes() }
     }
 }
 
@@ -58,5 +84,18 @@ mod tests {
         assert_ne!(source("192.0.2.1"), source("192.0.2.2"));
         assert_eq!(source("2001:db8::1"), source("2001:db8::ffff:0:0:2"));
         assert_ne!(source("2001:db8::1"), source("2001:db8:0:1::1"));
+    }
+
+    #[test]
+    fn only_another_hosts_address_is_remote_unicast() {
+        let is = |text: &str| Address::from(text.parse::<IpAddr>().unwrap()).is_remote_unicast();
+        for host in ["192.0.2.1", "10.0.0.1", "223.255.255.254", "2001:db8::1", "fe80::1"] {
+            assert!(is(host), "{host}");
+        }
+        for other in
+            ["0.0.0.0", "127.0.0.2", "224.0.0.1", "255.255.255.255", "::", "::1", "ff02::1"]
+        {
+            assert!(!is(other), "{other}");
+        }
     }
 }

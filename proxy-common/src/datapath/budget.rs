@@ -13,7 +13,8 @@ pub struct Budget {
 }
 
 impl Budget {
-    /// The drops that a source may have had and still draw on the reserve: five, and one a second.
+    /// How often a source may find the total spent and still count as quiet: five times, and then
+    /// once a second. A CA is quiet, and a host that connects as fast as it can is not.
     pub const DROPS: Self = Self { interval_ns: SECOND_NS, slack_ns: 4 * SECOND_NS };
 
     /// `rate` tokens a second, and `burst` at once. Zero counts as one.
@@ -65,6 +66,18 @@ impl Budgets {
         self.source.interval_ns == 0
     }
 
+    /// The total, as a handshake that completes by SYN cookie sees it.
+    ///
+    /// It is the same bucket, but a handshake may draw it below the level at which SYNs stop, and a
+    /// quiet source's handshake twice as far. So forged SYNs cannot take the tokens of real hosts,
+    /// busy hosts cannot take those of a CA, and all of them together keep to the total's rate.
+    #[inline(always)]
+    pub fn handshakes(&self, is_quiet: bool) -> Budget {
+        let Budget { interval_ns, slack_ns } = self.total;
+        let step = (slack_ns / 8).max(8 * interval_ns);
+        Budget { interval_ns, slack_ns: slack_ns + if is_quiet { 2 * step } else { step } }
+    }
+
     /// The same bytes, in a type that a loader can write without unsafe code.
     pub fn words(self) -> [[u64; 2]; 3] {
         [self.source, self.total, self.reserve].map(|budget| [budget.interval_ns, budget.slack_ns])
@@ -90,6 +103,16 @@ mod tests {
     fn a_flood_gets_the_burst_and_then_the_rate() {
         let ten_seconds = (0..=10_000).map(|ms| ms * 1_000_000);
         assert_eq!(admitted(Budget::new(16, 256), ten_seconds), 256 + 160);
+    }
+
+    #[test]
+    fn syns_leave_tokens_for_handshakes_and_busy_sources_leave_some_for_quiet_ones() {
+        let (budgets, mut full_at) = (Budgets::new((16, 256), (200, 2048)), 0);
+        let taken =
+            [budgets.total, budgets.handshakes(false), budgets.handshakes(true)].map(|budget| {
+                (0..5000).filter_map(|_| budget.take(full_at, 0).map(|next| full_at = next)).count()
+            });
+        assert_eq!(taken, [2048, 255, 256]);
     }
 
     #[test]

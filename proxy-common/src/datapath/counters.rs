@@ -1,33 +1,34 @@
 //! A count for each thing that can happen to a packet for an API VIP's port 80.
 
 macro_rules! counters {
-    ($($(#[$doc:meta])* $name:ident,)*) => {
+    ($group:ident: $($(#[$doc:meta])* $name:ident,)*) => {
         /// Fields, not array slots, so that `bpftool map dump` shows their names.
         #[repr(C)]
-        pub struct Counters {
+        pub struct $group {
             $($(#[$doc])* pub $name: u64,)*
         }
 
-        impl Counters {
+        impl $group {
             pub const NAMES: [&str; size_of::<Self>() / 8] = [$(stringify!($name)),*];
         }
     };
 }
 
 counters! {
+    Counters:
     /// tc gave a SYN to the listener.
     tc_steered,
     /// tc left a SYN to the socket that already has its four-tuple.
     tc_left_to_socket,
     /// tc had no listener to give a SYN to.
     tc_failed,
-    /// tc passed a packet that opens no connection, or a fragment.
+    /// tc passed a packet that is not a SYN, or left a SYN to sk_lookup.
     tc_passed,
-    /// tc dropped a SYN: its source's budget was spent.
+    /// tc dropped a SYN or a cookie's ACK: its source's budget was spent.
     tc_dropped_source,
-    /// tc dropped a SYN: the total budget was spent.
+    /// tc dropped a SYN or a cookie's ACK: the total budget was spent.
     tc_dropped_total,
-    /// XDP charged a SYN and passed it.
+    /// XDP charged a SYN or a cookie's ACK, and passed it.
     xdp_passed,
     xdp_dropped_source,
     xdp_dropped_total,
@@ -37,4 +38,14 @@ counters! {
     lookup_steered,
     /// sk_lookup had no listener, or an earlier program, such as an older agent's, had chosen one.
     lookup_declined,
+}
+
+counters! {
+    CookieCounters:
+    /// tc answered a SYN with a cookie.
+    tc_cookie_sent,
+    /// XDP answered a SYN with a cookie.
+    xdp_cookie_sent,
+    /// An ACK returned a cookie, and was charged and passed.
+    cookie_redeemed,
 }

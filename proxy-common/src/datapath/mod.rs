@@ -5,10 +5,11 @@ mod address;
 mod budget;
 mod counters;
 pub mod packet;
+pub mod syn_ack;
 
 pub use address::Address;
 pub use budget::{Budget, Budgets};
-pub use counters::Counters;
+pub use counters::{CookieCounters, Counters};
 
 /// The port that ACME validates on.
 pub const HTTP_PORT: u16 = 80;
@@ -26,7 +27,14 @@ pub mod name {
     pub const LISTENERS: &str = "http01_sockets";
     pub const COUNTERS: &str = "http01_counters";
     pub const UNSEEN: &str = "http01_unseen";
+    pub const COOKIE_COUNTERS: &str = "http01_cookies";
+    pub const COOKIE_LEASES: &str = "http01_leases";
+    pub const LEASE_REQUESTS: &str = "http01_requests";
+    pub const NEVER_ANSWERED: &str = "http01_no_reply";
+    pub const DIVERTED: &str = "http01_dnat";
+
     pub const BUDGETS: &str = "BUDGETS";
+    pub const HAS_COOKIE_HELPERS: &str = "HAS_COOKIE_HELPERS";
 }
 
 /// A family's place in the map of listeners.

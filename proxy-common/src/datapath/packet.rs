@@ -37,6 +37,38 @@ pub struct Segment {
     pub opens: bool,
 }
 
+/// A [`Segment`], and where its headers are in the frame.
+#[derive(Clone, Copy, Debug)]
+pub struct Packet {
+    pub segment: Segment,
+    pub ip_at: usize,
+    pub tcp_at: usize,
+    /// The TCP flags, or zero if they are in a later fragment.
+    pub flags: u8,
+}
+
+impl Packet {
+    /// Whether it could be the third packet of a handshake.
+    #[inline(always)]
+    pub const fn is_ack(&self) -> bool {
+        self.flags & (SYN | ACK | RST) == ACK
+    }
+
+    /// Whether it is a SYN as real callers send them: from another host's address, and with no IP
+    /// option or extension header. Only such a SYN is answered with a cookie.
+    #[inline(always)]
+    pub const fn is_ordinary_syn(&self) -> bool {
+        let Segment { from, to, is_ipv6, is_indirect, .. } = self.segment;
+        self.flags & (SYN | ACK | RST | FIN) == SYN
+            && self.tcp_at - self.ip_at == if is_ipv6 { 40 } else { 20 }
+            && !is_indirect
+            && from.is_remote_unicast()
+            // An IPv6 header can hold IPv4-mapped addresses, which no host uses on the wire.
+            && from.is_ipv4() != is_ipv6
+            && to.is_ipv4() != is_ipv6
+    }
+}
+
 const ETHER_TYPE_AT: usize = 12;
 const IPV4: [u8; 2] = [0x08, 0x00];
 const IPV6: [u8; 2] = [0x86, 0xdd];
@@ -45,7 +77,7 @@ const OUTER_VLAN: [u8; 2] = [0x88, 0xa8];
 const MAX_VLAN_TAGS: usize = 2;
 
 const HOP_BY_HOP: u8 = 0;
-const TCP: u8 = 6;
+pub(super) const TCP: u8 = 6;
 const ROUTING: u8 = 43;
 const FRAGMENT: u8 = 44;
 const AUTHENTICATION: u8 = 51;
@@ -53,8 +85,10 @@ const DESTINATION_OPTIONS: u8 = 60;
 /// The verifier wants a bound. RFC 8200 has a sender use at most six of these five kinds.
 const MAX_EXTENSION_HEADERS: usize = 8;
 
-const SYN: u8 = 0x02;
-const ACK: u8 = 0x10;
+const FIN: u8 = 0x01;
+pub(super) const SYN: u8 = 0x02;
+const RST: u8 = 0x04;
+pub(super) const ACK: u8 = 0x10;
 
 /// Where TCP starts, and [`Segment::is_indirect`].
 struct Payload {
@@ -64,6 +98,12 @@ struct Payload {
 
 #[inline(always)]
 pub fn parse<F: Frame + ?Sized>(frame: &F) -> Option<Segment> {
+    locate(frame).map(|packet| packet.segment)
+}
+
+/// Like [`parse`], for a caller that will read or rewrite more of the frame.
+#[inline(always)]
+pub fn locate<F: Frame + ?Sized>(frame: &F) -> Option<Packet> {
     if is_plainly_not_ours(frame) {
         return None;
     }
@@ -72,10 +112,10 @@ pub fn parse<F: Frame + ?Sized>(frame: &F) -> Option<Segment> {
     if frame.read(tcp.at + 2)? != HTTP_PORT.to_be_bytes() {
         return None;
     }
-    let opens = match frame.read(tcp.at + 13) {
-        Some([flags]) => flags & (SYN | ACK) == SYN,
+    let (flags, opens) = match frame.read(tcp.at + 13) {
+        Some([flags]) => (flags, flags & (SYN | ACK) == SYN),
         // Flags in the next fragment may be a SYN's, and must not slip past the guard.
-        None if tcp.is_indirect => true,
+        None if tcp.is_indirect => (0, true),
         None => return None,
     };
     let (from, to) = if is_ipv6 {
@@ -83,7 +123,7 @@ pub fn parse<F: Frame + ?Sized>(frame: &F) -> Option<Segment> {
     } else {
         (Address::from_ipv4(frame.read(ip + 12)?), Address::from_ipv4(frame.read(ip + 16)?))
     };
-    Some(Segment {
+    let segment = Segment {
         from,
         to,
         from_port: u16::from_be_bytes(frame.read(tcp.at)?),
@@ -91,7 +131,8 @@ pub fn parse<F: Frame + ?Sized>(frame: &F) -> Option<Segment> {
         is_ipv6,
         is_indirect: tcp.is_indirect,
         opens,
-    })
+    };
+    Some(Packet { segment, ip_at: ip, tcp_at: tcp.at, flags })
 }
 
 /// A short cut for nearly all traffic: with no tag, option or extension, the port has a fixed place.

@@ -5,12 +5,12 @@ use std::net::IpAddr;
 use anyhow::Result;
 use proxy_common::datapath::{Budget, Budgets};
 use proxy_lab::{
-    bpf::{self, Programs},
+    bpf::{self, Programs, TC_DROP, TC_NEXT, TC_REDIRECT, XDP_PASS},
     lan::API_VIPS,
     packet::{self, stranger},
 };
 
-use crate::packets::{TC_NEXT, XDP_PASS};
+use crate::frames;
 
 /// Bursts whose tokens come back once an hour, so that no result depends on the clock.
 pub fn never_refilled(source: u64, total: u64) -> Budgets {
@@ -19,6 +19,7 @@ pub fn never_refilled(source: u64, total: u64) -> Budgets {
     Budgets { source: budget(source), total: budget(total), reserve: budget(2) }
 }
 
+/// Without a lease, so no cookie is sent.
 fn load(source: u64, total: u64) -> Result<Programs> {
     Programs::load(never_refilled(source, total), &[(API_VIPS[1], true)])
 }
@@ -37,7 +38,10 @@ fn a_source_is_a_64_and_what_it_overspends_costs_the_total_nothing() -> Result<(
     let neighbour = |n: u32| format!("2001:db8:7::{n}").parse().unwrap();
     assert_eq!((0..50).filter(|&n| passes(programs, neighbour(n), n)).count(), 3);
     assert_eq!((0..50).filter(|&n| passes(programs, stranger(n), n)).count(), 2);
-    assert_eq!(programs.counted()?[1..], [("tc_dropped_source", 47), ("tc_dropped_total", 48)]);
+    assert_eq!(
+        programs.take_counts()?,
+        [("tc_failed", 5), ("tc_dropped_source", 47), ("tc_dropped_total", 48)]
+    );
     Ok(())
 }
 
@@ -77,5 +81,73 @@ fn a_source_that_keeps_being_dropped_leaves_the_reserve_to_others() -> Result<()
     assert_eq!((1..20).chain(1..20).filter(|&n| passes(programs, stranger(0), n)).count(), 0);
     assert!(!passes(programs, stranger(1), 0));
     assert!(passes(programs, stranger(1), 0));
+    Ok(())
+}
+
+/// With cookies, and a total that is spent.
+fn load_spent(source: u64) -> Result<Programs> {
+    let mut programs = load(source, 1)?;
+    programs.allow_cookies(&[])?;
+    assert!(passes(&mut programs, stranger(9999), 0));
+    programs.take_counts()?;
+    Ok(programs)
+}
+
+/// Sends a SYN, demands a cookie for it, and gives the ACK that returns that cookie.
+fn handshake(programs: &mut Programs, from: IpAddr, attempt: u32) -> Vec<u8> {
+    let (verdict, reply) = bpf::run(programs.tc().unwrap(), &syn(from, attempt)).unwrap();
+    assert_eq!(verdict, TC_REDIRECT);
+    frames::ack_of(&reply, 0)
+}
+
+fn passed(programs: &mut Programs, frames: &[Vec<u8>]) -> usize {
+    frames.iter().filter(|one| bpf::run(programs.tc().unwrap(), one).unwrap().0 == TC_NEXT).count()
+}
+
+#[test]
+fn a_source_past_its_budget_gets_no_cookie() -> Result<()> {
+    let programs = &mut load_spent(3)?;
+    let verdicts = [0, 1, 2, 3].map(|n| bpf::run(programs.tc().unwrap(), &syn(stranger(0), n)));
+    assert_eq!(
+        verdicts.map(|run| run.unwrap().0),
+        [TC_REDIRECT, TC_REDIRECT, TC_REDIRECT, TC_DROP]
+    );
+    assert_eq!(programs.take_counts()?, [("tc_dropped_source", 1), ("tc_cookie_sent", 3)]);
+    Ok(())
+}
+
+#[test]
+fn a_replayed_cookie_spends_its_sources_budget_and_leaves_the_total_to_others() -> Result<()> {
+    let programs = &mut load_spent(3)?;
+    let acks = [0, 1].map(|n| handshake(programs, stranger(n), 0));
+    programs.take_counts()?;
+    assert_eq!(passed(programs, &vec![acks[0].clone(); 100]), 3);
+    let counts = [("tc_passed", 3), ("tc_dropped_source", 97), ("cookie_redeemed", 3)];
+    assert_eq!(programs.take_counts()?, counts);
+    assert_eq!(passed(programs, &acks[1..]), 1);
+    Ok(())
+}
+
+#[test]
+fn handshakes_are_bounded_and_neither_forged_syns_nor_a_busy_host_can_spend_them_all() -> Result<()>
+{
+    let programs = &mut load_spent(100)?;
+    let quiet: Vec<_> = (1..500).map(|n| handshake(programs, stranger(n), 0)).collect();
+    let busy: Vec<_> = (0..50).map(|n| handshake(programs, stranger(0), n)).collect();
+    // With so small a total, each of the two allowances has its least size.
+    assert_eq!((passed(programs, &busy), passed(programs, &quiet)), (8, 8));
+    Ok(())
+}
+
+#[test]
+fn a_handshake_that_xdp_charged_is_not_charged_again_by_tc() -> Result<()> {
+    let programs = &mut load_spent(1)?;
+    let ack = handshake(programs, stranger(0), 0);
+    programs.take_counts()?;
+    assert_eq!(bpf::run(programs.xdp()?, &ack)?.0, XDP_PASS);
+    assert_eq!(passed(programs, &[ack.clone(), ack]), 1, "a payment serves once");
+    let counts =
+        [("tc_passed", 1), ("tc_dropped_source", 1), ("xdp_passed", 1), ("cookie_redeemed", 1)];
+    assert_eq!(programs.take_counts()?, counts);
     Ok(())
 }

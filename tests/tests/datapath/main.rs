@@ -4,6 +4,10 @@
 
 mod budgets;
 mod bystanders;
+mod cookies;
+mod floods;
+mod frames;
+mod layouts;
 mod lifecycle;
 mod packets;
 mod steering;

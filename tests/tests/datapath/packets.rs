@@ -1,104 +1,73 @@
-//! The compiled tc and XDP programs against a table of packets.
+//! The compiled tc and XDP programs against a table of packets. Each row's verdict, resulting bytes
+//! and counter are checked, in each state of the budgets.
 
 use std::net::IpAddr;
 
 use anyhow::Result;
-use etherparse::{IpHeaders, IpNumber, Ipv4Header, PacketBuilder, TcpHeader};
+use etherparse::{TcpHeader, TcpOptionElement::*};
 use proxy_common::datapath::Budgets;
 use proxy_lab::{
-    bpf::{self, Programs},
+    bpf::{self, Programs, TC_DROP, TC_NEXT, TC_REDIRECT, XDP_DROP, XDP_PASS, XDP_TX},
     lan::{API_VIPS, addresses},
-    packet::{self, finish},
 };
 
-pub const TC_NEXT: i32 = -1;
-pub const TC_DROP: i32 = 2;
-pub const XDP_DROP: i32 = 1;
-pub const XDP_PASS: i32 = 2;
+use crate::{budgets::never_refilled, frames::*};
 
-const CALLER: [IpAddr; 2] = addresses(50);
 const NOT_HELD: [IpAddr; 2] = addresses(99);
 const NODE: [IpAddr; 2] = addresses(1);
-/// Where IP starts.
-const IP: usize = 14;
+const SUBNET_BROADCAST: IpAddr = addresses(255)[0];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Kind {
-    /// Ours, and charged to a budget.
-    Metered,
+    /// A SYN that may have a cookie, and the maximum segment size that its cookie should hold.
+    Ordinary(u16),
+    /// A SYN that is charged and steered, but never answered with a cookie.
+    Unanswered,
+    /// Like that, but left to sk_lookup, as it may not reach TCP as it is.
+    Indirect,
     /// Ours, and only counted.
     Counted,
     Ignored,
 }
-use Kind::{Counted, Ignored, Metered};
-
-fn tcp(family: usize, to: [IpAddr; 2], port: u16, flags: fn(&mut TcpHeader)) -> Vec<u8> {
-    let mut header = TcpHeader::new(40_000, port, 7, 65535);
-    flags(&mut header);
-    finish(packet::ip(0, CALLER[family], to[family]).unwrap().tcp_header(header)).unwrap()
-}
-
-fn syn(family: usize) -> Vec<u8> {
-    tcp(family, API_VIPS, 80, |header| header.syn = true)
-}
-
-fn ipv4_syn(change: fn(&mut Ipv4Header)) -> Vec<u8> {
-    let mut header =
-        Ipv4Header::new(0, 64, IpNumber::TCP, [192, 0, 2, 50], [192, 0, 2, 100]).unwrap();
-    change(&mut header);
-    let ip =
-        PacketBuilder::ethernet2([2; 6], [0; 6]).ip(IpHeaders::Ipv4(header, Default::default()));
-    finish(ip.tcp(40_000, 80, 7, 65535).syn()).unwrap()
-}
-
-/// An IPv6 SYN behind extension headers, each given as its kind and its bytes after the first.
-fn ipv6_syn(extensions: &[(u8, &[u8])]) -> Vec<u8> {
-    let mut frame = syn(1);
-    for &(kind, rest) in extensions.iter().rev() {
-        let next = std::mem::replace(&mut frame[IP + 6], kind);
-        frame.splice(IP + 40..IP + 40, [&[next], rest].concat());
-        frame[IP + 5] += 1 + rest.len() as u8;
-    }
-    frame
-}
-
-fn tagged(mut frame: Vec<u8>, tags: &[u8]) -> Vec<u8> {
-    frame.splice(12..12, tags.iter().copied());
-    frame
-}
-
-fn patched(mut frame: Vec<u8>, at: usize, byte: u8) -> Vec<u8> {
-    frame[at] = byte;
-    frame
-}
-
-fn cut(mut frame: Vec<u8>, missing: usize) -> Vec<u8> {
-    frame.truncate(frame.len() - missing);
-    frame
-}
+use Kind::{Counted, Ignored, Indirect, Ordinary, Unanswered};
 
 #[rustfmt::skip]
 fn table() -> Vec<(String, Vec<u8>, Kind)> {
     const PADDING: &[u8] = &[0, 1, 4, 0, 0, 0, 0];
     const LONG_PADDING: &[u8] = &[1, 1, 12, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0];
-    let either = |family| {
-        let udp = packet::ip(0, CALLER[family], API_VIPS[family]).unwrap().udp(40_000, 80);
-        let mut datagram = Vec::new();
-        udp.write(&mut datagram, &[2; 20]).unwrap();
+    let linux = [MaximumSegmentSize(1440), SelectiveAcknowledgementPermitted, Timestamp(1, 0), Noop, WindowScale(7)];
+    let either = |family: usize| {
+        let ours = |change: &dyn Fn(&mut TcpHeader)| tcp(CALLER[family], API_VIPS[family], 80, change);
+        let syn_to = |to: [IpAddr; 2], port| tcp(CALLER[family], to[family], port, |h| h.syn = true);
+        let plain = Ordinary([536, 1220][family]);
+        let tcp_at = IP + [20, 40][family];
         [
-            ("SYN", syn(family), Metered),
-            ("SYN asking for ECN", tcp(family, API_VIPS, 80, |h| (h.syn, h.ece, h.cwr) = (true, true, true)), Metered),
-            ("SYN with FIN and RST", tcp(family, API_VIPS, 80, |h| (h.syn, h.fin, h.rst) = (true, true, true)), Metered),
-            ("SYN in a VLAN", tagged(syn(family), &[0x81, 0, 0, 5]), Metered),
-            ("SYN in two VLANs", tagged(syn(family), &[0x88, 0xa8, 0, 5, 0x81, 0, 0, 6]), Metered),
-            ("SYN with ACK", tcp(family, API_VIPS, 80, |h| (h.syn, h.ack) = (true, true)), Counted),
-            ("ACK", tcp(family, API_VIPS, 80, |h| h.ack = true), Counted),
-            ("RST", tcp(family, API_VIPS, 80, |h| h.rst = true), Counted),
-            ("the API's port", tcp(family, API_VIPS, 6443, |h| h.syn = true), Ignored),
-            ("80 with its bytes swapped", tcp(family, API_VIPS, 80 << 8, |h| h.syn = true), Ignored),
-            ("the node's own address", tcp(family, NODE, 80, |h| h.syn = true), Ignored),
-            ("a VIP that is elsewhere", tcp(family, NOT_HELD, 80, |h| h.syn = true), Ignored),
-            ("UDP", datagram, Ignored),
+            ("SYN", syn(family), plain),
+            ("SYN with Linux's options", ours(&|h| { h.syn = true; h.set_options(&linux).unwrap() }), Ordinary(1440)),
+            ("SYN with the most options", ours(&|h| { h.syn = true; h.set_options_raw(&[1; 40]).unwrap() }), plain),
+            ("SYN with the last sequence number", ours(&|h| (h.syn, h.sequence_number) = (true, u32::MAX)), plain),
+            ("SYN with data", syn_with_data(family), plain),
+            ("SYN with Ethernet's padding", [syn(family), vec![0xee; 6]].concat(), plain),
+            ("SYN asking for ECN", ours(&|h| (h.syn, h.ece, h.cwr) = (true, true, true)), plain),
+            ("SYN in a VLAN", tagged(syn(family), &[0x81, 0, 0, 5]), plain),
+            ("SYN in two VLANs", tagged(syn(family), &[0x88, 0xa8, 0, 5, 0x81, 0, 0, 6]), plain),
+            ("SYN with FIN", ours(&|h| (h.syn, h.fin) = (true, true)), Unanswered),
+            ("SYN with RST", ours(&|h| (h.syn, h.rst) = (true, true)), Unanswered),
+            ("SYN with a header too short", patched(syn(family), tcp_at + 12, 0x40), Unanswered),
+            ("SYN with a header past the end", patched(syn(family), tcp_at + 12, 0xf0), Unanswered),
+            ("SYN from a group's hardware address", patched(syn(family), 6, 0x01), Unanswered),
+            ("SYN from the VIP", syn_from(&API_VIPS[family].to_string()), Unanswered),
+            ("SYN from no address", syn_from(["0.0.0.0", "::"][family]), Unanswered),
+            ("SYN from loopback", syn_from(["127.0.0.1", "::1"][family]), Unanswered),
+            ("SYN from a multicast group", syn_from(["224.0.0.1", "ff02::1"][family]), Unanswered),
+            ("SYN with ACK", ours(&|h| (h.syn, h.ack) = (true, true)), Counted),
+            ("ACK", ours(&|h| h.ack = true), Counted),
+            ("RST", ours(&|h| h.rst = true), Counted),
+            ("the API's port", syn_to(API_VIPS, 6443), Ignored),
+            ("80 with its bytes swapped", syn_to(API_VIPS, 80 << 8), Ignored),
+            ("the node's own address", syn_to(NODE, 80), Ignored),
+            ("a VIP that is elsewhere", syn_to(NOT_HELD, 80), Ignored),
+            ("UDP", udp(family), Ignored),
             ("cut before the flags", cut(syn(family), 7), Ignored),
             ("cut inside the port", cut(syn(family), 17), Ignored),
             ("cut after the IP header", cut(syn(family), 20), Ignored),
@@ -107,60 +76,137 @@ fn table() -> Vec<(String, Vec<u8>, Kind)> {
         ].map(|(what, frame, kind)| (format!("IPv{}: {what}", 4 + 2 * family), frame, kind))
     };
     let particular = [
-        ("IPv4 options", ipv4_syn(|h| h.options = [1; 4].into()), Metered),
-        ("the most IPv4 options", ipv4_syn(|h| h.options = [1; 40].into()), Metered),
+        ("from the broadcast address", syn_from("255.255.255.255"), Unanswered),
+        ("from the subnet's broadcast address", syn_from("192.0.2.255"), Unanswered),
+        ("from IPv4 mapped into IPv6", syn_from("::ffff:192.0.2.50"), Unanswered),
+        ("IPv4 options", ipv4_syn(|h| h.options = [1; 4].into()), Unanswered),
+        ("the most IPv4 options", ipv4_syn(|h| h.options = [1; 40].into()), Unanswered),
         ("an IPv4 header too short", patched(syn(0), IP, 0x44), Ignored),
         ("an IPv4 header past the end", patched(syn(0), IP, 0x4f), Ignored),
-        ("a first IPv4 fragment", ipv4_syn(|h| h.more_fragments = true), Metered),
-        ("a fragment that hides the flags", cut(ipv4_syn(|h| h.more_fragments = true), 12), Metered),
+        ("a first IPv4 fragment", ipv4_syn(|h| h.more_fragments = true), Indirect),
+        ("a fragment that hides the flags", cut(ipv4_syn(|h| h.more_fragments = true), 12), Indirect),
         ("a later IPv4 fragment", ipv4_syn(|h| h.fragment_offset = 1.try_into().unwrap()), Ignored),
-        ("hop-by-hop options", ipv6_syn(&[(0, PADDING)]), Metered),
-        ("a chain of extensions", ipv6_syn(&[(0, PADDING), (60, LONG_PADDING), (43, &[0; 7])]), Metered),
-        ("eight extensions", ipv6_syn(&[(60, PADDING); 8]), Metered),
+        ("hop-by-hop options", ipv6_syn(&[(0, PADDING)]), Unanswered),
+        ("a chain of extensions", ipv6_syn(&[(0, PADDING), (60, LONG_PADDING), (43, &[0; 7])]), Unanswered),
+        ("eight extensions", ipv6_syn(&[(60, PADDING); 8]), Unanswered),
         ("nine extensions", ipv6_syn(&[(60, PADDING); 9]), Ignored),
-        ("a route with segments left", ipv6_syn(&[(43, &[0, 0, 1, 0, 0, 0, 0])]), Metered),
-        ("an authentication header", ipv6_syn(&[(51, &[1, 0, 0, 0, 0, 0, 9, 0, 0, 0, 1])]), Metered),
-        ("a first IPv6 fragment", ipv6_syn(&[(44, &[0, 0, 1, 0, 0, 0, 9])]), Metered),
+        ("a route with segments left", ipv6_syn(&[(43, &[0, 0, 1, 0, 0, 0, 0])]), Indirect),
+        ("an authentication header", ipv6_syn(&[(51, &[1, 0, 0, 0, 0, 0, 9, 0, 0, 0, 1])]), Indirect),
+        ("a first IPv6 fragment", ipv6_syn(&[(44, &[0, 0, 1, 0, 0, 0, 9])]), Indirect),
         ("a later IPv6 fragment", ipv6_syn(&[(44, &[0, 0, 8, 0, 0, 0, 9])]), Ignored),
         ("an extension past the end", ipv6_syn(&[(60, &[200, 1, 4, 0, 0, 0, 0])]), Ignored),
     ].map(|(what, frame, kind)| (what.to_owned(), frame, kind));
     either(0).into_iter().chain(either(1)).chain(particular).collect()
 }
 
+#[derive(Clone, Copy, Debug)]
+enum Hook {
+    Tc,
+    Xdp,
+}
+use Hook::{Tc, Xdp};
+
+/// What a program did with one frame.
+#[derive(Debug, PartialEq)]
+struct Effect {
+    verdict: i32,
+    frame: Vec<u8>,
+    counts: Vec<(&'static str, u64)>,
+}
+
+fn effect(verdict: i32, frame: &[u8], counters: &[&'static str]) -> Effect {
+    let counts = counters.iter().map(|&counter| (counter, 1)).collect();
+    Effect { verdict, frame: frame.to_vec(), counts }
+}
+
+fn run(programs: &mut Programs, hook: Hook, frame: &[u8]) -> Result<Effect> {
+    let (verdict, frame) = match hook {
+        Tc => bpf::run(programs.tc()?, frame),
+        Xdp => bpf::run(programs.xdp()?, frame),
+    }?;
+    Ok(Effect { verdict, frame, counts: programs.take_counts()? })
+}
+
+/// What happens to a frame that opens no connection, whatever the budgets.
+fn untouched(hook: Hook, kind: Kind, frame: &[u8]) -> Effect {
+    match (hook, kind) {
+        (Tc, Counted) => effect(TC_NEXT, frame, &["tc_passed"]),
+        (Tc, _) => effect(TC_NEXT, frame, &[]),
+        (Xdp, _) => effect(XDP_PASS, frame, &[]),
+    }
+}
+
 fn load(budgets: Budgets) -> Result<Programs> {
-    Programs::load(
-        budgets,
-        &[API_VIPS.map(|vip| (vip, true)), NOT_HELD.map(|vip| (vip, false))].concat(),
-    )
+    let vips = [API_VIPS.map(|vip| (vip, true)), NOT_HELD.map(|vip| (vip, false))].concat();
+    let mut programs = Programs::load(budgets, &vips)?;
+    programs.allow_cookies(&[API_VIPS[0], API_VIPS[1], SUBNET_BROADCAST])?;
+    Ok(programs)
 }
 
 #[test]
-fn within_budget_every_packet_goes_on_unchanged_and_only_ours_are_counted() -> Result<()> {
-    let mut programs = load(Budgets::OFF)?;
-    let total = |programs: &Programs| {
-        programs.counted().unwrap().iter().map(|(_, count)| count).sum::<u64>()
-    };
-    for (what, frame, kind) in table() {
-        let before = total(&programs);
-        assert_eq!(bpf::run(programs.tc()?, &frame)?, (TC_NEXT, frame.clone()), "tc, {what}");
-        assert_eq!(total(&programs) - before, u64::from(kind != Ignored), "tc, {what}");
-        let before = total(&programs);
-        assert_eq!(bpf::run(programs.xdp()?, &frame)?, (XDP_PASS, frame.clone()), "XDP, {what}");
-        assert_eq!(total(&programs) - before, u64::from(kind == Metered), "XDP, {what}");
+fn within_the_budgets_every_packet_goes_on_unchanged() -> Result<()> {
+    for hook in [Tc, Xdp] {
+        let programs = &mut load(never_refilled(1000, 1000))?;
+        for (what, frame, kind) in table() {
+            let wanted = match (hook, kind) {
+                (_, Counted | Ignored) => untouched(hook, kind, &frame),
+                (Tc, Indirect) => effect(TC_NEXT, &frame, &["tc_passed"]),
+                // There is no agent here, so tc finds no listener when it tries to steer.
+                (Tc, _) => effect(TC_NEXT, &frame, &["tc_failed"]),
+                (Xdp, _) => effect(XDP_PASS, &frame, &["xdp_passed"]),
+            };
+            assert_eq!(run(programs, hook, &frame)?, wanted, "{hook:?}, {what}");
+        }
     }
     Ok(())
 }
 
 #[test]
-fn past_the_budget_only_syns_for_a_held_vip_are_dropped() -> Result<()> {
-    let mut programs = load(crate::budgets::never_refilled(1, 1000))?;
-    for family in [0, 1] {
-        assert_eq!(bpf::run(programs.tc()?, &syn(family))?.0, TC_NEXT);
+fn past_its_sources_budget_a_syn_is_dropped_and_nothing_else_is() -> Result<()> {
+    for hook in [Tc, Xdp] {
+        let programs = &mut load(never_refilled(1, 1000))?;
+        for (what, frame, kind) in table() {
+            // This spends the source's budget, unless an earlier row has.
+            run(programs, hook, &frame)?;
+            let wanted = match (hook, kind) {
+                (_, Counted | Ignored) => untouched(hook, kind, &frame),
+                (Tc, _) => effect(TC_DROP, &frame, &["tc_dropped_source"]),
+                (Xdp, _) => effect(XDP_DROP, &frame, &["xdp_dropped_source"]),
+            };
+            assert_eq!(run(programs, hook, &frame)?, wanted, "{hook:?}, {what}");
+        }
     }
-    for (what, frame, kind) in table() {
-        let wanted = if kind == Metered { (TC_DROP, XDP_DROP) } else { (TC_NEXT, XDP_PASS) };
-        let verdicts = (bpf::run(programs.tc()?, &frame)?.0, bpf::run(programs.xdp()?, &frame)?.0);
-        assert_eq!(verdicts, wanted, "{what}");
+    Ok(())
+}
+
+#[test]
+fn past_the_total_an_ordinary_syn_becomes_a_cookie_that_can_be_redeemed() -> Result<()> {
+    for hook in [Tc, Xdp] {
+        // A total of 200 has room for every row's handshake.
+        let programs = &mut load(never_refilled(1000, 200))?;
+        (0..200).try_for_each(|_| run(programs, hook, &syn(0)).map(drop))?;
+        for (what, frame, kind) in table() {
+            let found = run(programs, hook, &frame)?;
+            let reply = |mss| syn_ack_of(&frame, tcp_header_of(&found.frame).sequence_number, mss);
+            let wanted = match (hook, kind) {
+                (_, Counted | Ignored) => untouched(hook, kind, &frame),
+                (Tc, Ordinary(mss)) => effect(TC_REDIRECT, &reply(mss), &["tc_cookie_sent"]),
+                (Xdp, Ordinary(mss)) => effect(XDP_TX, &reply(mss), &["xdp_cookie_sent"]),
+                (Tc, _) => effect(TC_DROP, &frame, &["tc_dropped_total"]),
+                (Xdp, _) => effect(XDP_DROP, &frame, &["xdp_dropped_total"]),
+            };
+            assert_eq!(found, wanted, "{hook:?}, {what}");
+            if let Ordinary(_) = kind {
+                let (wrong, right) = (ack_of(&found.frame, 1 << 20), ack_of(&found.frame, 0));
+                let redeemed = match hook {
+                    Tc => effect(TC_NEXT, &right, &["tc_passed", "cookie_redeemed"]),
+                    Xdp => effect(XDP_PASS, &right, &["xdp_passed", "cookie_redeemed"]),
+                };
+                let wanted = [untouched(hook, Counted, &wrong), redeemed];
+                let found = [run(programs, hook, &wrong)?, run(programs, hook, &right)?];
+                assert_eq!(found, wanted, "{hook:?}, the ACKs after {what}");
+            }
+        }
     }
     Ok(())
 }

@@ -85,32 +85,6 @@ fn socket_steering_attaches_no_tc_and_says_what_that_leaves_unguarded() -> Resul
     Ok(())
 }
 
-fn served_and_reported_as_unguarded(interface: &str) -> Result<()> {
-    let (site, agent, _solver) = Site::serving("")?;
-    if interface != "lo" {
-        site.node.run(&format!("ip link add {interface} up type dummy"))?;
-    }
-    for (vip, node) in API_VIPS.into_iter().zip(addresses(1)) {
-        site.node.release(vip)?;
-        site.node.run(&format!("ip address add {vip} dev {interface}"))?;
-        site.client.run(&format!("ip route add {vip} via {node}"))?;
-    }
-    agent.wait_for_status("/vips/1/interfaces/0", interface)?;
-    site.validate()?;
-    assert!(
-        agent
-            .status("/unguarded/0")?
-            .to_string()
-            .contains(&format!("100 on {interface}: no Ethernet"))
-    );
-    Ok(())
-}
-
-#[test]
-fn a_vip_on_loopback_is_served_and_reported_as_unguarded() -> Result<()> {
-    served_and_reported_as_unguarded("lo")
-}
-
 #[test]
 fn the_programs_log_only_at_debug_level() -> Result<()> {
     let (site, quiet, _solver) = Site::serving("")?;
@@ -120,10 +94,4 @@ fn the_programs_log_only_at_debug_level() -> Result<()> {
     let agent = Agent::start(&site.node, "--log-level debug")?;
     http::validate(&site.node, API_VIPS[0], "token")?;
     agent.daemon.wait_for_log("sk_lookup steered")
-}
-
-#[test]
-#[ignore = "needs the dummy module: cargo xtask test --kernel 6.12"]
-fn a_vip_on_a_dummy_interface_is_served_and_reported_as_unguarded() -> Result<()> {
-    served_and_reported_as_unguarded("dummy9")
 }

@@ -45,7 +45,8 @@ fn a_program_that_was_there_first_still_runs() -> Result<()> {
     site.node.enter(|| anyhow::Ok(other.tc()?.attach("eth0", TcAttachType::Ingress)?))?;
     let (_agent, _solver) = (Agent::start(&site.node, "")?, site.solver()?);
     site.validate()?;
-    assert!(other.counted()?.contains(&("tc_failed", 2)), "{:?}", other.counted());
+    let counts = other.take_counts()?;
+    assert!(counts.contains(&("tc_failed", 2)), "{counts:?}");
     Ok(())
 }
 

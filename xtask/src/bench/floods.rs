@@ -1,18 +1,15 @@
-//! What dropping a SYN costs, and how fast a forger can send while validations still pass.
+//! What dropping a SYN costs.
 
-use std::{thread, time::Instant};
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use aya::programs::{Xdp, XdpMode};
+use aya::programs::Xdp;
 use proxy_lab::{
-    Agent, Site, bpf,
-    flood::Flooder,
-    host::join,
-    http,
+    Agent, Site,
+    bpf::{self, XDP_DROP, XDP_TX},
     lan::{API_VIPS, addresses},
     packet::{self, Wire},
     site::{CLIENT, NODE},
-    wait_for,
 };
 use serde_json::Value;
 
@@ -23,12 +20,8 @@ pub const GUARDS: [&str; 3] = ["XDP", "tc", "nftables meter"];
 
 const TURNS: u32 = 100;
 const SYNS_A_TURN: u32 = 1000;
-const XDP_DROP: i32 = 1;
-const XDP_TX: i32 = 3;
-const FORGED_SECONDS: u32 = 12;
 
 pub fn measure(results: &mut Results, cores: Cores) -> Result<()> {
-    forged(results)?;
     pin(cores.proxy)?;
     let sites = [Site::new()?, Site::new()?, Site::new()?];
     let agents =
@@ -93,9 +86,7 @@ impl Sender {
     fn new(site: &Site, verdict: i32) -> Result<Self> {
         // This gives a veth its ring.
         site.node.run("ethtool -K eth0 gro on")?;
-        let mut port = bpf::constant_xdp(verdict)?;
-        site.lan.switch.enter(|| port.attach(&format!("port{NODE}"), XdpMode::Driver).map(drop))?;
-        Ok(Self { wire: Wire::on(&site.node)?, _port: port })
+        Ok(Self { wire: Wire::on(&site.node)?, _port: bpf::on_switch_port(site, verdict)? })
     }
 
     /// Seconds for one turn. The receiver runs on the sender's core, within each call.
@@ -104,45 +95,4 @@ impl Sender {
         (0..SYNS_A_TURN).try_for_each(|_| self.wire.send(frame))?;
         Ok(start.elapsed().as_secs_f64())
     }
-}
-
-/// Twenty validators call at once, during a flood that outlasts their patience.
-fn forged(results: &mut Results) -> Result<()> {
-    for rate in [10_000, 200_000] {
-        eprintln!("Up to {rate} forged SYNs a second, for {FORGED_SECONDS} s");
-        let (site, agent, _solver) = Site::serving("")?;
-        let (flooder, start) = (Flooder::new(&site)?.deaf()?, Instant::now());
-        let validators: Vec<_> =
-            (0..20).map(|n| format!("198.51.100.{}", n + 1).parse()).collect::<Result<_, _>>()?;
-        validators.iter().try_for_each(|&address| site.client.hold(address))?;
-        site.node.run(&format!("ip route add 198.51.100.0/24 via {}", addresses(CLIENT)[0]))?;
-        let passed = thread::scope(|scope| {
-            let flood = scope.spawn(|| flooder.forged_syns(rate * FORGED_SECONDS, rate));
-            wait_for("the total budget to be spent", || {
-                ensure!(agent.count("packets/tc_dropped_total")? > 0, "nothing was dropped");
-                Ok(())
-            })?;
-            let site = &site;
-            let validate = |&from| {
-                let call = move || {
-                    http::pass_challenge(
-                        &http::connect(Some((from, 0).into()), (API_VIPS[0], 80).into())?,
-                        "token",
-                    )
-                };
-                scope.spawn(move || site.client.enter(call).is_ok())
-            };
-            let calls: Vec<_> = validators.iter().map(validate).collect();
-            let passed =
-                calls.into_iter().map(|call| join(call.join())).filter(|&passed| passed).count();
-            join(flood.join()).map(|()| passed)
-        })?;
-        let reached = f64::from(rate * FORGED_SECONDS) / start.elapsed().as_secs_f64();
-        results.add(
-            "Validations that pass under forged SYNs, of 20",
-            &format!("{reached:.0} a second"),
-            passed as f64,
-        );
-    }
-    Ok(())
 }

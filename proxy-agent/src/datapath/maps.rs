@@ -1,0 +1,100 @@
+//! The agent's side of the eBPF maps. proxy-ebpf/src/maps.rs has their layouts.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
+};
+
+use aya::{
+    Ebpf,
+    maps::{HashMap, Map, MapData, MapError, PerCpuArray, SockMap},
+};
+use proxy_common::datapath::{Address, CookieCounters, Counters, listener_slot, name};
+
+use crate::listeners::Listeners;
+
+type Octets = [u8; 16];
+
+pub struct Maps {
+    vips: HashMap<MapData, Octets, u8>,
+    never_answered: HashMap<MapData, Octets, u8>,
+    counters: PerCpuArray<MapData, [u64; Counters::NAMES.len()]>,
+    cookie_counters: PerCpuArray<MapData, [u64; CookieCounters::NAMES.len()]>,
+    unseen: HashMap<MapData, u32, Octets>,
+    diverted: HashMap<MapData, Octets, Octets>,
+    _sockets: SockMap<MapData>,
+}
+
+impl Maps {
+    pub fn new(ebpf: &mut Ebpf, vips: &[IpAddr], listeners: &Listeners) -> Result<Self, MapError> {
+        let mut sockets: SockMap<_> = take(ebpf, name::LISTENERS)?;
+        for (loopback, socket) in &listeners.sockets {
+            sockets.set(listener_slot(loopback.is_ipv6()), socket, 0)?;
+        }
+        let mut maps = Self {
+            vips: take(ebpf, name::VIPS)?,
+            never_answered: take(ebpf, name::NEVER_ANSWERED)?,
+            counters: take(ebpf, name::COUNTERS)?,
+            cookie_counters: take(ebpf, name::COOKIE_COUNTERS)?,
+            unseen: take(ebpf, name::UNSEEN)?,
+            diverted: take(ebpf, name::DIVERTED)?,
+            _sockets: sockets,
+        };
+        vips.iter().try_for_each(|&vip| maps.set_held(vip, false))?;
+        Ok(maps)
+    }
+
+    pub fn set_held(&mut self, vip: IpAddr, held: bool) -> Result<(), MapError> {
+        self.vips.insert(Address::from(vip).octets, u8::from(held), 0)
+    }
+
+    /// Replaces the sources that get no cookie. Those that come last are left out if the map is full.
+    pub fn set_never_answered(&mut self, sources: impl Iterator<Item = IpAddr>) {
+        let wanted: Vec<_> = sources.map(|source| Address::from(source).octets).collect();
+        let present: BTreeSet<_> = self.never_answered.keys().flatten().collect();
+        for stale in present.iter().filter(|source| !wanted.contains(source)) {
+            let _ = self.never_answered.remove(stale);
+        }
+        for new in wanted.iter().filter(|source| !present.contains(*source)) {
+            let _ = self.never_answered.insert(new, 1, 0);
+        }
+    }
+
+    /// Each counter, summed over the CPUs.
+    pub fn counters(&self) -> BTreeMap<String, u64> {
+        let mut counters = sums(&self.counters, Counters::NAMES);
+        counters.extend(sums(&self.cookie_counters, CookieCounters::NAMES));
+        counters
+    }
+
+    /// By interface index, the last caller that reached the agent without passing the guard.
+    pub fn unseen_callers(&self) -> BTreeMap<u32, IpAddr> {
+        self.unseen.iter().flatten().map(|(index, caller)| (index, address(caller))).collect()
+    }
+
+    pub fn forget_unseen_caller(&mut self, interface: u32) {
+        let _ = self.unseen.remove(&interface);
+    }
+
+    /// The last caller of `vip` that a DNAT rule took elsewhere, unless one has reached us since.
+    pub fn diverted_caller(&self, vip: IpAddr) -> Option<IpAddr> {
+        self.diverted.get(&Address::from(vip).octets, 0).ok().map(address)
+    }
+}
+
+pub fn take<M: TryFrom<Map, Error = MapError>>(ebpf: &mut Ebpf, name: &str) -> Result<M, MapError> {
+    ebpf.take_map(name).ok_or_else(|| MapError::InvalidName { name: name.to_owned() })?.try_into()
+}
+
+fn sums<const N: usize>(
+    map: &PerCpuArray<MapData, [u64; N]>,
+    names: [&str; N],
+) -> BTreeMap<String, u64> {
+    let Ok(cpus) = map.get(&0, 0) else { return BTreeMap::new() };
+    let sum = |slot: usize| cpus.iter().map(|cpu| cpu[slot]).sum();
+    names.into_iter().enumerate().map(|(slot, name)| (name.to_owned(), sum(slot))).collect()
+}
+
+fn address(octets: Octets) -> IpAddr {
+    Address { octets }.into()
+}

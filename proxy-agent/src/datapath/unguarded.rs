@@ -1,0 +1,85 @@
+//! Lists the ways by which callers from outside reach the agent without meeting the flood guard.
+
+use std::net::IpAddr;
+
+use proxy_common::settings::{Settings, Steering};
+
+use super::State;
+use crate::node::{Interface, Medium, Node};
+
+/// First what follows from the node's layout, and then what callers have been seen to do.
+pub fn list(state: &State, settings: &Settings, node: &Node) -> Vec<String> {
+    let vips = &state.placement.vips;
+    if !settings.guard.on || vips.is_empty() {
+        return Vec::new();
+    }
+    let (mut sentences, mut listed) = (Vec::new(), Vec::new());
+    for (vip, interface) in vips {
+        if let Some(cause) = by_layout(state, settings, node, interface) {
+            sentences.push(format!("{vip} on {}: {cause}{}", interface.name, cure(interface)));
+            listed.push(interface.index);
+        }
+    }
+    for (index, caller) in state.maps.unseen_callers() {
+        if !listed.contains(&index)
+            && let Ok(Some(interface)) = node.interface(index)
+            && let Some(cause) = by_caller(state, node, &interface, caller)
+        {
+            sentences.push(format!("{}: {cause}{}", interface.name, cure(&interface)));
+        }
+    }
+    sentences
+}
+
+/// Why no hook guards a VIP on `interface`, if none does.
+fn by_layout(
+    State { hooks, programs, .. }: &State,
+    settings: &Settings,
+    node: &Node,
+    interface: &Interface,
+) -> Option<String> {
+    let is_guarded = match interface.medium {
+        Medium::Ethernet => hooks.has_tc(interface) || hooks.has_xdp_under(interface, node),
+        // Its callers come by a NIC, and only they can show which.
+        Medium::Local => {
+            hooks.tc.values().any(Result::is_ok) || hooks.xdp.values().any(Result::is_ok)
+        }
+        Medium::Tunnel => false,
+    };
+    let cause = match (interface.medium, hooks.tc.get(&interface.index)) {
+        _ if is_guarded => return None,
+        (_, Some(Err(reason))) => &format!("tc cannot be attached: {reason}"),
+        (Medium::Tunnel, _) => "no Ethernet frames arrive on that interface",
+        _ if settings.steering == Steering::Socket => "--steering socket attaches no tc program",
+        _ if !programs.has_tcx => "this kernel has no tcx",
+        _ => "no Ethernet frames arrive on that interface, and no NIC has a default route",
+    };
+    Some(cause.to_owned())
+}
+
+/// Why the guard did not see `caller`, unless it is on this node, where the guard does not look.
+fn by_caller(
+    State { hooks, .. }: &State,
+    node: &Node,
+    interface: &Interface,
+    caller: IpAddr,
+) -> Option<String> {
+    let is_own = node.addresses().iter().any(|own| own.address == caller);
+    // XDP misses nothing, but with receive packet steering it ran on another CPU than sk_lookup.
+    if is_own || interface.medium == Medium::Local || hooks.has_xdp_under(interface, node) {
+        return None;
+    }
+    match hooks.tc.get(&interface.index) {
+        Some(Ok(_)) => Some(format!("a tc program ahead of ours ended the chain for {caller}")),
+        Some(Err(reason)) => Some(format!("tc cannot be attached: {reason}")),
+        None if interface.may_lead_to_pods && !node.is_beyond_router(caller, interface) => None,
+        None => Some(format!("{caller} called by this interface, which has no program of ours")),
+    }
+}
+
+fn cure(interface: &Interface) -> &'static str {
+    match interface.medium {
+        Medium::Tunnel => "",
+        Medium::Ethernet | Medium::Local => "; the guard needs --xdp-interface on the NIC",
+    }
+}

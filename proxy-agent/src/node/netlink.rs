@@ -1,0 +1,84 @@
+//! Sends one rtnetlink request, and hands over the replies as bytes.
+//!
+//! Callers decode only the fields that they need. A reply has dozens, which vary with the kernel
+//! and the driver, and one that a decoder rejected would stop the agent from following the VIP.
+
+use std::{
+    io,
+    os::fd::{AsFd, BorrowedFd},
+};
+
+use rtnetlink::{
+    packet_core::{
+        NLA_HEADER_SIZE, NLM_F_MULTIPART, NLM_F_REQUEST, NLMSG_DONE, NLMSG_ERROR, NetlinkBuffer,
+        NetlinkMessage, NlasIterator,
+    },
+    packet_route::RouteNetlinkMessage,
+    sys::{Socket, protocols::NETLINK_ROUTE},
+};
+
+pub struct Netlink(Socket);
+
+impl Netlink {
+    pub fn open() -> io::Result<Self> {
+        let socket = Socket::new(NETLINK_ROUTE)?;
+        // The kernel has answered by the time that `send` returns.
+        socket.set_non_blocking(true)?;
+        Ok(Self(socket))
+    }
+
+    /// Calls `each` with every reply's payload. None is kept, as a routing table may be huge.
+    pub fn ask(
+        &self,
+        request: RouteNetlinkMessage,
+        flags: u16,
+        mut each: impl FnMut(&[u8]),
+    ) -> io::Result<()> {
+        // What is left of a request that failed halfway must not pass for this one's answer.
+        while self.0.recv_from_full().is_ok() {}
+
+        let mut request = NetlinkMessage::from(request);
+        request.header.flags = NLM_F_REQUEST | flags;
+        request.finalize();
+        let mut bytes = vec![0; request.buffer_len()];
+        request.serialize(&mut bytes);
+        self.0.send(&bytes, 0)?;
+        loop {
+            let (datagram, _) = self.0.recv_from_full()?;
+            let mut rest = datagram.as_slice();
+            while !rest.is_empty() {
+                let reply = NetlinkBuffer::new_checked(rest).map_err(io::Error::other)?;
+                match (reply.message_type(), reply.payload()) {
+                    (NLMSG_DONE, _) => return Ok(()),
+                    (NLMSG_ERROR, &[a, b, c, d, ..]) => {
+                        return Err(io::Error::from_raw_os_error(-i32::from_ne_bytes([
+                            a, b, c, d,
+                        ])));
+                    }
+                    (_, payload) => each(payload),
+                }
+                if reply.flags() & NLM_F_MULTIPART == 0 {
+                    return Ok(());
+                }
+                rest = rest.get(reply.length().next_multiple_of(4) as usize..).unwrap_or_default();
+            }
+        }
+    }
+}
+
+/// The value of the first attribute of this kind.
+pub fn attribute(attributes: &[u8], kind: u16) -> Option<&[u8]> {
+    let found = NlasIterator::new(attributes).flatten().find(|one| one.kind() == kind)?;
+    let end = usize::from(found.length());
+    found.into_inner().get(NLA_HEADER_SIZE..end)
+}
+
+pub fn number(bytes: &[u8]) -> Option<u32> {
+    bytes.first_chunk().copied().map(u32::from_ne_bytes)
+}
+
+impl AsFd for Netlink {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}

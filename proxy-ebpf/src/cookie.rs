@@ -1,0 +1,133 @@
+//! Makes and checks the kernel's own SYN cookies, and turns a SYN into the SYN-ACK that carries one.
+//!
+//! The kernel accepts a cookie only on a listener whose queue of half-open connections overflowed
+//! in the last two minutes. A flood can keep that queue empty, with SYNs that the kernel discards
+//! or that it resets itself. So we do not wait for an overflow: we ask the agent, which causes one
+//! and then grants a lease. Cookies are sent only while the lease lasts.
+
+use core::hint::black_box;
+
+use aya_ebpf::helpers::{
+    bpf_tcp_raw_check_syncookie_ipv4, bpf_tcp_raw_check_syncookie_ipv6,
+    bpf_tcp_raw_gen_syncookie_ipv4, bpf_tcp_raw_gen_syncookie_ipv6,
+};
+use proxy_common::datapath::{
+    listener_slot,
+    packet::{Packet, Segment},
+    syn_ack::{SynAck, TCP_CHECKSUM_AT, TCP_LENGTH},
+};
+
+use crate::{
+    hook::Hook,
+    maps::{COOKIE_LEASES, HAS_COOKIE_HELPERS, LEASE_REQUESTS, NEVER_ANSWERED},
+    socket,
+};
+
+/// How soon the agent is asked again, if it has not granted a lease.
+const ASK_AGAIN_NS: u64 = 200_000_000;
+
+/// The helpers read headers as C structs.
+#[repr(C, align(8))]
+struct Header<const N: usize>([u8; N]);
+
+/// The answer to `packet`, if it is a SYN that may have one.
+#[inline(always)]
+pub fn answer<'a>(hook: &impl Hook, packet: &'a Packet, now: u64) -> Option<SynAck<'a>> {
+    let syn = &packet.segment;
+    if HAS_COOKIE_HELPERS.load() == 0 || !packet.is_ordinary_syn() {
+        return None;
+    }
+    renew_lease(syn, now);
+    // The reply swaps the hardware addresses, so neither may be a group's.
+    let [to, .., from] = hook.read::<7>(0)?;
+    if !has_lease(syn, now) || (to | from) & 1 != 0 || NEVER_ANSWERED.get_ptr(syn.from).is_some() {
+        return None;
+    }
+    // The ACK would go to that socket and not to the listener, so the cookie would be useless.
+    if socket::exists(hook, syn) {
+        return None;
+    }
+
+    let [offset] = hook.read(packet.tcp_at + 12)?;
+    // Without `black_box`, LLVM tests `offset` in its place, and the verifier learns no lower bound.
+    let (mut tcp, length) = (Header([0; 60]), black_box(usize::from(offset >> 4) * 4));
+    hook.load(packet.tcp_at, tcp.0.get_mut(..length).filter(|_| length >= 20)?)?;
+    let (ip, tcp) = (&mut ip_header(syn), (&raw mut tcp).cast());
+    // SAFETY: the IP header is long enough for either family, and `length` is within the TCP header.
+    let made = unsafe {
+        if syn.is_ipv6 {
+            bpf_tcp_raw_gen_syncookie_ipv6(ip.0.as_mut_ptr().cast(), tcp, length as u32)
+        } else {
+            bpf_tcp_raw_gen_syncookie_ipv4(ip.0.as_mut_ptr().cast(), tcp, length as u32)
+        }
+    };
+    (made >= 0).then_some(SynAck { syn, cookie: made as u32, mss: (made >> 32) as u16 })
+}
+
+/// Rewrites `packet` as `answer`, for the same link and VLAN. If this fails the frame is garbage.
+#[inline(always)]
+pub fn write(hook: &impl Hook, packet: &Packet, answer: &SynAck) -> Option<()> {
+    let (to, from) = (hook.read::<6>(0)?, hook.read::<6>(6)?);
+    hook.resize(packet.tcp_at + TCP_LENGTH)?;
+    hook.store(0, [from, to].as_flattened())?;
+    if packet.segment.is_ipv6 {
+        hook.store(packet.ip_at, &answer.ipv6_header())?;
+    } else {
+        hook.store(packet.ip_at, &answer.ipv4_header())?;
+    }
+    hook.store(packet.tcp_at, &answer.tcp_header())?;
+    hook.set_checksum(packet.tcp_at + TCP_CHECKSUM_AT, answer.checksum())
+}
+
+/// Whether `ack` acknowledges a cookie, made by us or by the kernel.
+#[inline(always)]
+pub fn is_returned_by(hook: &impl Hook, ack: &Packet) -> bool {
+    // Only the ports and the two sequence numbers count, and a first fragment may hold little more.
+    let mut tcp = Header([0; 20]);
+    if HAS_COOKIE_HELPERS.load() == 0 || hook.load(ack.tcp_at, &mut tcp.0[..12]).is_none() {
+        return false;
+    }
+    let (ip, tcp) = (&mut ip_header(&ack.segment), (&raw mut tcp).cast());
+    // SAFETY: both headers are long enough for either helper.
+    let error = unsafe {
+        if ack.segment.is_ipv6 {
+            bpf_tcp_raw_check_syncookie_ipv6(ip.0.as_mut_ptr().cast(), tcp)
+        } else {
+            bpf_tcp_raw_check_syncookie_ipv4(ip.0.as_mut_ptr().cast(), tcp)
+        }
+    };
+    error == 0
+}
+
+/// Whether our listener for `segment` is known to accept cookies.
+#[inline(always)]
+pub fn has_lease(segment: &Segment, now: u64) -> bool {
+    COOKIE_LEASES.get(listener_slot(segment.is_ipv6)).is_some_and(|lease| now < lease.expires_at_ns)
+}
+
+#[inline(always)]
+fn renew_lease(segment: &Segment, now: u64) {
+    let slot = listener_slot(segment.is_ipv6);
+    let Some(lease) = COOKIE_LEASES.get_ptr_mut(slot) else { return };
+    // SAFETY: an aligned word of a map's value. After a race the agent is asked once too often.
+    unsafe {
+        if now >= (*lease).renew_at_ns {
+            (*lease).renew_at_ns = now + ASK_AGAIN_NS;
+            let _ = LEASE_REQUESTS.output(slot, 0);
+        }
+    }
+}
+
+/// An IP header with nothing but the addresses, which is all that the helpers read.
+#[inline(always)]
+fn ip_header(segment: &Segment) -> Header<40> {
+    let mut header = [0; 40];
+    if segment.is_ipv6 {
+        header[8..24].copy_from_slice(&segment.from.octets);
+        header[24..].copy_from_slice(&segment.to.octets);
+    } else {
+        header[12..16].copy_from_slice(&segment.from.ipv4());
+        header[16..20].copy_from_slice(&segment.to.ipv4());
+    }
+    Header(header)
+}
