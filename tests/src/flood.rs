@@ -20,7 +20,7 @@ use crate::{
     site::NODE,
 };
 
-const NUMBER: u8 = 66;
+pub const NUMBER: u8 = 66;
 pub const OWN_ADDRESSES: [IpAddr; 2] = addresses(NUMBER);
 
 pub struct Flooder {

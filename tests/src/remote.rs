@@ -12,8 +12,8 @@ use anyhow::Result;
 use socket2::{Domain, Socket, Type};
 
 use crate::{
-    Site, flood::raise_file_limit, host::join, http, lan::addresses, load::repeat_during,
-    site::CLIENT,
+    Site, crowd::failed_validations, flood::raise_file_limit, http, lan::addresses,
+    load::repeat_during, site::CLIENT,
 };
 
 pub const VALIDATORS: u8 = 50;
@@ -35,18 +35,7 @@ impl<'a> Remote<'a> {
 
     /// Fifty validators call `vip` at once. Gives the errors of those that failed.
     pub fn failed_validations(&self, vip: IpAddr) -> Vec<String> {
-        let validate = |n| {
-            let stream = http::connect(Some((address(n, vip), 0).into()), (vip, 80).into())?;
-            http::pass_challenge(&stream, "token")
-        };
-        self.0.client.enter(|| {
-            thread::scope(|scope| {
-                let calls =
-                    Vec::from_iter((0..VALIDATORS).map(|n| scope.spawn(move || validate(n))));
-                let errors = calls.into_iter().filter_map(|call| join(call.join()).err());
-                errors.map(|error| format!("{error:#}")).collect()
-            })
-        })
+        failed_validations(&self.0.client, (0..VALIDATORS).map(|n| address(n, vip)), vip)
     }
 
     /// Twenty hosts each ask `vip` for a challenge 15 times a second, until `action` returns.

@@ -21,11 +21,23 @@ const TOOLS: &[Tool] = &[
     Debian("busybox", "busybox-static"),
     Debian("cpio", "cpio"),
     Debian("depmod", "kmod"),
+    Debian("ethtool", "ethtool"),
     Debian("xz", "xz-utils"),
 ];
-const PROGRAMS: [&str; 7] = ["busybox", "bpftool", "ip", "nft", "nstat", "ss", "tc"];
-const MODULES: [&str; 7] =
-    ["bridge", "dummy", "nft_chain_nat", "nft_nat", "sch_ingress", "tcp_diag", "veth"];
+const PROGRAMS: [&str; 8] = ["busybox", "bpftool", "ethtool", "ip", "nft", "nstat", "ss", "tc"];
+const MODULES: [&str; 11] = [
+    "8021q",
+    "bridge",
+    "dummy",
+    "macvlan",
+    "nft_chain_nat",
+    "nft_fib_inet",
+    "nft_nat",
+    "sch_ingress",
+    "tcp_diag",
+    "veth",
+    "vrf",
+];
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Kernel {

@@ -17,24 +17,23 @@ use crate::floods::Guarded;
 /// It spends the total, and never fills a listener's queue.
 const FLOOD: Flood = Flood { vip: API_VIPS[1], shape: Shape::BadChecksum, rate: 10_000 };
 
-/// Validates until a call has come in by cookie. Every call must pass.
-pub fn validate_by_cookie(site: &Site, agent: &Agent, vip: IpAddr) -> Result<()> {
-    let before = agent.count("packets/cookie_redeemed")?;
-    wait_for("a cookie to be redeemed", || {
+/// Validates until `counter` rises, as a lucky call finds a token in the total. All must pass.
+pub fn validate_until(site: &Site, agent: &Agent, vip: IpAddr, counter: &str) -> Result<()> {
+    let count = || agent.count(&format!("packets/{counter}"));
+    let before = count()?;
+    wait_for(counter, || {
         http::validate(&site.client, vip, "token").unwrap();
-        ensure!(agent.count("packets/cookie_redeemed")? > before, "none was");
+        ensure!(count()? > before, "it has not risen");
         Ok(())
     })
 }
 
 #[test]
 fn with_cookies_turned_off_the_reserve_serves_and_the_status_says_so() -> Result<()> {
-    let guarded = Guarded::by("xdp")?;
-    let Guarded { site, agent, flooder, .. } = &guarded;
+    let Guarded { site, agent, flooder, .. } = &Guarded::by("xdp")?;
     assert_eq!(agent.status("/warnings")?, json!([]));
     site.node.sysctl("ipv4/tcp_syncookies", "0")?;
-    FLOOD.during(flooder, || guarded.wait_for("dropped_total").and_then(|()| site.validate()))?;
-    assert!(agent.count("packets/reserve_drawn")? > 0);
+    FLOOD.during(flooder, || validate_until(site, agent, API_VIPS[0], "reserve_drawn"))?;
     assert_eq!(agent.count("packets/xdp_cookie_sent")?, 0);
     assert!(agent.describe()?.contains("no SYN cookies: net.ipv4.tcp_syncookies is 0"));
     assert_eq!(site.node.enter(|| fs::read_to_string("/proc/sys/net/ipv4/tcp_syncookies"))?, "0\n");
@@ -45,7 +44,7 @@ mod with_tcx {
     use super::*;
 
     fn validate_under_flood(Guarded { site, flooder, .. }: &Guarded, agent: &Agent) -> Result<()> {
-        let validate = |vip| validate_by_cookie(site, agent, vip);
+        let validate = |vip| validate_until(site, agent, vip, "cookie_redeemed");
         FLOOD.during(flooder, || API_VIPS.into_iter().try_for_each(validate)).map(drop)
     }
 

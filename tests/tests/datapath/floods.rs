@@ -42,7 +42,7 @@ impl Guarded {
     }
 
     /// Waits until this hook's `counter` is above zero.
-    pub fn wait_for(&self, counter: &str) -> Result<()> {
+    fn wait_for(&self, counter: &str) -> Result<()> {
         wait_for(counter, || {
             ensure!(self.agent.count(&format!("packets/{}_{counter}", self.hook))? > 0, "it is 0");
             Ok(())

@@ -85,6 +85,7 @@ mod with_tcx {
     use proxy_lab::flood::Flooder;
 
     use super::*;
+    use crate::cookies::validate_until;
 
     fn guarded_by_the_default_route(interface: &str) -> Result<()> {
         let (site, agent, _solver) = Site::serving("")?;
@@ -166,8 +167,7 @@ mod with_tcx {
         site.client.feed("nft -f -", rules)?;
         agent.wait_for_status("/hooks/tc", json!(["eth0", "vlan5"]))?;
         let flood = Flood { vip: API_VIPS[1], shape: Shape::Once, rate: 10_000 };
-        flood
-            .during(&flooder, || crate::cookies::validate_by_cookie(&site, &agent, API_VIPS[0]))?;
+        flood.during(&flooder, || validate_until(&site, &agent, API_VIPS[0], "cookie_redeemed"))?;
         Ok(())
     }
 

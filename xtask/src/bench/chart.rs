@@ -1,16 +1,19 @@
-//! The README's chart: four panels of bars, each from zero.
+//! The README's chart: six panels of bars, each from zero.
 
 use super::{
     footprint::{HELD, IDLE},
+    forged::{ENTRIES, PASSED},
     requests::{ANSWERED_CPU, FORWARDED_CPU},
     results::{Measure, Results, figure},
 };
 
-const PANELS: [(&str, &str); 4] = [
+const PANELS: [(&str, &str); 6] = [
     (FORWARDED_CPU, "CPU per challenge, forwarded (µs)"),
     (ANSWERED_CPU, "CPU per challenge, account mode (µs)"),
     (IDLE, "Memory when idle (MB)"),
     (HELD, "Memory under 10,000 half-sent requests (MB)"),
+    (PASSED, "Validations that pass a forged flood (of 50)"),
+    (ENTRIES, "Conntrack entries under that flood"),
 ];
 const LONGEST_BAR: f64 = 220.0;
 
@@ -20,9 +23,9 @@ pub fn draw(results: &Results) -> String {
         Some(format!("<g transform='translate({x} {y})'>\n<text font-weight='bold'>{title}</text>\n{bars}</g>\n"))
     });
     format!(
-        "<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 790 270' font-family='sans-serif' font-size='13' fill='#1f2328'>\n\
-         <rect width='790' height='270' rx='6' fill='white'/>\n{}\
-         <text x='20' y='256' fill='#59636e'>Medians. Shorter is better.</text>\n</svg>\n",
+        "<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 790 390' font-family='sans-serif' font-size='13' fill='#1f2328'>\n\
+         <rect width='790' height='390' rx='6' fill='white'/>\n{}\
+         <text x='20' y='376' fill='#59636e'>Medians. Shorter is better, except for validations.</text>\n</svg>\n",
         panels.collect::<String>()
     )
 }

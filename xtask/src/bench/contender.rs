@@ -1,6 +1,6 @@
 //! Each way of serving a challenge on the API VIP, on a site of its own.
 
-use std::fs;
+use std::{fs, net::IpAddr};
 
 use anyhow::{Result, ensure};
 use proxy_lab::{
@@ -39,6 +39,8 @@ impl Mode {
 pub struct Contender {
     pub name: &'static str,
     pub mode: Mode,
+    /// Whether the agent has its flood guard, which would stop a load from one address.
+    pub is_guarded: bool,
     pub site: Site,
     /// DNAT has none.
     pub process: Option<Daemon>,
@@ -55,7 +57,7 @@ impl Contender {
             AGENT => {}
             DNAT => {
                 site.node.sysctl("ipv4/ip_forward", "1")?;
-                translate(&site.node, &format!("dnat to {}", INGRESS_VIPS[0]))?;
+                translate(&site.node, API_VIPS[0], &format!("dnat to {}", INGRESS_VIPS[0]))?;
                 let back = "add chain ip proxy back { type nat hook postrouting priority 100; ct status dnat masquerade; }";
                 site.node.feed("nft -f -", back)?;
             }
@@ -68,7 +70,16 @@ impl Contender {
         );
         let ingress = nginx(&site.router, &dir, &solver)?;
         ingress.wait_until(|| site.router.listens_on(80))?;
-        Ok(Self { name, mode, site, process: None, cores, _ingress: ingress, dir })
+        Ok(Self {
+            name,
+            mode,
+            is_guarded: false,
+            site,
+            process: None,
+            cores,
+            _ingress: ingress,
+            dir,
+        })
     }
 
     /// Starts the proxy's process, in place of any earlier one, and does not wait for it.
@@ -89,7 +100,11 @@ impl Contender {
             DNAT => None,
             _ => Some(Daemon::start(
                 AGENT,
-                &mut agent::command(node, &binary(AGENT)?, &agent_flags(self.mode)),
+                &mut agent::command(
+                    node,
+                    &binary(AGENT)?,
+                    &agent_flags(self.mode, self.is_guarded),
+                ),
             )?),
         };
         pin(self.cores.load)
@@ -112,13 +127,14 @@ impl Contender {
 
 /// The rule that a proxy without eBPF needs.
 pub fn redirect(node: &Host) -> Result<()> {
-    translate(node, "redirect to :8888")
+    API_VIPS.into_iter().try_for_each(|vip| translate(node, vip, "redirect to :8888"))
 }
 
-fn translate(node: &Host, action: &str) -> Result<()> {
-    let rule = format!("ip daddr {} tcp dport 80 {action}", API_VIPS[0]);
+fn translate(node: &Host, vip: IpAddr, action: &str) -> Result<()> {
+    let family = if vip.is_ipv6() { "ip6" } else { "ip" };
+    let rule = format!("{family} daddr {vip} tcp dport 80 {action}");
     let table = format!(
-        "table ip proxy {{ chain in {{ type nat hook prerouting priority -100; {rule}; }}; }}"
+        "table {family} proxy {{ chain in {{ type nat hook prerouting priority -100; {rule}; }}; }}"
     );
     node.feed("nft -f -", &table).map(drop)
 }
@@ -142,11 +158,11 @@ fn nginx(host: &Host, dir: &TempDir, http: &str) -> Result<Daemon> {
     )
 }
 
-/// The guard is off, as all of the load comes from one address.
-fn agent_flags(mode: Mode) -> String {
+fn agent_flags(mode: Mode, is_guarded: bool) -> String {
+    let guard = if is_guarded { "on" } else { "off" };
     match mode {
-        Mode::Forward => "--flood-guard off".to_owned(),
-        Mode::Account => format!("--flood-guard off --account {}", mode.thumbprint()),
+        Mode::Forward => format!("--flood-guard {guard}"),
+        Mode::Account => format!("--flood-guard {guard} --account {}", mode.thumbprint()),
     }
 }
 
@@ -167,9 +183,15 @@ fn nginx_proxy(mode: Mode) -> String {
     };
     format!(
         r#"upstream ingress {{ server {}:80; keepalive 128; keepalive_requests 100000000; }}
-        server {{ listen 8888 default_server deferred backlog=1024; client_header_timeout 5s; return 403; }}
+        server {{
+            listen 8888 default_server deferred backlog=1024;
+            listen [::]:8888 default_server deferred backlog=1024;
+            client_header_timeout 5s;
+            return 403;
+        }}
         server {{
             listen 8888;
+            listen [::]:8888;
             server_name {API_NAME};
             location / {{ return 403; }}
             location ~ "{CHALLENGE}" {{ limit_except GET {{ deny all; }} {action} }}
@@ -199,6 +221,7 @@ fn haproxy_proxy(mode: Mode) -> String {
             timeout server 9s
         listen api
             bind :8888 defer-accept
+            bind :::8888 v6only defer-accept
             backlog 1024
             http-request return status 403 unless METH_GET {{ path_reg '{CHALLENGE}' }} {{ hdr(host) -i {API_NAME} }}
             {action}\n"

@@ -5,6 +5,7 @@ mod chart;
 mod contender;
 mod floods;
 mod footprint;
+mod forged;
 mod requests;
 mod results;
 mod targets;
@@ -46,6 +47,7 @@ enum Part {
     Footprint,
     Bystanders,
     Floods,
+    Forged,
     Operator,
 }
 
@@ -78,6 +80,7 @@ pub fn run(sh: &Shell, Options { only, out }: &Options) -> Result<()> {
             Part::Footprint => footprint::proxies(results, cores),
             Part::Bystanders => bystanders::measure(results, cores),
             Part::Floods => floods::measure(results, cores),
+            Part::Forged => forged::measure(results, cores),
             Part::Operator => footprint::operator(results, &image::archive(sh)?),
         };
         // What was measured before a failure is still worth having.

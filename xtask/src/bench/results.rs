@@ -57,6 +57,7 @@ fn entry<T>(list: &mut Vec<T>, is_it: impl Fn(&T) -> bool, new: impl FnOnce() ->
 /// Three significant digits, or a whole number.
 pub fn figure(value: f64) -> String {
     let decimals = [100.0, 10.0].iter().filter(|&&bound| value.abs() < bound).count();
+    let decimals = if value.fract() == 0.0 { 0 } else { decimals };
     format!("{value:.decimals$}")
 }
 

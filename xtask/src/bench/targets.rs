@@ -9,6 +9,7 @@ use super::{
     contender::{AGENT, PEERS},
     floods::{DROP, GUARDS},
     footprint::{CLUSTERS, IDLE, IMAGE, OPERATOR_IDLE, SIZE, WAKE_UPS},
+    forged::{ANSWER, ANSWERERS, ENTRIES, PASSED},
     requests::{ANSWERED_CPU, FORWARDED_CPU},
     results::{Results, figure},
 };
@@ -59,6 +60,17 @@ pub fn judge(results: &Results) -> Vec<Target> {
             "a drop by tc costs less than one by nftables",
             1.0,
             ratio(DROP, GUARDS[1], GUARDS[2]),
+        ),
+        at_least("under forged SYNs: all 50 validations pass", 50.0, median(PASSED, AGENT)),
+        at_most(
+            "under forged SYNs: at most 8,000 conntrack entries",
+            8000.0,
+            median(ENTRIES, AGENT),
+        ),
+        at_most(
+            "a cookie from tc costs at most 0.5× the kernel's answer behind a REDIRECT",
+            0.5,
+            ratio(ANSWER, ANSWERERS[0], ANSWERERS[1]),
         ),
         at_most("image: at most 20 MB", 20.0, median(SIZE, IMAGE)),
     ];
