@@ -5,7 +5,10 @@ use std::{net::SocketAddr, path::PathBuf};
 use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
 use proxy_common::settings::HostName;
 
-use crate::api;
+use crate::{
+    api,
+    decide::manifests::{Installation, SecurityProfile},
+};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -99,14 +102,15 @@ pub struct AgentOptions {
     pub security_profile: SecurityProfile,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-pub enum SecurityProfile {
-    /// Not root, three capabilities, and the runtime's seccomp profile
-    Default,
-    /// The same without seccomp, for runtimes whose profile denies bpf()
-    SeccompUnconfined,
-    /// A privileged container, as the last resort
-    Privileged,
+impl AgentOptions {
+    pub fn installation(&self) -> Installation {
+        Installation {
+            image: self.image.clone(),
+            pull_policy: self.pull_policy.clone(),
+            pull_secrets: self.pull_secrets.clone(),
+            security_profile: self.security_profile,
+        }
+    }
 }
 
 #[derive(Args)]

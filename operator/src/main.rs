@@ -1,19 +1,4 @@
-//! The operator of http01-proxy.
-//!
-//! `discover`, `plan`, `manifests` and `agents` decide; `controller` acts on what they decide, and
-//! `check` explains it to a person. `path` proves the result with real requests.
-
-mod agents;
-mod api;
-mod check;
-mod cli;
-mod cluster;
-mod controller;
-mod discover;
-mod manifests;
-mod path;
-mod plan;
-mod text;
+//! The operator's command: it reads the command line, and calls the library.
 
 use std::{
     io::{self, Write},
@@ -22,12 +7,13 @@ use std::{
 
 use anyhow::Context;
 use clap::{CommandFactory, Parser};
-use tracing_subscriber::{filter::Targets, fmt, prelude::*};
-
-use crate::{
+use proxy_operator::{
+    api, check,
     cli::{Cli, Command, Document, Format, RunOptions},
-    cluster::Cluster,
+    cluster::{self, Cluster},
+    controller,
 };
+use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
 fn main() -> ExitCode {
     let outcome = tokio::runtime::Builder::new_current_thread().enable_all().build();
@@ -52,7 +38,10 @@ async fn execute(cli: Cli) -> anyhow::Result<ExitCode> {
             controller::run(Cluster::connect(&config)?, group, &options).await?;
         }
         Command::Check(options) => {
-            let config = check::kubeconfig(&options).await.map_err(unusable_kubeconfig)?;
+            let config =
+                cluster::kubeconfig(options.kubeconfig.as_deref(), options.context.as_deref())
+                    .await
+                    .map_err(unusable_kubeconfig)?;
             let report = check::run(&Cluster::connect(&config)?, &config, group, &options).await;
             print(match options.output {
                 Format::Text => report.to_string(),

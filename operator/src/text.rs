@@ -2,12 +2,19 @@
 
 use std::{error::Error, fmt::Display};
 
+use kube::ResourceExt;
+
 pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
     strings(items).join(", ")
 }
 
 pub fn strings(items: impl IntoIterator<Item = impl Display>) -> Vec<String> {
     items.into_iter().map(|item| item.to_string()).collect()
+}
+
+/// "namespace/name", as a person would look for the object.
+pub fn full_name(object: &impl ResourceExt) -> String {
+    format!("{}/{}", object.namespace().unwrap_or_default(), object.name_any())
 }
 
 /// The innermost cause, which is the one that says what happened.

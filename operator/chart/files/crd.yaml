@@ -32,12 +32,56 @@ spec:
     schema:
       openAPIV3Schema:
         description: >-
-          Forwards ACME HTTP-01 challenges from port 80 of the API VIPs to the ingress.
-          There is one, named `default`, in the operator's namespace.
+          Serves ACME HTTP-01 challenges on port 80 of the API VIPs. There is one, named
+          `default`, in the operator's namespace.
         properties:
           spec:
             description: What the proxy should do. On OpenShift, `mode` alone is enough.
             properties:
+              account:
+                description: |-
+                  Turns on account mode: agents answer challenges themselves, for this one ACME account, and
+                  forward nothing. It takes exactly one of `thumbprint` and `issuer`.
+                nullable: true
+                properties:
+                  issuer:
+                    description: |-
+                      A cert-manager Issuer. The operator learns the thumbprint from its newest HTTP-01
+                      Challenge, and reads no Secret.
+                    nullable: true
+                    properties:
+                      kind:
+                        description: >-
+                          Only `Issuer`. With a ClusterIssuer, every namespace could get the API's
+                          certificate.
+                        maxLength: 512
+                        nullable: true
+                        type: string
+                      name:
+                        description: The Issuer's name.
+                        maxLength: 512
+                        type: string
+                      namespace:
+                        description: The Issuer's namespace, which must be given.
+                        maxLength: 512
+                        type: string
+                    required:
+                    - name
+                    type: object
+                    x-kubernetes-validations:
+                    - message: "name an Issuer and its namespace: a ClusterIssuer cannot be used, because every namespace can order certificates with its account"
+                      rule: >-
+                        has(self.__namespace__) && size(self.__namespace__) > 0 && (!has(self.kind) ||
+                        self.kind == 'Issuer')
+                  thumbprint:
+                    description: "The thumbprint of the account's public key (RFC 7638): 43 base64url characters."
+                    maxLength: 512
+                    nullable: true
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: give exactly one of thumbprint and issuer
+                  rule: has(self.thumbprint) != has(self.issuer)
               apiVIPs:
                 description: >-
                   The addresses whose port 80 is served. If empty, those of
@@ -102,6 +146,7 @@ spec:
                       Interfaces whose driver also runs the guard, by native XDP. Many NICs reset their queues
                       at each attach, which interrupts all their traffic whenever an agent starts or stops.
                     items:
+                      maxLength: 512
                       pattern: ^\s*[^\s/:,$]{1,15}\s*$
                       type: string
                     maxItems: 16
@@ -109,7 +154,7 @@ spec:
                 type: object
               hosts:
                 description: |-
-                  The names whose challenges are forwarded. If empty, the name in the `apiServerURL` of
+                  The names whose challenges are served. If empty, the name in the `apiServerURL` of
                   `Infrastructure/cluster`.
                 items:
                   maxLength: 256
@@ -128,9 +173,9 @@ spec:
                 description: Opens each connection to the ingress with a PROXY protocol header.
                 type: boolean
               ingressVIPs:
-                description: >-
-                  Where challenges are sent. If empty, the ingress VIPs of
-                  `Infrastructure/cluster`.
+                description: |-
+                  Where challenges are sent. If empty, the ingress VIPs of `Infrastructure/cluster`.
+                  Account mode needs none.
                 items:
                   maxLength: 64
                   type: string
@@ -171,11 +216,16 @@ spec:
                 type: string
               nodeSelector:
                 additionalProperties:
+                  maxLength: 512
                   type: string
                 description: |-
                   Labels of the nodes that can hold an API VIP. If empty, nodes with the `control-plane`
                   or the `master` role.
+                maxProperties: 64
                 type: object
+                x-kubernetes-validations:
+                - message: a key may have at most 512 characters
+                  rule: self.all(key, size(key) <= 512)
               resources:
                 description: Replaces the agent's requests (5m, 16Mi) and limits (500m, 64Mi).
                 nullable: true
@@ -194,16 +244,19 @@ spec:
                           description: >-
                             Name must match the name of one entry in pod.spec.resourceClaims of the Pod
                             where this field is used. It makes that resource available inside a container.
+                          maxLength: 512
                           type: string
                         request:
                           description: >-
                             Request is the name chosen for a request in the referenced claim. If empty,
                             everything from the claim is made available, otherwise only the result of this
                             request.
+                          maxLength: 512
                           type: string
                       required:
                       - name
                       type: object
+                    maxItems: 64
                     type: array
                   limits:
                     additionalProperties:
@@ -245,9 +298,14 @@ spec:
                         Non-canonical values will still parse as long as they are well formed, but will be re-emitted in their canonical form. (So always use canonical form, or don't diff.)
 
                         This format is intended to make it difficult to use these numbers without writing some sort of special handling code in the hopes that that will cause implementors to also use a fixed point implementation.
+                      maxLength: 512
                       x-kubernetes-int-or-string: true
                     description: "Limits describes the maximum amount of compute resources allowed. More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/"
+                    maxProperties: 64
                     type: object
+                    x-kubernetes-validations:
+                    - message: a key may have at most 512 characters
+                      rule: self.all(key, size(key) <= 512)
                   requests:
                     additionalProperties:
                       description: |-
@@ -288,9 +346,14 @@ spec:
                         Non-canonical values will still parse as long as they are well formed, but will be re-emitted in their canonical form. (So always use canonical form, or don't diff.)
 
                         This format is intended to make it difficult to use these numbers without writing some sort of special handling code in the hopes that that will cause implementors to also use a fixed point implementation.
+                      maxLength: 512
                       x-kubernetes-int-or-string: true
                     description: "Requests describes the minimum amount of compute resources required. If Requests is omitted for a container, it defaults to Limits if that is explicitly specified, otherwise to an implementation-defined value. Requests cannot exceed Limits. More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/"
+                    maxProperties: 64
                     type: object
+                    x-kubernetes-validations:
+                    - message: a key may have at most 512 characters
+                      rule: self.all(key, size(key) <= 512)
                 type: object
               steering:
                 default: TC
@@ -314,18 +377,21 @@ spec:
                       description: >-
                         Effect indicates the taint effect to match. Empty means match all taint
                         effects. When specified, allowed values are NoSchedule, PreferNoSchedule and NoExecute.
+                      maxLength: 512
                       type: string
                     key:
                       description: >-
                         Key is the taint key that the toleration applies to. Empty means match all
                         taint keys. If the key is empty, operator must be Exists; this combination means to
                         match all values and all keys.
+                      maxLength: 512
                       type: string
                     operator:
                       description: >-
                         Operator represents a key's relationship to the value. Valid operators are
                         Exists and Equal. Defaults to Equal. Exists is equivalent to wildcard for value, so
                         that a pod can tolerate all taints of a particular category.
+                      maxLength: 512
                       type: string
                     tolerationSeconds:
                       description: >-
@@ -339,8 +405,10 @@ spec:
                       description: >-
                         Value is the taint value the toleration matches to. If the operator is Exists,
                         the value should be empty, otherwise just a regular string.
+                      maxLength: 512
                       type: string
                   type: object
+                maxItems: 64
                 type: array
             required:
             - mode
@@ -352,6 +420,41 @@ spec:
             description: What the operator last observed.
             nullable: true
             properties:
+              account:
+                description: The ACME account that the agents answer for. It is absent while they forward.
+                nullable: true
+                properties:
+                  challengeTime:
+                    description: >-
+                      When the newest Challenge that has been seen was created. Older ones are
+                      ignored.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  challenges:
+                    description: The Challenges that have been seen with that time, which is in whole seconds.
+                    items:
+                      type: string
+                    type: array
+                  issuer:
+                    description: The Issuer that the thumbprint is learnt from.
+                    nullable: true
+                    properties:
+                      name:
+                        description: The Issuer's name.
+                        type: string
+                      namespace:
+                        description: The Issuer's namespace.
+                        type: string
+                    required:
+                    - name
+                    - namespace
+                    type: object
+                  thumbprint:
+                    description: The account's thumbprint. It is absent until the Issuer's first Challenge.
+                    nullable: true
+                    type: string
+                type: object
               apiVIPs:
                 description: The API VIPs in use.
                 items:

@@ -11,10 +11,10 @@ use proxy_common::settings::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Status;
+use super::{Account, Status};
 
 /// What the proxy should do. On OpenShift, `mode` alone is enough.
-#[derive(Clone, Debug, CustomResource, KubeSchema, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, CustomResource, KubeSchema, Deserialize, Serialize)]
 #[kube(
     group = "operator.openshift.io",
     version = "v1alpha1",
@@ -22,7 +22,7 @@ use super::Status;
     plural = "http01proxies",
     shortname = "http01proxy",
     category = "cert-manager-operator",
-    doc = "Forwards ACME HTTP-01 challenges from port 80 of the API VIPs to the ingress. There is one, named `default`, in the operator's namespace.",
+    doc = "Serves ACME HTTP-01 challenges on port 80 of the API VIPs. There is one, named `default`, in the operator's namespace.",
     namespaced,
     status = "Status",
     printcolumn(name = "Mode", type_ = "string", json_path = ".spec.mode"),
@@ -54,15 +54,20 @@ pub struct Spec {
     pub api_vips: Vec<String>,
 
     /// Where challenges are sent. If empty, the ingress VIPs of `Infrastructure/cluster`.
+    /// Account mode needs none.
     #[serde(default, rename = "ingressVIPs", skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = MAX_VIPS), inner(length(max = 64)))]
     pub ingress_vips: Vec<String>,
 
-    /// The names whose challenges are forwarded. If empty, the name in the `apiServerURL` of
+    /// The names whose challenges are served. If empty, the name in the `apiServerURL` of
     /// `Infrastructure/cluster`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32), inner(length(max = 256)))]
     pub hosts: Vec<String>,
+
+    /// Turns on account mode: agents answer challenges themselves, for this one ACME account, and
+    /// forward nothing. It takes exactly one of `thumbprint` and `issuer`.
+    pub account: Option<Account>,
 
     /// The ingress's plain HTTP port.
     #[serde(default = "port::<DEFAULT_INGRESS_PORT>")]
@@ -98,13 +103,36 @@ pub struct Spec {
     pub resources: Option<ResourceRequirements>,
 }
 
-#[derive(Clone, Copy, Debug, JsonSchema, Deserialize, Serialize)]
+impl Default for Spec {
+    /// The smallest spec: `mode` alone.
+    fn default() -> Self {
+        Self {
+            mode: Mode::DefaultDeployment,
+            custom_deployment: None,
+            management_state: ManagementState::default(),
+            api_vips: Vec::new(),
+            ingress_vips: Vec::new(),
+            hosts: Vec::new(),
+            account: None,
+            ingress_port: DEFAULT_INGRESS_PORT,
+            ingress_proxy_protocol: false,
+            steering: Steering::default(),
+            flood_guard: None,
+            log_level: LogLevel::default(),
+            node_selector: BTreeMap::new(),
+            tolerations: Vec::new(),
+            resources: None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, JsonSchema, Deserialize, Serialize)]
 pub enum Mode {
     DefaultDeployment,
     CustomDeployment,
 }
 
-#[derive(Clone, Debug, JsonSchema, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, JsonSchema, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct CustomDeployment {
     /// The loopback port that the agent listens on. If it is taken, the agent picks a free one.
@@ -122,7 +150,7 @@ pub enum ManagementState {
 }
 
 // This and `LogLevel` also take the spelling of the agent's flags, which people copy.
-#[derive(Clone, Copy, Debug, Default, JsonSchema, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, JsonSchema, Deserialize, Serialize)]
 #[schemars(extend("enum" = ["TC", "Socket", "tc", "socket"]))]
 pub enum Steering {
     #[default]
@@ -132,7 +160,7 @@ pub enum Steering {
     Socket,
 }
 
-#[derive(Clone, Copy, Debug, Default, JsonSchema, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, JsonSchema, Deserialize, Serialize)]
 #[schemars(extend("enum" = ["Error", "Warn", "Info", "Debug", "Trace", "error", "warn", "info", "debug", "trace"]))]
 pub enum LogLevel {
     #[serde(alias = "error")]
@@ -148,7 +176,7 @@ pub enum LogLevel {
     Trace,
 }
 
-#[derive(Clone, Debug, JsonSchema, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, JsonSchema, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct FloodGuard {
     /// `false` lifts these budgets and the agent's cap on connections from one source.

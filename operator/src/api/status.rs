@@ -1,10 +1,11 @@
 //! What the operator reports. Scripts and alerts match on these names, so they never change.
 
-use std::fmt;
-
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString};
+
+use super::AccountStatus;
 
 /// What the operator last observed.
 #[derive(Clone, Debug, Default, PartialEq, JsonSchema, Deserialize, Serialize)]
@@ -34,26 +35,30 @@ pub struct Status {
     /// The host names in use.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub hosts: Vec<String>,
+
+    /// The ACME account that the agents answer for. It is absent while they forward.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub account: Option<AccountStatus>,
 }
 
 impl Status {
-    pub fn condition(&self, type_: &str) -> Option<&Condition> {
-        self.conditions.iter().find(|condition| condition.type_ == type_)
+    pub fn thumbprint(&self) -> Option<&str> {
+        self.account.as_ref()?.thumbprint.as_deref()
     }
 
-    /// A condition as we wrote it. `None` if it is absent or another operator's.
-    pub fn outcome(&self, type_: Type) -> Option<Outcome> {
-        let condition = self.condition(&type_.to_string())?;
-        Some(Outcome {
-            truth: serde_json::from_value(condition.status.as_str().into()).ok()?,
-            reason: serde_json::from_value(condition.reason.as_str().into()).ok()?,
-            message: condition.message.clone(),
-        })
+    pub fn condition(&self, type_: ConditionType) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.type_.parse() == Ok(type_))
+    }
+
+    /// `None` if the condition is absent, or has a reason that this version does not know.
+    pub fn state(&self, type_: ConditionType) -> Option<(Truth, Reason)> {
+        let condition = self.condition(type_)?;
+        Some((condition.status.parse().ok()?, condition.reason.parse().ok()?))
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Type {
+#[derive(Clone, Copy, Debug, PartialEq, Display, EnumString)]
+pub enum ConditionType {
     Ready,
     Degraded,
     Progressing,
@@ -61,19 +66,20 @@ pub enum Type {
     ClusterProxyVerified,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+/// A condition's `status`.
+#[derive(Clone, Copy, Debug, PartialEq, Display, EnumString)]
 pub enum Truth {
     True,
     False,
     Unknown,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Display, EnumString)]
 pub enum Reason {
     AsExpected,
     Unmanaged,
     Removed,
-    // Why the agents cannot be deployed.
+    // Why the spec cannot be put into effect.
     WrongNamespace,
     InvalidSpec,
     MalformedInfrastructure,
@@ -84,61 +90,31 @@ pub enum Reason {
     OverlappingVIPs,
     ForeignDaemonSet,
     APIError,
-    // How the agents are.
+    ConflictingManager,
+    // Why the account of an Issuer is not known.
+    WaitingForChallenge,
+    ChallengesForbidden,
+    CertManagerMissing,
+    // The state of the agents.
     RollingOut,
     NoMatchingNodes,
     PodsRefused,
     ImageUnavailable,
     AgentsCrashing,
     AgentsNotReady,
-    // What a request to the API VIPs met.
+    // The result of a request to the API VIPs.
     NotChecked,
     ChallengePasses,
     FamilyNotRoutable,
+    AgentBusy,
     VIPNotHeld,
     PacketsDropped,
     NothingListens,
     WrongResponder,
     HostNotServed,
     IngressDown,
-    // What a request by the cluster-wide proxy met.
+    // The result of a request through the cluster-wide proxy.
     NoClusterProxy,
     ClusterProxyBypassed,
     ClusterProxyBlocks,
 }
-
-/// A condition, less its type and times.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Outcome {
-    pub truth: Truth,
-    pub reason: Reason,
-    pub message: String,
-}
-
-impl Reason {
-    pub fn outcome(self, truth: Truth, message: impl Into<String>) -> Outcome {
-        Outcome { truth, reason: self, message: message.into() }
-    }
-
-    pub fn failure(self, message: impl Into<String>) -> Outcome {
-        self.outcome(Truth::False, message)
-    }
-}
-
-impl Outcome {
-    /// The same reason and message, for another condition.
-    pub fn with(&self, truth: Truth) -> Self {
-        Self { truth, ..self.clone() }
-    }
-}
-
-macro_rules! display_as_variant {
-    ($($name:ty),*) => {$(
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                fmt::Debug::fmt(self, f)
-            }
-        }
-    )*};
-}
-display_as_variant!(Type, Truth, Reason);

@@ -1,31 +1,20 @@
-//! `proxy-operator check`: everything between a CA and the API's certificate. It only reads.
+//! `proxy-operator check`: reads the cluster, probes from here, and prints the findings.
 
-mod certificate;
-mod deployment;
-mod issuance;
-mod network;
-mod openshift;
 mod report;
-mod tenants;
 
-use kube::config::{Config, KubeConfigOptions, Kubeconfig, KubeconfigError};
-use proxy_common::settings::HostName;
-use serde_json::Value;
+use std::collections::BTreeSet;
 
-use self::report::{Finding, Report};
+use kube::Config;
+
+pub use self::report::Report;
 use crate::{
     cli::CheckOptions,
-    cluster::{ApiError, Cluster, Query, kind},
+    cluster::{Cluster, observe_admin},
+    decide::{Target, agents, cluster_proxy, findings},
+    probe::{certificate, dns, path::PathProbe},
+    snapshot::{DnsResult, Probes, Snapshot, Workstation},
+    text::strings,
 };
-
-/// A check ends early with the finding that says why.
-type Checked = Result<Finding, Finding>;
-
-pub async fn kubeconfig(options: &CheckOptions) -> Result<Config, KubeconfigError> {
-    let file = options.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from)?;
-    let choice = KubeConfigOptions { context: options.context.clone(), ..Default::default() };
-    Config::from_custom_kubeconfig(file, &choice).await
-}
 
 pub async fn run(
     cluster: &Cluster,
@@ -33,104 +22,55 @@ pub async fn run(
     group: &str,
     options: &CheckOptions,
 ) -> Report {
-    let mut report = Report::default();
-    let reached = reach(cluster, config).await;
-    let api = Reader(reached.is_ok().then_some(cluster));
-    report.add("api", reached);
-
-    let object = deployment::object(api, group, options.namespace.as_deref()).await;
-    let plan = deployment::plan(api, object.as_ref().ok()).await;
-    report.add("platform", plan.as_ref().map(deployment::describe).map_err(Clone::clone));
-    let (agents, addresses) = deployment::agents(api, object).await;
-    report.add("agents", agents);
-
-    // Without a plan, the kubeconfig still gives the API's name, and DNS its addresses.
-    let (hosts, vips): (Vec<HostName>, _) = match plan {
-        Ok(plan) => (plan.hosts, Some(plan.api_vips)),
-        Err(_) => (config.cluster_url.host().into_iter().flat_map(str::parse).collect(), None),
-    };
-    let path_fails = network::check(&mut report, &hosts, vips, addresses).await;
-    report.add("cluster-proxy", network::cluster_proxy(api, &hosts, path_fails).await);
-    report.add("machine-configs", openshift::machine_configs(api).await);
-    report.add("named-certificates", openshift::named_certificates(api).await);
-    for host in &hosts {
-        let home = options.certificate_namespace.as_deref();
-        report.add("host-claim", tenants::claim(api, host, home).await);
-        report.add("solver-ingresses", issuance::solver_ingresses(api, host).await);
-        report.add("challenges", issuance::challenges(api, host).await);
-        report.add("certificate", certificate::check(config, host.as_str()).await);
-    }
-    if hosts.is_empty() {
-        for check in ["host-claim", "solver-ingresses", "challenges"] {
-            report.add(check, Err(nameless()));
-        }
-        report.add("certificate", certificate::check(config, certificate::server(config)).await);
-    }
-    report
+    let mut snapshot = observe_admin::snapshot(cluster, group, options.namespace.as_deref()).await;
+    let target = findings::target(&snapshot, certificate::server(config));
+    observe_admin::add_surroundings(cluster, &mut snapshot.admin, &target.hosts).await;
+    let workstation = look_from_here(config, &target).await;
+    let probes = probe(&snapshot, &target, &workstation).await;
+    Report(findings::all(
+        &snapshot,
+        &probes,
+        &workstation,
+        options.certificate_namespace.as_deref(),
+    ))
 }
 
-async fn reach(cluster: &Cluster, config: &Config) -> Checked {
-    let server = certificate::server(config);
-    let (cause, code) = match cluster.serves(&kind::DAEMON_SET).await {
-        Ok(_) | Err(ApiError { code: Some(403), .. }) => {
-            return Ok(Finding::pass(format!("{server} answers, and the kubeconfig trusts it.")));
-        }
-        Err(ApiError { cause, code, .. }) => (cause, code),
-    };
-    // rustls's error arrives inside several that cannot be looked into, so its words must do.
-    Err(if cause.contains("certificate expired") {
-        Finding::fail(
-            format!("The certificate of {server} has expired."),
-            "Agents serve without the API, so cert-manager can still renew it. To see why it has \
-             not, use `kubectl --insecure-skip-tls-verify`, or a kubeconfig on a control-plane node.",
-        )
-    } else if cause.contains("invalid peer certificate") {
-        Finding::fail(
-            format!("The kubeconfig does not trust the certificate of {server} ({cause})."),
-            "If the API has a new certificate, add its CA to the kubeconfig's \
-             certificate-authority-data, or remove that field to use the system's roots.",
-        )
-    } else if code == Some(401) {
-        Finding::fail(format!("{server} refuses the kubeconfig's credentials."), "Log in again.")
-    } else {
-        Finding::fail(
-            format!("{server} does not answer: {cause}."),
-            "Check the kubeconfig's server, and the network from here.",
-        )
-    })
+async fn look_from_here(config: &Config, target: &Target) -> Workstation {
+    let server = certificate::server(config).to_owned();
+    let names = if target.hosts.is_empty() { vec![server.clone()] } else { strings(&target.hosts) };
+    let mut workstation = Workstation { server, ..Workstation::default() };
+    for host in &target.hosts {
+        let addresses = dns::resolve(host).await;
+        let vips = &target.api_vips;
+        let others = addresses.iter().filter(|it| !vips.is_empty() && !vips.contains(it));
+        let probe =
+            PathProbe { vips: others.copied().collect(), host: host.clone(), agents: Vec::new() };
+        workstation.dns.push(DnsResult {
+            host: host.clone(),
+            addresses,
+            others: probe.run().await,
+        });
+    }
+    for name in names {
+        let validity = certificate::fetch(config, &name).await;
+        workstation.certificates.push((name, validity));
+    }
+    workstation
 }
 
-/// Reads from the API, if it answers. What cannot be read skips the check that needs it.
-#[derive(Clone, Copy)]
-struct Reader<'a>(Option<&'a Cluster>);
-
-impl<'a> Reader<'a> {
-    fn cluster(self) -> Result<&'a Cluster, Finding> {
-        self.0.ok_or_else(|| Finding::skip("It needs the API."))
+/// Where the VIPs are unknown, the path is checked to whatever DNS gives.
+async fn probe(snapshot: &Snapshot, target: &Target, workstation: &Workstation) -> Probes {
+    let mut probes = Probes::default();
+    let mut vips = target.api_vips.clone();
+    if vips.is_empty() {
+        vips.extend(BTreeSet::from_iter(workstation.dns.iter().flat_map(|it| &it.addresses)));
     }
-
-    async fn list(self, query: &Query) -> Result<Vec<Value>, Finding> {
-        self.list_if_served(query)
-            .await?
-            .ok_or_else(|| Finding::skip(format!("This cluster has no kind {}.", query.kind.name)))
+    if let Some(host) = target.hosts.first().filter(|_| !vips.is_empty()) {
+        let agents = agents::assess(snapshot).map(|agents| agents.addresses).unwrap_or_default();
+        probes.path = Some(PathProbe { vips, host: host.clone(), agents }.run().await);
     }
-
-    async fn list_if_served(self, query: &Query) -> Result<Option<Vec<Value>>, Finding> {
-        // RBAC is checked before the kind is, and would make an absent kind look forbidden.
-        let cluster = self.cluster()?;
-        if query.kind.api_version.contains('/') && !cluster.serves(&query.kind).await? {
-            return Ok(None);
-        }
-        Ok(crate::cluster::or_absent(cluster.list(query).await)?)
+    if let Ok(probe) = cluster_proxy::needed(snapshot.cluster_proxy.found(), &target.hosts) {
+        probes.cluster_proxy = Some(probe.run().await);
     }
-}
-
-fn nameless() -> Finding {
-    Finding::skip("The API's name is unknown.")
-}
-
-/// "namespace/name", as a person would look for it.
-fn name_of(object: &Value) -> String {
-    let part = |key| crate::cluster::string(&object["metadata"][key]);
-    format!("{}/{}", part("namespace"), part("name"))
+    probes
 }

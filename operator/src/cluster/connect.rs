@@ -1,7 +1,7 @@
 //! kube's client on sockets of our own, for two things that its builder does not offer: TCP
 //! keepalive, and proxy variables inside a pod.
 
-use std::{env, time::Duration};
+use std::{env, path::Path, time::Duration};
 
 use hyper::{Uri, rt};
 use hyper_util::{
@@ -14,7 +14,11 @@ use hyper_util::{
     },
     rt::{TokioExecutor, TokioTimer},
 };
-use kube::{Client, Config, client::ConfigExt};
+use kube::{
+    Client, Config,
+    client::ConfigExt,
+    config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
+};
 use tower::{BoxError, Service, ServiceBuilder};
 
 /// A connection whose peer has acknowledged nothing for this long is closed, and its watch is
@@ -31,6 +35,16 @@ pub enum ConnectError {
     ProxyScheme,
     #[error("cannot use the cluster's certificates or credentials")]
     Credentials(#[from] kube::Error),
+}
+
+/// Reads `file`, or else the kubeconfig that kubectl would.
+pub async fn kubeconfig(
+    file: Option<&Path>,
+    context: Option<&str>,
+) -> Result<Config, KubeconfigError> {
+    let file = file.map_or_else(Kubeconfig::read, Kubeconfig::read_from)?;
+    let choice = KubeConfigOptions { context: context.map(str::to_owned), ..Default::default() };
+    Config::from_custom_kubeconfig(file, &choice).await
 }
 
 pub fn client(config: &Config) -> Result<Client, ConnectError> {
@@ -87,6 +101,8 @@ where
 {
     let https = legacy::Client::builder(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
+        // An idle connection may have died unnoticed, and each dead one costs a request its deadline.
+        .pool_max_idle_per_host(1)
         .build(config.rustls_https_connector_with_connector(connector)?);
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())

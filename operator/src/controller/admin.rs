@@ -44,14 +44,14 @@ pub async fn serve(listener: TcpListener, metrics: Arc<Metrics>) {
             sleep(Duration::from_millis(100)).await;
             continue;
         };
-        let task = tokio::spawn(timeout(DEADLINE, converse(stream, metrics.clone())));
+        let task = tokio::spawn(timeout(DEADLINE, serve_connection(stream, metrics.clone())));
         if let Some(oldest) = recent[slot].replace(task.abort_handle()) {
             oldest.abort();
         }
     }
 }
 
-async fn converse(stream: TcpStream, metrics: Arc<Metrics>) -> hyper::Result<()> {
+async fn serve_connection(stream: TcpStream, metrics: Arc<Metrics>) -> hyper::Result<()> {
     let service = service_fn(|request| {
         std::future::ready(Ok::<_, Infallible>(respond(request.uri().path(), &metrics)))
     });

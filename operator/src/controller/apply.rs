@@ -1,72 +1,113 @@
-//! Makes the owned objects match their manifests, and writes nothing when they already do.
+//! Carries out a decision, in an order that leaves the agents working if any step is refused.
 
-use std::collections::HashMap;
+use k8s_openapi::api::{
+    apps::v1::DaemonSet, core::v1::ServiceAccount, networking::v1::NetworkPolicy,
+};
 
-use serde_json::Value;
-use tracing::info;
-
+use super::owned::Owned;
 use crate::{
-    cluster::{ApiError, Cluster},
-    manifests::Owned,
+    api::ProxyObject,
+    cluster::{Cluster, observe::AgentQueries},
+    decide::{
+        Decision, Plan, Problem,
+        manifests::{self, Installation},
+    },
+    snapshot::{ApiError, Snapshot},
 };
 
 pub struct Applier {
-    cluster: Cluster,
-    namespace: String,
-    /// Each manifest as last applied, and what the server made of it. Comparing with that needs
-    /// no knowledge of the server's defaults, or of what its webhooks add.
-    applied: HashMap<Owned, (Value, Value)>,
+    installation: Installation,
+    service_account: Owned<ServiceAccount>,
+    daemon_set: Owned<DaemonSet>,
+    allow_policy: Owned<NetworkPolicy>,
+    deny_policy: Owned<NetworkPolicy>,
+}
+
+pub enum Failure {
+    /// The agents are not as the decision says.
+    DaemonSet(ApiError),
+    /// They are, but another owned object is not.
+    Other(ApiError),
 }
 
 impl Applier {
-    pub fn new(cluster: Cluster, namespace: &str) -> Self {
-        Self { cluster, namespace: namespace.to_owned(), applied: HashMap::new() }
+    pub fn new(cluster: &Cluster, namespace: &str, installation: Installation) -> Self {
+        let at = AgentQueries::new(namespace);
+        Self {
+            installation,
+            service_account: Owned::new(cluster, at.service_account, None),
+            daemon_set: Owned::new(cluster, at.daemon_set, Some("/spec/template/spec")),
+            allow_policy: Owned::new(cluster, at.allow_policy, Some("/spec")),
+            deny_policy: Owned::new(cluster, at.deny_policy, Some("/spec")),
+        }
     }
 
-    /// Returns the object as it now is.
-    pub async fn apply(&mut self, owned: Owned, manifest: Value) -> Result<Value, ApiError> {
-        let at = owned.query(&self.namespace);
-        let live: Option<Value> = self.cluster.find(&at).await?;
-        if let Some(live) = &live {
-            let is_settled = self.applied.get(&owned).is_some_and(|(last_manifest, last_seen)| {
-                *last_manifest == manifest && *last_seen == essence(live)
-            });
-            if is_settled || !live["metadata"]["deletionTimestamp"].is_null() {
-                return Ok(live.clone());
-            }
-            // Server-side apply would keep a sidecar or `hostPID` that someone else has added.
-            if let Some(part) = owned.exclusive_part()
-                && let Some(ours) = manifest.pointer(part)
-            {
-                self.cluster.overwrite(&at, part, ours).await?;
-            }
+    /// Leaves the owned objects in `snapshot` as they now are.
+    pub async fn carry_out(
+        &mut self,
+        decision: &Decision,
+        owner: &ProxyObject,
+        snapshot: &mut Snapshot,
+    ) -> Result<(), Failure> {
+        match decision {
+            Decision::Deploy(plan) => self.deploy(plan, owner, snapshot).await,
+            Decision::Remove(_) => self.remove(snapshot).await,
+            Decision::LeaveRunning(_) => Ok(()),
         }
-        let object = self.cluster.apply(&at, &manifest).await?;
-        match live {
-            None => info!("created {at}"),
-            Some(live) if essence(&live) != essence(&object) => info!("updated {at}"),
-            Some(_) => {}
-        }
-        self.applied.insert(owned, (manifest, essence(&object)));
-        Ok(object)
     }
 
-    pub async fn remove_all(&self) -> Result<(), ApiError> {
-        for owned in Owned::ALL.into_iter().rev() {
-            let at = owned.query(&self.namespace);
-            if self.cluster.find::<Value>(&at).await?.is_some() {
-                self.cluster.delete(&at).await?;
-                info!("deleted {at}");
+    /// Another controller that keeps changing one of the objects.
+    pub fn dispute(&self) -> Option<Problem> {
+        (self.daemon_set.dispute().or_else(|| self.service_account.dispute()))
+            .or_else(|| self.allow_policy.dispute())
+            .or_else(|| self.deny_policy.dispute())
+    }
+
+    async fn deploy(
+        &mut self,
+        plan: &Plan,
+        owner: &ProxyObject,
+        snapshot: &mut Snapshot,
+    ) -> Result<(), Failure> {
+        let manifest = manifests::service_account(owner);
+        let account = self.service_account.apply(manifest, &mut snapshot.service_account).await;
+        let manifest = manifests::daemon_set(plan, &self.installation, owner, snapshot);
+        let daemon_set = self.daemon_set.apply(manifest, &mut snapshot.daemon_set).await;
+        let policies = self.apply_policies(owner, snapshot).await;
+        daemon_set.map_err(Failure::DaemonSet)?;
+        account.and(policies).map_err(Failure::Other)
+    }
+
+    /// No policy at all is better than one that cuts the agents off.
+    async fn apply_policies(
+        &mut self,
+        owner: &ProxyObject,
+        snapshot: &mut Snapshot,
+    ) -> Result<(), ApiError> {
+        let wanted = manifests::allow_policy(owner, snapshot);
+        let allowed = self.allow_policy.apply(wanted.clone(), &mut snapshot.allow_policy).await;
+        let fits = snapshot.allow_policy.found().is_some_and(|it| manifests::permits(it, &wanted));
+        match &allowed {
+            Err(error) if error.is_refusal() && !fits => {
+                allowed.and(self.remove_policies(snapshot).await)
+            }
+            Err(_) => allowed,
+            Ok(()) => {
+                self.deny_policy
+                    .apply(manifests::deny_policy(owner), &mut snapshot.deny_policy)
+                    .await
             }
         }
-        Ok(())
     }
-}
 
-/// The parts of an object that a manifest of ours can set.
-fn essence(object: &Value) -> Value {
-    ["/metadata/labels", "/metadata/ownerReferences", "/spec", "/automountServiceAccountToken"]
-        .into_iter()
-        .map(|part| object.pointer(part).cloned())
-        .collect()
+    async fn remove(&mut self, snapshot: &mut Snapshot) -> Result<(), Failure> {
+        self.daemon_set.remove(&mut snapshot.daemon_set).await.map_err(Failure::DaemonSet)?;
+        self.remove_policies(snapshot).await.map_err(Failure::Other)?;
+        self.service_account.remove(&mut snapshot.service_account).await.map_err(Failure::Other)
+    }
+
+    async fn remove_policies(&mut self, snapshot: &mut Snapshot) -> Result<(), ApiError> {
+        self.deny_policy.remove(&mut snapshot.deny_policy).await?;
+        self.allow_policy.remove(&mut snapshot.allow_policy).await
+    }
 }

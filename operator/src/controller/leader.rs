@@ -6,42 +6,50 @@
 
 use std::{sync::Arc, time::Duration};
 
-use k8s_openapi::{apimachinery::pkg::apis::meta::v1::MicroTime, jiff::Timestamp};
-use serde_json::{Value, json};
+use k8s_openapi::{
+    api::coordination::v1::{Lease, LeaseSpec},
+    apimachinery::pkg::apis::meta::v1::MicroTime,
+    jiff::Timestamp,
+};
+use kube::api::ObjectMeta;
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 use tracing::warn;
 
 use super::metrics::Metrics;
-use crate::cluster::{ApiError, Cluster, Query, kind, string};
+use crate::{
+    cluster::{Cluster, Query},
+    names,
+    snapshot::ApiError,
+};
 
-const DURATION: Duration = Duration::from_secs(60);
-const STEP_DOWN: Duration = Duration::from_secs(45);
-const RENEW: Duration = Duration::from_secs(15);
-const RETRY: Duration = Duration::from_secs(3);
+const LEASE_DURATION: Duration = Duration::from_secs(60);
+const RENEW_DEADLINE: Duration = Duration::from_secs(45);
+const RENEW_INTERVAL: Duration = Duration::from_secs(15);
+const RETRY_INTERVAL: Duration = Duration::from_secs(3);
 
-pub struct Lease {
+pub struct Election {
     cluster: Cluster,
-    at: Query,
+    at: Query<Lease>,
     identity: String,
     metrics: Arc<Metrics>,
     /// The Lease as last seen.
-    seen: Value,
+    seen: Lease,
     /// When it was first seen so, or when we set out to write it.
     since: Instant,
 }
 
-impl Lease {
+impl Election {
     pub fn new(cluster: Cluster, namespace: &str, metrics: Arc<Metrics>) -> Self {
         // A restarted container has the same name and process id, and resumes at once.
         let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
         let identity = format!("{}_{}", host.trim(), std::process::id());
-        let at = kind::LEASE.named("http01-proxy-operator").within(namespace);
-        Self { cluster, at, identity, metrics, seen: Value::Null, since: Instant::now() }
+        let at = Query::named(names::OPERATOR).within(namespace);
+        Self { cluster, at, identity, metrics, seen: Lease::default(), since: Instant::now() }
     }
 
     pub async fn acquire(&mut self) {
         while self.claim().await != Some(true) {
-            sleep(RETRY).await;
+            sleep(RETRY_INTERVAL).await;
         }
         self.metrics.leader.set(1);
     }
@@ -49,12 +57,14 @@ impl Lease {
     /// Returns when the lease is lost.
     pub async fn keep(&mut self) {
         loop {
-            let deadline = self.since + STEP_DOWN;
-            sleep_until(self.since + RENEW).await;
+            let deadline = self.since + RENEW_DEADLINE;
+            sleep_until(self.since + RENEW_INTERVAL).await;
             loop {
                 match timeout_at(deadline, self.claim()).await {
                     Ok(Some(true)) => break,
-                    Ok(None) if Instant::now() + RETRY < deadline => sleep(RETRY).await,
+                    Ok(None) if Instant::now() + RETRY_INTERVAL < deadline => {
+                        sleep(RETRY_INTERVAL).await
+                    }
                     _ => return,
                 }
             }
@@ -64,8 +74,8 @@ impl Lease {
     /// Lets a successor start without waiting for the lease to expire.
     pub async fn release(mut self) {
         if self.holder() == self.identity {
-            self.seen["spec"]["holderIdentity"] = "".into();
-            let _ = timeout(RETRY, self.cluster.update(&self.at, &self.seen)).await;
+            self.seen.spec.get_or_insert_default().holder_identity = Some(String::new());
+            let _ = timeout(RETRY_INTERVAL, self.cluster.replace(&self.at, &self.seen)).await;
         }
     }
 
@@ -77,35 +87,41 @@ impl Lease {
     }
 
     async fn try_claim(&mut self) -> Result<bool, ApiError> {
-        let lease = self.cluster.find(&self.at).await?.unwrap_or(Value::Null);
+        let lease = self.cluster.find(&self.at).await.known()?.cloned().unwrap_or_default();
         if lease != self.seen {
             (self.seen, self.since) = (lease, Instant::now());
         }
         let is_ours = self.holder() == self.identity;
-        if !is_ours && !self.holder().is_empty() && self.since.elapsed() < DURATION {
+        if !is_ours && !self.holder().is_empty() && self.since.elapsed() < LEASE_DURATION {
             return Ok(false);
         }
 
-        let (started, now) = (Instant::now(), json!(MicroTime(Timestamp::now())));
-        let version = &self.seen["metadata"]["resourceVersion"];
-        let lease = json!({
-            "metadata": {"name": self.at.name, "resourceVersion": version},
-            "spec": {
-                "holderIdentity": self.identity,
-                "leaseDurationSeconds": DURATION.as_secs(),
-                "acquireTime": if is_ours { &self.seen["spec"]["acquireTime"] } else { &now },
-                "renewTime": now,
+        let (started, now) = (Instant::now(), Some(MicroTime(Timestamp::now())));
+        let version = self.seen.metadata.resource_version.clone();
+        let acquired = self.seen.spec.as_ref().and_then(|spec| spec.acquire_time.clone());
+        let lease = Lease {
+            metadata: ObjectMeta {
+                name: Some(names::OPERATOR.to_owned()),
+                resource_version: version.clone(),
+                ..ObjectMeta::default()
             },
-        });
+            spec: Some(LeaseSpec {
+                holder_identity: Some(self.identity.clone()),
+                lease_duration_seconds: Some(LEASE_DURATION.as_secs() as i32),
+                acquire_time: if is_ours { acquired } else { now.clone() },
+                renew_time: now,
+                ..LeaseSpec::default()
+            }),
+        };
         self.seen = match version {
-            Value::Null => self.cluster.create(&self.at, &lease).await?,
-            _ => self.cluster.update(&self.at, &lease).await?,
+            None => self.cluster.create(&self.at, &lease).await?,
+            Some(_) => self.cluster.replace(&self.at, &lease).await?,
         };
         self.since = started;
         Ok(true)
     }
 
     fn holder(&self) -> &str {
-        string(&self.seen["spec"]["holderIdentity"])
+        self.seen.spec.as_ref().and_then(|spec| spec.holder_identity.as_deref()).unwrap_or_default()
     }
 }

@@ -14,7 +14,10 @@ use prometheus_client::{
     registry::{Registry, Unit},
 };
 
-use crate::api::{Outcome, Status, Truth};
+use crate::{
+    api::{Status, Truth},
+    decide::Verdict,
+};
 
 type Labels<const N: usize> = [(&'static str, String); N];
 
@@ -72,15 +75,15 @@ impl Metrics {
     }
 
     /// A VIP that was not checked has no series.
-    pub fn show_path(&self, outcomes: &[(IpAddr, Outcome)]) {
+    pub fn show_path(&self, verdicts: &[(IpAddr, Verdict)]) {
         self.path_verified.clear();
-        for (vip, outcome) in outcomes.iter().filter(|(_, it)| it.truth != Truth::Unknown) {
+        for (vip, verdict) in verdicts.iter().filter(|(_, it)| it.truth() != Truth::Unknown) {
             let series = self.path_verified.get_or_create(&[("vip", vip.to_string())]);
-            series.set((outcome.truth == Truth::True).into());
+            series.set((verdict.truth() == Truth::True).into());
         }
     }
 
-    /// Only the leader speaks of the object.
+    /// Only the leader reports the object's state.
     pub fn step_down(&self) {
         self.leader.set(0);
         self.show_status(&Status::default());

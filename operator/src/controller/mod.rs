@@ -5,25 +5,31 @@ mod apply;
 mod leader;
 mod metrics;
 mod monitor;
+mod owned;
+mod probes;
 mod reconcile;
 mod report;
-mod status;
-mod watch;
+mod strays;
+mod watches;
 
 use std::{convert::Infallible, io, sync::Arc, time::Duration};
 
 use tokio::{
     signal::unix::{SignalKind, signal},
     sync::Notify,
+    task::JoinSet,
     time::{Instant, sleep, timeout},
 };
 use tracing::{info, warn};
 
-use self::{leader::Lease, metrics::Metrics, reconcile::Reconciler};
-use crate::{cli::RunOptions, cluster::Cluster};
+use self::{leader::Election, metrics::Metrics, reconcile::Reconciler};
+use crate::{
+    cli::RunOptions,
+    cluster::{self, Cluster},
+};
 
 /// Changes come in bursts, and one pass serves a whole burst.
-const SETTLE: Duration = Duration::from_millis(50);
+const SETTLE_TIME: Duration = Duration::from_millis(50);
 
 pub async fn run(cluster: Cluster, group: &str, options: &RunOptions) -> io::Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
@@ -32,13 +38,13 @@ pub async fn run(cluster: Cluster, group: &str, options: &RunOptions) -> io::Res
     tokio::spawn(admin::serve(admin::bind(options.metrics_address).await?, metrics.clone()));
     info!(version = env!("CARGO_PKG_VERSION"), namespace = options.namespace, group, "started");
 
-    let mut lease = Lease::new(cluster.clone(), &options.namespace, metrics.clone());
+    let mut election = Election::new(cluster.clone(), &options.namespace, metrics.clone());
     let campaign = async {
         loop {
-            lease.acquire().await;
+            election.acquire().await;
             info!("leading");
             tokio::select! {
-                () = lease.keep() => warn!("lost the lease; agents serve on, and we stand by"),
+                () = election.keep() => warn!("lost the lease; agents serve on, and we stand by"),
                 never = lead(&cluster, group, options, &metrics) => match never {},
             }
             metrics.step_down();
@@ -49,7 +55,7 @@ pub async fn run(cluster: Cluster, group: &str, options: &RunOptions) -> io::Res
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
     }
-    lease.release().await;
+    election.release().await;
     info!("stopped");
     Ok(())
 }
@@ -59,39 +65,32 @@ async fn lead(
     cluster: &Cluster,
     group: &str,
     options: &RunOptions,
-    metrics: &Arc<Metrics>,
+    metrics: &Metrics,
 ) -> Infallible {
     let changed = Arc::new(Notify::new());
     let mut reconciler = Reconciler::new(cluster, group, options, metrics, &changed);
-    let _watches = watch::all(cluster, reconciler.inputs(), &changed);
-    let mut backoff = Backoff::default();
+    let _strays = JoinSet::from_iter([strays::mark(
+        cluster.clone(),
+        group.to_owned(),
+        options.namespace.clone(),
+    )]);
+    let mut backoff = cluster::BACKOFF;
     loop {
-        sleep(SETTLE).await;
+        sleep(SETTLE_TIME).await;
         let started = Instant::now();
         let result = reconciler.pass().await;
         metrics.count_pass(result.is_ok(), started.elapsed());
-        let patience = match result {
+        let longest_wait = match result {
             Ok(revisit) => {
-                backoff = Backoff::default();
+                backoff.reset();
                 revisit.unwrap_or(Duration::MAX)
             }
             Err(error) => {
-                let delay = backoff.next();
+                let delay = backoff.next_delay();
                 warn!(retry_in = ?delay, "{error}");
                 delay
             }
         };
-        let _ = timeout(patience, changed.notified()).await;
-    }
-}
-
-/// Delays that double from a quarter of a second to half a minute.
-#[derive(Default)]
-struct Backoff(Duration);
-
-impl Backoff {
-    fn next(&mut self) -> Duration {
-        self.0 = (self.0 * 2).clamp(Duration::from_millis(250), Duration::from_secs(30));
-        self.0
+        let _ = timeout(longest_wait, changed.notified()).await;
     }
 }

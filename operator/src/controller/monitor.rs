@@ -1,6 +1,6 @@
 //! Repeats a probe in the background, and wakes the controller only when its result changes.
 
-use std::{net::IpAddr, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use tokio::{
     sync::{Notify, watch},
@@ -8,46 +8,17 @@ use tokio::{
     time::sleep,
 };
 
-use crate::{
-    api::{Outcome, Truth},
-    path::{cluster_proxy::Detour, direct::Path},
-};
-
 /// A failure is believed when it is the last of this many in a row.
 const ATTEMPTS: u32 = 3;
 const BETWEEN_ATTEMPTS: Duration = Duration::from_secs(1);
 /// Whoever is mending the path should not wait a minute to learn that it worked.
-const WHILE_FAILING: Duration = Duration::from_secs(10);
+const INTERVAL_WHILE_FAILING: Duration = Duration::from_secs(10);
 
 pub trait Probe: Clone + PartialEq + Send + Sync + 'static {
     type Result: Clone + PartialEq + Send + Sync;
 
     fn run(&self) -> impl Future<Output = Self::Result> + Send;
-    fn has_failed(result: &Self::Result) -> bool;
-}
-
-impl Probe for Path {
-    type Result = Vec<(IpAddr, Outcome)>;
-
-    async fn run(&self) -> Self::Result {
-        self.probe().await
-    }
-
-    fn has_failed(outcomes: &Self::Result) -> bool {
-        outcomes.iter().any(|(_, outcome)| outcome.truth == Truth::False)
-    }
-}
-
-impl Probe for Detour {
-    type Result = Outcome;
-
-    async fn run(&self) -> Outcome {
-        self.probe().await
-    }
-
-    fn has_failed(outcome: &Outcome) -> bool {
-        outcome.truth == Truth::False
-    }
+    fn has_failed(&self, result: &Self::Result) -> bool;
 }
 
 pub struct Monitor<P: Probe> {
@@ -70,14 +41,22 @@ impl<P: Probe> Monitor<P> {
 
     /// Keeps this probe running, or none, and gives its latest result. A new probe starts at once.
     pub fn follow(&mut self, probe: Option<P>) -> Option<P::Result> {
-        if self.running.as_ref().map(|running| &running.probe) != probe.as_ref() {
+        if self.probe() != probe.as_ref() {
             self.running = probe.map(|probe| {
                 let (results, latest) = watch::channel(None);
                 let task = repeat(probe.clone(), self.interval, results, self.changed.clone());
                 Running { probe, latest, _task: JoinSet::from_iter([task]) }
             });
         }
+        self.latest()
+    }
+
+    pub fn latest(&self) -> Option<P::Result> {
         self.running.as_ref()?.latest.borrow().clone()
+    }
+
+    pub fn probe(&self) -> Option<&P> {
+        self.running.as_ref().map(|running| &running.probe)
     }
 }
 
@@ -90,12 +69,13 @@ async fn repeat<P: Probe>(
     loop {
         let mut result = probe.run().await;
         for _ in 1..ATTEMPTS {
-            if P::has_failed(&result) {
+            if probe.has_failed(&result) {
                 sleep(BETWEEN_ATTEMPTS).await;
                 result = probe.run().await;
             }
         }
-        let pause = if P::has_failed(&result) { interval.min(WHILE_FAILING) } else { interval };
+        let pause =
+            if probe.has_failed(&result) { interval.min(INTERVAL_WHILE_FAILING) } else { interval };
         if results.send_replace(Some(result.clone())) != Some(result) {
             changed.notify_one();
         }
@@ -124,7 +104,7 @@ mod tests {
             (self.0 >> ATTEMPT.fetch_add(1, Ordering::Relaxed)) & 1 == 1
         }
 
-        fn has_failed(failed: &bool) -> bool {
+        fn has_failed(&self, failed: &bool) -> bool {
             *failed
         }
     }

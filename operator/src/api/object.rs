@@ -1,0 +1,94 @@
+//! An `HTTP01Proxy` as the API returns it, in whichever group it was installed.
+
+use std::borrow::Cow;
+
+use k8s_openapi::{NamespaceResourceScope, api::core::v1::ObjectReference};
+use kube::{
+    Resource,
+    api::{ApiResource, GroupVersionKind, ObjectMeta},
+};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+use super::{IssuerName, KIND, PLURAL, Spec, Status, VERSION};
+
+/// Reading one never fails on its content, which an older or a newer CRD may have admitted.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ProxyObject {
+    pub api_version: String,
+    pub metadata: ObjectMeta,
+    /// The error says why the spec cannot be read.
+    #[serde(default = "missing_spec", deserialize_with = "spec_or_error")]
+    pub spec: Result<Spec, String>,
+    #[serde(default, deserialize_with = "status_or_empty")]
+    pub status: Status,
+}
+
+impl ProxyObject {
+    pub fn namespace(&self) -> &str {
+        self.metadata.namespace.as_deref().unwrap_or_default()
+    }
+
+    /// The Issuer that the spec names, if it names a valid one.
+    pub fn issuer(&self) -> Option<IssuerName> {
+        self.spec.as_ref().ok()?.account.as_ref()?.issuer.as_ref()?.parse().ok()
+    }
+
+    pub fn reference(&self) -> ObjectReference {
+        ObjectReference {
+            api_version: Some(self.api_version.clone()),
+            kind: Some(KIND.to_owned()),
+            namespace: self.metadata.namespace.clone(),
+            name: self.metadata.name.clone(),
+            uid: self.metadata.uid.clone(),
+            ..ObjectReference::default()
+        }
+    }
+}
+
+/// Where the API serves the kind.
+pub fn resource(group: &str) -> ApiResource {
+    ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, VERSION, KIND), PLURAL)
+}
+
+fn missing_spec() -> Result<Spec, String> {
+    Err("it is missing".to_owned())
+}
+
+fn spec_or_error<'de, D: Deserializer<'de>>(input: D) -> Result<Result<Spec, String>, D::Error> {
+    Ok(serde_json::from_value(Value::deserialize(input)?).map_err(|error| error.to_string()))
+}
+
+fn status_or_empty<'de, D: Deserializer<'de>>(input: D) -> Result<Status, D::Error> {
+    Ok(serde_json::from_value(Value::deserialize(input)?).unwrap_or_default())
+}
+
+impl Resource for ProxyObject {
+    type DynamicType = ApiResource;
+    type Scope = NamespaceResourceScope;
+
+    fn kind(resource: &ApiResource) -> Cow<'_, str> {
+        Cow::from(&resource.kind)
+    }
+
+    fn group(resource: &ApiResource) -> Cow<'_, str> {
+        Cow::from(&resource.group)
+    }
+
+    fn version(resource: &ApiResource) -> Cow<'_, str> {
+        Cow::from(&resource.version)
+    }
+
+    fn plural(resource: &ApiResource) -> Cow<'_, str> {
+        Cow::from(&resource.plural)
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
+}

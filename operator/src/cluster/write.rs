@@ -1,0 +1,100 @@
+//! Changes to objects. Each call but `create` needs a query for one named object.
+
+use k8s_openapi::api::core::v1::ObjectReference;
+use kube::{
+    api::{DeleteParams, Patch, PatchParams, PostParams},
+    runtime::events::{Event, Recorder, Reporter},
+};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{Cluster, Object, Query, call};
+use crate::{api::Status, names::FIELD_MANAGER, snapshot::ApiError};
+
+impl Cluster {
+    pub async fn create<K>(&self, at: &Query<K>, object: &K) -> Result<K, ApiError>
+    where
+        K: Object + Serialize,
+    {
+        call("create", at, self.api(at).create(&PostParams::default(), object)).await
+    }
+
+    /// Fails with 409 if the object has changed since it was read.
+    pub async fn replace<K>(&self, at: &Query<K>, object: &K) -> Result<K, ApiError>
+    where
+        K: Object + Serialize,
+    {
+        let params = PostParams::default();
+        call("update", at, self.api(at).replace(&at.selection.name, &params, object)).await
+    }
+
+    /// Server-side apply, which keeps the fields that others own.
+    pub async fn apply<K>(&self, at: &Query<K>, object: &K) -> Result<K, ApiError>
+    where
+        K: Object + Serialize,
+    {
+        let params = PatchParams::apply(FIELD_MANAGER).force();
+        self.patch(at, &params, &Patch::Apply(json!(object))).await
+    }
+
+    /// Sets the part of an object at a JSON pointer outright, whoever owns its fields.
+    pub async fn overwrite<K: Object>(
+        &self,
+        at: &Query<K>,
+        pointer: &str,
+        value: Value,
+    ) -> Result<K, ApiError> {
+        self.patch(at, &as_our_manager(), &set(pointer, value)).await
+    }
+
+    pub async fn patch<K: Object>(
+        &self,
+        at: &Query<K>,
+        params: &PatchParams,
+        patch: &Patch<Value>,
+    ) -> Result<K, ApiError> {
+        let verb = if matches!(patch, Patch::Apply(_)) { "apply" } else { "patch" };
+        call(verb, at, self.api(at).patch(&at.selection.name, params, patch)).await
+    }
+
+    pub async fn patch_status<K: Object>(
+        &self,
+        at: &Query<K>,
+        patch: &Patch<Value>,
+    ) -> Result<K, ApiError> {
+        let params = as_our_manager();
+        call("patch", at, self.api(at).patch_status(&at.selection.name, &params, patch)).await
+    }
+
+    /// Replaces the whole status of an `HTTP01Proxy`.
+    pub async fn set_status<K: Object>(
+        &self,
+        at: &Query<K>,
+        status: &Status,
+    ) -> Result<(), ApiError> {
+        self.patch_status(at, &set("/status", json!(status))).await.map(drop)
+    }
+
+    /// An object that is already gone is no error.
+    pub async fn delete<K: Object>(&self, at: &Query<K>) -> Result<(), ApiError> {
+        let params = DeleteParams::background();
+        call("delete", at, self.api(at).delete_opt(&at.selection.name, &params)).await.map(drop)
+    }
+
+    pub async fn publish(&self, event: &Event, about: &ObjectReference) -> Result<(), ApiError> {
+        // A Recorder that is kept folds later Events of one reason into the first, whose message
+        // then goes stale. We publish only changes, so each gets an Event of its own.
+        let reporter = Reporter::from(FIELD_MANAGER.to_owned());
+        let recorder = Recorder::new(self.client.clone(), reporter);
+        call("create", "events", recorder.publish(event, about)).await
+    }
+}
+
+fn as_our_manager() -> PatchParams {
+    PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() }
+}
+
+fn set(pointer: &str, value: Value) -> Patch<Value> {
+    let operations = json!([{"op": "add", "path": pointer, "value": value}]);
+    Patch::Json(serde_json::from_value(operations).expect("our JSON pointers are well formed"))
+}

@@ -1,0 +1,95 @@
+//! Keeps the probes of a target running in the background.
+
+use std::{net::IpAddr, sync::Arc, time::Duration};
+
+use tokio::sync::Notify;
+
+use super::monitor::{Monitor, Probe};
+use crate::{
+    api::{Reason, Truth},
+    decide::{Target, Verdict, agents, cluster_proxy, path},
+    probe::{cluster_proxy::ClusterProxyProbe, path::PathProbe},
+    snapshot::{ClusterProxyResults, PathResults, Probes, Snapshot},
+};
+
+pub struct Monitors {
+    path: Monitor<TargetProbe>,
+    cluster_proxy: Monitor<ClusterProxyProbe>,
+}
+
+/// A change of any field starts the probe afresh.
+#[derive(Clone, PartialEq)]
+struct TargetProbe {
+    target: Target,
+    agents: Vec<IpAddr>,
+    /// A result from the middle of a rollout must not be taken for the result after it.
+    is_rolling: bool,
+}
+
+impl Monitors {
+    pub fn new(interval: Duration, changed: &Arc<Notify>) -> Self {
+        Self {
+            path: Monitor::new(interval, changed.clone()),
+            cluster_proxy: Monitor::new(interval, changed.clone()),
+        }
+    }
+
+    /// Probes this target, or nothing, and gives the latest results.
+    pub fn follow(&mut self, target: Option<Target>, snapshot: &Snapshot) -> Probes {
+        // A snapshot with holes is no reason to change what is probed.
+        if snapshot.read_error().is_some() && self.path.probe().is_some() {
+            return Probes { path: self.path.latest(), cluster_proxy: self.cluster_proxy.latest() };
+        }
+        let (agents, is_rolling) =
+            agents::assess(snapshot).map(|it| (it.addresses, it.is_rolling)).unwrap_or_default();
+        let path = self.path.follow(target.clone().map(|target| TargetProbe {
+            target,
+            agents,
+            is_rolling,
+        }));
+
+        // While the path itself fails, a probe through the proxy would blame the proxy.
+        let can_pass =
+            self.path_verdicts().is_some_and(|it| path::overall(&it).truth() != Truth::False);
+        let proxy = snapshot.cluster_proxy.found();
+        let probe =
+            target.filter(|_| can_pass).and_then(|it| cluster_proxy::needed(proxy, &it.hosts).ok());
+        Probes { path, cluster_proxy: self.cluster_proxy.follow(probe) }
+    }
+
+    /// The latest verdict on each VIP. `None` while a new probe has yet to finish.
+    pub fn path_verdicts(&self) -> Option<Vec<(IpAddr, Verdict)>> {
+        match self.path.probe() {
+            Some(probe) => Some(path::judge_each(&self.path.latest()?, &probe.target)),
+            None => Some(Vec::new()),
+        }
+    }
+}
+
+impl Probe for TargetProbe {
+    type Result = PathResults;
+
+    async fn run(&self) -> PathResults {
+        let (vips, host) = (self.target.api_vips.clone(), self.target.hosts[0].clone());
+        PathProbe { vips, host, agents: self.agents.clone() }.run().await
+    }
+
+    fn has_failed(&self, results: &PathResults) -> bool {
+        let verdicts = path::judge_each(results, &self.target);
+        verdicts
+            .iter()
+            .any(|(_, it)| it.truth() == Truth::False || it.reason() == Reason::AgentBusy)
+    }
+}
+
+impl Probe for ClusterProxyProbe {
+    type Result = ClusterProxyResults;
+
+    async fn run(&self) -> ClusterProxyResults {
+        ClusterProxyProbe::run(self).await
+    }
+
+    fn has_failed(&self, results: &ClusterProxyResults) -> bool {
+        cluster_proxy::judge(results).truth() == Truth::False
+    }
+}

@@ -1,0 +1,17 @@
+//! The names and labels of our objects. The chart's RBAC grants rights by these names.
+
+/// Our name as a field manager and as the source of Events.
+pub const FIELD_MANAGER: &str = "proxy-operator";
+/// The operator's ServiceAccount and its Lease.
+pub const OPERATOR: &str = "http01-proxy-operator";
+/// The Role and RoleBinding that let the operator read Challenges in an Issuer's namespace.
+pub const CHALLENGE_ROLE: &str = "http01-proxy-operator-challenges";
+
+/// OpenShift's proposed proxy has this name too, so the two cannot run side by side unnoticed.
+pub const DAEMON_SET: &str = "cert-manager-http01-proxy";
+/// The agents' ServiceAccount, and the value of their pods' [`NAME_LABEL`].
+pub const AGENT: &str = "http01-proxy-agent";
+pub const ALLOW_POLICY: &str = "http01-proxy-agent-allow";
+pub const DENY_POLICY: &str = "http01-proxy-agent-deny-all";
+
+pub const NAME_LABEL: &str = "app.kubernetes.io/name";

@@ -1,0 +1,59 @@
+//! What real requests found. These are facts, which `decide` judges.
+
+use std::{collections::BTreeSet, io::ErrorKind, net::IpAddr};
+
+use k8s_openapi::jiff::Timestamp;
+use proxy_common::{probe::PathCheck, settings::HostName};
+
+/// Each is `None` unless its probe is running and has finished once.
+#[derive(Clone, Debug, Default)]
+pub struct Probes {
+    pub path: Option<PathResults>,
+    pub cluster_proxy: Option<ClusterProxyResults>,
+}
+
+pub type PathResults = Vec<(IpAddr, PathResult)>;
+
+/// What became of a path check that was sent to port 80 of one address.
+#[derive(Clone, Debug, PartialEq)]
+pub enum PathResult {
+    /// There is no route to it from here, so nothing was sent.
+    NotRoutable,
+    Agent(PathCheck),
+    /// Something else took the connection. It has no status if it did not speak HTTP.
+    Stranger {
+        status: Option<u16>,
+    },
+    /// `is_held` is whether an agent's node holds the address, if the agents could say.
+    Unconnected {
+        error: ErrorKind,
+        is_held: Option<bool>,
+    },
+}
+
+/// For each host, why a path check through the cluster-wide proxy reached no agent.
+pub type ClusterProxyResults = Vec<(HostName, Result<(), String>)>;
+
+/// What `check` sees from the machine where it runs.
+#[derive(Clone, Debug, Default)]
+pub struct Workstation {
+    /// The API's name or address in the kubeconfig.
+    pub server: String,
+    pub dns: Vec<DnsResult>,
+    /// For each name, the certificate that the API serves, or why it could not be fetched.
+    pub certificates: Vec<(String, Result<Validity, String>)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct DnsResult {
+    pub host: HostName,
+    pub addresses: BTreeSet<IpAddr>,
+    /// Path checks of those addresses that are not API VIPs.
+    pub others: PathResults,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Validity {
+    pub not_before: Timestamp,
+    pub not_after: Timestamp,
+}
