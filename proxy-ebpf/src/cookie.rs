@@ -48,10 +48,12 @@ pub fn answer<'a>(hook: &impl Hook, packet: &'a Packet, now: u64) -> Option<SynA
         return None;
     }
 
-    let [offset] = hook.read(packet.tcp_at + 12)?;
-    // Without `black_box`, LLVM tests `offset` in its place, and the verifier learns no lower bound.
-    let (mut tcp, length) = (Header([0; 60]), black_box(usize::from(offset >> 4) * 4));
-    hook.load(packet.tcp_at, tcp.0.get_mut(..length).filter(|_| length >= 20)?)?;
+    let mut offset = [0];
+    hook.load(packet.tcp_at + 12, &mut offset)?;
+    let options = (usize::from(offset[0] >> 4) * 4).checked_sub(20)?;
+    // The mask changes nothing. It shows the verifier a bound, and `black_box` keeps it in the code.
+    let (mut tcp, length) = (Header([0; 20 + 0x3c]), 20 + (black_box(options) & 0x3c));
+    hook.load(packet.tcp_at, tcp.0.get_mut(..length)?)?;
     let (ip, tcp) = (&mut ip_header(syn), (&raw mut tcp).cast());
     // SAFETY: the IP header is long enough for either family, and `length` is within the TCP header.
     let made = unsafe {

@@ -5,14 +5,16 @@
 //! no state on the node. Only a real host can return one, and there are tokens for it that no SYN
 //! can take.
 
-use proxy_common::datapath::packet::{Packet, Segment};
+use core::hint::black_box;
+
+use proxy_common::datapath::packet::{self, Packet, Segment};
 
 use crate::{
     budgets::{self, Spent},
     cookie,
     history::{Entry, State},
     hook::Hook,
-    maps::{DIVERTED, TRACE, count, count_cookie, now},
+    maps::{DIVERTED, PACKET, TRACE, count, count_cookie, is_held, now},
     socket,
 };
 
@@ -31,7 +33,23 @@ pub enum Verdict {
     Drop(Spent),
 }
 
-/// Judges a packet for port 80 of a VIP that the node holds.
+/// The hook's packet, if it is for port 80 of a VIP that the node holds.
+///
+/// It is handed on in a map, whose contents the verifier does not track. Otherwise the verifier
+/// would check the rest of the program once for each way through the parser.
+#[inline(always)]
+pub fn find(hook: &impl Hook) -> Option<&Packet> {
+    let packet = packet::locate(hook)?;
+    let slot = PACKET.get_ptr_mut(0)?;
+    // SAFETY: the value belongs to this CPU, and tc and XDP do not interrupt each other.
+    let packet = unsafe {
+        slot.write(packet);
+        &*black_box(slot)
+    };
+    is_held(&packet.segment.to).then_some(packet)
+}
+
+/// Judges a packet that [`find`] gave.
 #[inline(always)]
 pub fn check(hook: &impl Hook, packet: &Packet) -> Verdict {
     let now = now();

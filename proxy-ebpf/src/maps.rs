@@ -6,7 +6,9 @@ use aya_ebpf::{
     helpers::bpf_ktime_get_ns,
     macros::btf_map,
 };
-use proxy_common::datapath::{Address, Budgets, CookieCounters, Counters, MAX_VIPS};
+use proxy_common::datapath::{
+    Address, Budgets, CookieCounters, Counters, MAX_VIPS, packet::Packet,
+};
 
 use crate::hook::HookId;
 
@@ -98,6 +100,10 @@ pub static LEASE_REQUESTS: RingBuf<u32, 4096> = RingBuf::new();
 /// Sources that get no cookie: the VIPs, and the broadcast addresses of the node's subnets.
 #[btf_map(name = "http01_no_reply")]
 pub static NEVER_ANSWERED: HashMap<Address, u8, 256> = HashMap::new();
+
+/// The packet that tc or XDP is judging on this CPU. See `guard::find`.
+#[btf_map(name = "http01_packet")]
+pub static PACKET: PerCpuArray<Packet, 1> = PerCpuArray::new();
 
 /// What the guard tells sk_lookup, which runs after it on the same CPU.
 #[repr(C)]

@@ -7,14 +7,14 @@ use aya_ebpf::{
     programs::TcContext,
 };
 use aya_log_ebpf::debug;
-use proxy_common::datapath::packet::{self, Segment};
+use proxy_common::datapath::packet::Segment;
 
 use crate::{
     budgets::Spent,
     cookie,
     guard::{self, Verdict},
     hook::Tc,
-    maps::{DIVERTED, UNSEEN, count, count_cookie, is_held, now},
+    maps::{DIVERTED, UNSEEN, count, count_cookie, now},
     socket,
 };
 
@@ -25,15 +25,15 @@ const PACKET_HOST: u32 = 0;
 #[classifier]
 pub fn http01_tc(ctx: TcContext) -> i32 {
     let tc = &Tc(&ctx);
-    let Some(packet) = packet::locate(tc) else { return NEXT };
+    let Some(packet) = guard::find(tc) else { return NEXT };
     let segment = &packet.segment;
     // SAFETY: the context is valid for as long as the program runs.
     let kind = unsafe { (*ctx.skb.skb).pkt_type };
     // A promiscuous interface also shows frames for other hosts.
-    if kind != PACKET_HOST || !is_held(&segment.to) {
+    if kind != PACKET_HOST {
         return NEXT;
     }
-    match guard::check(tc, &packet) {
+    match guard::check(tc, packet) {
         Verdict::Pass => count(|counters| &mut counters.tc_passed),
         Verdict::Admit { is_retransmission } => steer(tc, segment, is_retransmission),
         Verdict::Redeem => {

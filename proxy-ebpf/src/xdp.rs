@@ -5,23 +5,19 @@ use aya_ebpf::{
     macros::xdp,
     programs::XdpContext,
 };
-use proxy_common::datapath::packet;
 
 use crate::{
     budgets::Spent,
     guard::{self, Verdict},
     hook::Xdp,
-    maps::{count, count_cookie, is_held},
+    maps::{count, count_cookie},
 };
 
 #[xdp(frags)]
 pub fn http01_xdp(ctx: XdpContext) -> u32 {
     let xdp = &Xdp(&ctx);
-    let Some(packet) = packet::locate(xdp) else { return XDP_PASS };
-    if !is_held(&packet.segment.to) {
-        return XDP_PASS;
-    }
-    match guard::check(xdp, &packet) {
+    let Some(packet) = guard::find(xdp) else { return XDP_PASS };
+    match guard::check(xdp, packet) {
         Verdict::Pass => XDP_PASS,
         Verdict::Admit { .. } | Verdict::Redeem => {
             count(|counters| &mut counters.xdp_passed);

@@ -210,3 +210,16 @@ fn past_the_total_an_ordinary_syn_becomes_a_cookie_that_can_be_redeemed() -> Res
     }
     Ok(())
 }
+
+/// The verifier gives up at a million instructions, and the agent's start waits for it.
+#[test]
+fn the_verifier_has_little_to_do() -> Result<()> {
+    let mut programs = load(never_refilled(1, 1))?;
+    for info in [programs.tc()?.info()?, programs.xdp()?.info()?, programs.lookup()?.info()?] {
+        let (name, count) =
+            (info.name_as_str().unwrap(), info.verified_instruction_count().unwrap());
+        println!("{name}: {count} instructions verified");
+        assert!(count < 250_000, "{name}: {count} instructions");
+    }
+    Ok(())
+}
