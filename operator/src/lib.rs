@@ -16,6 +16,7 @@ pub mod kinds;
 pub mod names;
 pub mod snapshot;
 pub mod text;
+pub mod x509;
 
 // Input and output: only these two open connections.
 pub mod cluster;

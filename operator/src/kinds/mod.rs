@@ -34,5 +34,8 @@ macro_rules! kind {
 }
 
 pub mod cert_manager;
+pub mod cluster_operator;
+pub mod condition;
 pub mod infrastructure;
+pub mod issuance;
 pub mod openshift;

@@ -1,0 +1,37 @@
+//! Other projects' conditions, which may lack fields that Kubernetes' own type requires.
+
+use kube::api::ObjectMeta;
+use serde::Deserialize;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct Conditions(pub Vec<Condition>);
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Condition {
+    #[serde(rename = "type")]
+    pub type_: String,
+    pub status: String,
+    pub message: String,
+    pub observed_generation: Option<i64>,
+}
+
+impl Conditions {
+    pub fn get(&self, type_: &str) -> Option<&Condition> {
+        self.0.iter().find(|condition| condition.type_ == type_)
+    }
+
+    /// Like [`Conditions::get`], but not if it says that it describes an earlier spec.
+    pub fn current(&self, type_: &str, object: &ObjectMeta) -> Option<&Condition> {
+        let is_current = |it: &&Condition| {
+            it.observed_generation.is_none() || it.observed_generation == object.generation
+        };
+        self.get(type_).filter(is_current)
+    }
+}
+
+impl Condition {
+    pub fn is_true(&self) -> bool {
+        self.status == "True"
+    }
+}
