@@ -127,7 +127,8 @@ pub struct CheckOptions {
     #[arg(long, short, value_parser = word)]
     pub namespace: Option<String>,
 
-    /// The namespace of the API's Certificate [default on OpenShift: openshift-config]
+    /// The namespace of the API's Certificate [default: that of spec.account.issuer, or
+    /// openshift-config on OpenShift, or the only one with a Certificate for the API]
     #[arg(long, value_name = "NAMESPACE", value_parser = word)]
     pub certificate_namespace: Option<String>,
 

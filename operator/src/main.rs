@@ -45,9 +45,11 @@ async fn execute(cli: Cli) -> anyhow::Result<ExitCode> {
             let report = check::run(&Cluster::connect(&config)?, &config, group, &options).await;
             print(match options.output {
                 Format::Text => report.to_string(),
-                Format::Json => serde_json::to_string_pretty(&report)? + "\n",
+                Format::Json => {
+                    serde_json::to_string_pretty(&Vec::from_iter(report.findings()))? + "\n"
+                }
             })?;
-            if report.has_failed() {
+            if report.first_failure().is_some() {
                 return Ok(ExitCode::FAILURE);
             }
         }
@@ -70,9 +72,9 @@ fn unusable_kubeconfig(error: impl ToString) -> anyhow::Error {
     anyhow::anyhow!("cannot use the kubeconfig: {}", error.lines().next().unwrap_or_default())
 }
 
-/// A reader that has seen enough, such as `head`, is no error.
+/// Colours are kept only on a terminal. A reader that has seen enough, such as `head`, is no error.
 fn print(output: impl AsRef<[u8]>) -> io::Result<()> {
-    match io::stdout().write_all(output.as_ref()) {
+    match anstream::stdout().write_all(output.as_ref()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         other => other,
     }

@@ -2,10 +2,26 @@
 
 use std::{error::Error, fmt::Display};
 
+use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
 pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
     strings(items).join(", ")
+}
+
+/// Like [`list`], for items whose number is up to other people.
+pub fn some_of(items: impl IntoIterator<Item = impl Display>) -> String {
+    const SHOWN: usize = 5;
+    let mut items = items.into_iter();
+    let shown = list(items.by_ref().take(SHOWN));
+    match items.count() {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}
+
+pub fn date(time: Timestamp) -> String {
+    time.strftime("%F %R UTC").to_string()
 }
 
 pub fn strings(items: impl IntoIterator<Item = impl Display>) -> Vec<String> {
@@ -36,6 +52,12 @@ pub fn quoted(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_long_list_is_cut_short() {
+        assert_eq!(some_of(1..=5), "1, 2, 3, 4, 5");
+        assert_eq!(some_of(1..=10_000), "1, 2, 3, 4, 5 and 9995 more");
+    }
 
     #[test]
     fn foreign_text_becomes_one_short_line() {

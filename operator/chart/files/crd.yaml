@@ -22,6 +22,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=='Ready')].status
       name: Ready
       type: string
+    - jsonPath: .status.conditions[?(@.type=='CertificateCurrent')].status
+      name: Certificate
+      type: string
     - jsonPath: .status.conditions[?(@.type=='Ready')].message
       name: Message
       type: string
@@ -82,6 +85,15 @@ spec:
                 x-kubernetes-validations:
                 - message: give exactly one of thumbprint and issuer
                   rule: has(self.thumbprint) != has(self.issuer)
+              apiPort:
+                description: |-
+                  The API's port on those addresses, from which the operator fetches its certificate. If
+                  unset, the port in the `apiServerURL` of `Infrastructure/cluster`, or else 6443.
+                format: int32
+                maximum: 65535.0
+                minimum: 1.0
+                nullable: true
+                type: integer
               apiVIPs:
                 description: >-
                   The addresses whose port 80 is served. If empty, those of
@@ -461,7 +473,9 @@ spec:
                   type: string
                 type: array
               conditions:
-                description: "`Ready`, `Degraded`, `Progressing`, `PathVerified` and `ClusterProxyVerified`."
+                description: |-
+                  `Ready`, `Degraded`, `Progressing`, `PathVerified`, `ClusterProxyVerified` and
+                  `CertificateCurrent`.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API

@@ -27,6 +27,7 @@ use super::{Account, Status};
     status = "Status",
     printcolumn(name = "Mode", type_ = "string", json_path = ".spec.mode"),
     printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].status"),
+    printcolumn(name = "Certificate", type_ = "string", json_path = ".status.conditions[?(@.type=='CertificateCurrent')].status"),
     printcolumn(name = "Message", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].message"),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
     validation = Rule::new("self.metadata.name == 'default'")
@@ -52,6 +53,12 @@ pub struct Spec {
     #[serde(default, rename = "apiVIPs", skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = MAX_VIPS), inner(length(max = 64)))]
     pub api_vips: Vec<String>,
+
+    /// The API's port on those addresses, from which the operator fetches its certificate. If
+    /// unset, the port in the `apiServerURL` of `Infrastructure/cluster`, or else 6443.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<i32>", range(min = 1, max = 65535))]
+    pub api_port: Option<u16>,
 
     /// Where challenges are sent. If empty, the ingress VIPs of `Infrastructure/cluster`.
     /// Account mode needs none.
@@ -111,6 +118,7 @@ impl Default for Spec {
             custom_deployment: None,
             management_state: ManagementState::default(),
             api_vips: Vec::new(),
+            api_port: None,
             ingress_vips: Vec::new(),
             hosts: Vec::new(),
             account: None,

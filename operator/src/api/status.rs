@@ -11,7 +11,8 @@ use super::AccountStatus;
 #[derive(Clone, Debug, Default, PartialEq, JsonSchema, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Status {
-    /// `Ready`, `Degraded`, `Progressing`, `PathVerified` and `ClusterProxyVerified`.
+    /// `Ready`, `Degraded`, `Progressing`, `PathVerified`, `ClusterProxyVerified` and
+    /// `CertificateCurrent`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -64,6 +65,7 @@ pub enum ConditionType {
     Progressing,
     PathVerified,
     ClusterProxyVerified,
+    CertificateCurrent,
 }
 
 /// A condition's `status`.
@@ -117,4 +119,12 @@ pub enum Reason {
     NoClusterProxy,
     ClusterProxyBypassed,
     ClusterProxyBlocks,
+    // The certificate that the API serves.
+    CertificateValid,
+    RenewalOverdue,
+    CertificateExpired,
+    HandshakeFailed,
+    // A renewal that is under way.
+    ChallengeFailed,
+    ChallengeStuck,
 }

@@ -1,10 +1,12 @@
-//! `proxy-operator check`: reads the cluster, probes from here, and prints the findings.
+//! `proxy-operator check`: everything between a CA and the API's certificate. It only reads.
 
 mod report;
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, net::IpAddr};
 
+use futures_util::future::join_all;
 use kube::Config;
+use proxy_common::settings::HostName;
 
 pub use self::report::Report;
 use crate::{
@@ -12,8 +14,7 @@ use crate::{
     cluster::{Cluster, observe_admin},
     decide::{Target, agents, cluster_proxy, findings},
     probe::{certificate, dns, path::PathProbe},
-    snapshot::{DnsResult, Probes, Snapshot, Workstation},
-    text::strings,
+    snapshot::{DnsResult, Handshake, Probes, Seen, Snapshot, Workstation},
 };
 
 pub async fn run(
@@ -22,55 +23,55 @@ pub async fn run(
     group: &str,
     options: &CheckOptions,
 ) -> Report {
+    let (server, port) = certificate::server(config);
+    let mut workstation =
+        Workstation { server: server.to_owned(), api_group: group.to_owned(), dns: Vec::new() };
     let mut snapshot = observe_admin::snapshot(cluster, group, options.namespace.as_deref()).await;
-    let target = findings::target(&snapshot, certificate::server(config));
-    observe_admin::add_surroundings(cluster, &mut snapshot.admin, &target.hosts).await;
-    let workstation = look_from_here(config, &target).await;
-    let probes = probe(&snapshot, &target, &workstation).await;
-    Report(findings::all(
-        &snapshot,
-        &probes,
-        &workstation,
-        options.certificate_namespace.as_deref(),
-    ))
+    let mut target = findings::target(&snapshot, &workstation);
+
+    if !matches!(snapshot.admin.api, Seen::Failed(_)) {
+        observe_admin::add_surroundings(cluster, &mut snapshot.admin, &target.hosts).await;
+        let given = options.certificate_namespace.clone();
+        if let Some(home) = given.or_else(|| findings::home_namespace(&snapshot, &target.hosts)) {
+            snapshot.admin.home = observe_admin::home(cluster, &home).await;
+        }
+    }
+    workstation.dns =
+        join_all(target.hosts.iter().map(|host| resolve(host, &target.api_vips))).await;
+    if target.api_vips.is_empty() {
+        let resolved: BTreeSet<_> = workstation.dns.iter().flat_map(|it| &it.addresses).collect();
+        target.api_vips = resolved.into_iter().copied().collect();
+    }
+    let probes = probe(&snapshot, &target, server, port).await;
+    Report(findings::all(&snapshot, &target, &probes, &workstation))
 }
 
-async fn look_from_here(config: &Config, target: &Target) -> Workstation {
-    let server = certificate::server(config).to_owned();
-    let names = if target.hosts.is_empty() { vec![server.clone()] } else { strings(&target.hosts) };
-    let mut workstation = Workstation { server, ..Workstation::default() };
-    for host in &target.hosts {
-        let addresses = dns::resolve(host).await;
-        let vips = &target.api_vips;
-        let others = addresses.iter().filter(|it| !vips.is_empty() && !vips.contains(it));
-        let probe =
-            PathProbe { vips: others.copied().collect(), host: host.clone(), agents: Vec::new() };
-        workstation.dns.push(DnsResult {
-            host: host.clone(),
-            addresses,
-            others: probe.run().await,
-        });
-    }
-    for name in names {
-        let validity = certificate::fetch(config, &name).await;
-        workstation.certificates.push((name, validity));
-    }
-    workstation
+async fn resolve(host: &HostName, vips: &[IpAddr]) -> DnsResult {
+    let addresses = dns::resolve(host).await;
+    let others = addresses.iter().filter(|address| !vips.is_empty() && !vips.contains(address));
+    let probe =
+        PathProbe { vips: others.copied().collect(), host: host.clone(), agents: Vec::new() };
+    DnsResult { host: host.clone(), others: probe.run().await, addresses }
 }
 
-/// Where the VIPs are unknown, the path is checked to whatever DNS gives.
-async fn probe(snapshot: &Snapshot, target: &Target, workstation: &Workstation) -> Probes {
-    let mut probes = Probes::default();
-    let mut vips = target.api_vips.clone();
-    if vips.is_empty() {
-        vips.extend(BTreeSet::from_iter(workstation.dns.iter().flat_map(|it| &it.addresses)));
-    }
-    if let Some(host) = target.hosts.first().filter(|_| !vips.is_empty()) {
+/// The certificate is fetched from the kubeconfig's server, which this machine is sure to reach.
+async fn probe(snapshot: &Snapshot, target: &Target, server: &str, port: u16) -> Probes {
+    let path = async {
         let agents = agents::assess(snapshot).map(|agents| agents.addresses).unwrap_or_default();
-        probes.path = Some(PathProbe { vips, host: host.clone(), agents }.run().await);
-    }
-    if let Ok(probe) = cluster_proxy::needed(snapshot.cluster_proxy.found(), &target.hosts) {
-        probes.cluster_proxy = Some(probe.run().await);
-    }
-    probes
+        let host = target.hosts.first()?.clone();
+        Some(PathProbe { vips: target.api_vips.clone(), host, agents }.run().await)
+    };
+    let cluster_proxy = async {
+        Some(cluster_proxy::needed(snapshot.cluster_proxy.found(), &target.hosts).ok()?.run().await)
+    };
+    let names = match target.hosts.as_slice() {
+        [] => vec![server],
+        hosts => hosts.iter().map(HostName::as_str).collect(),
+    };
+    let handshakes = join_all(names.into_iter().map(async |name| Handshake {
+        host: name.to_owned(),
+        result: certificate::fetch(server, port, name).await,
+    }));
+    let (path, cluster_proxy, handshakes) = tokio::join!(path, cluster_proxy, handshakes);
+    Probes { path, cluster_proxy, certificates: Some(handshakes) }
 }

@@ -1,9 +1,10 @@
-//! kube's client on sockets of our own, for two things that its builder does not offer: TCP
-//! keepalive, and proxy variables inside a pod.
+//! kube's client on sockets of our own, for things that its builder does not offer: TCP
+//! keepalive, proxy variables inside a pod, and kubectl's trust in a listed certificate.
 
-use std::{env, path::Path, time::Duration};
+use std::{env, path::Path, sync::Arc, time::Duration};
 
 use hyper::{Uri, rt};
+use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::{
     client::{
         legacy::{
@@ -21,6 +22,8 @@ use kube::{
 };
 use tower::{BoxError, Service, ServiceBuilder};
 
+use super::verifier::ListedOrSigned;
+
 /// A connection whose peer has acknowledged nothing for this long is closed, and its watch is
 /// reopened. Keepalive probes give a quiet watch something to acknowledge, at no API call.
 const SILENCE: Duration = Duration::from_secs(20);
@@ -33,6 +36,8 @@ pub enum ConnectError {
     // The URL is left out, because it may hold a password.
     #[error("the proxy for the API server must be an http:// URL")]
     ProxyScheme,
+    #[error("the kubeconfig's tls-server-name is no host name")]
+    ServerName,
     #[error("cannot use the cluster's certificates or credentials")]
     Credentials(#[from] kube::Error),
 }
@@ -94,6 +99,24 @@ fn proxy(config: &Config) -> Option<Intercept> {
     matcher.build().intercept(&config.cluster_url)
 }
 
+fn with_tls<C>(config: &Config, connector: C) -> Result<HttpsConnector<C>, ConnectError> {
+    let mut tls = config.rustls_client_config()?;
+    // In a pod, kube's own verifier follows the CA's file as it changes.
+    let is_fixed = config.root_cert_file.is_none() && !config.accept_invalid_certs;
+    let listed = config.root_cert.as_deref().filter(|_| is_fixed);
+    if let Some(verifier) =
+        listed.and_then(|it| ListedOrSigned::new(it, tls.crypto_provider().clone()))
+    {
+        tls.dangerous().set_certificate_verifier(Arc::new(verifier));
+    }
+    let mut builder = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http();
+    if let Some(name) = config.tls_server_name.clone() {
+        let name = name.try_into().map_err(|_| ConnectError::ServerName)?;
+        builder = builder.with_server_name_resolver(FixedServerNameResolver::new(name));
+    }
+    Ok(builder.enable_http1().wrap_connector(connector))
+}
+
 fn assemble<C>(config: &Config, connector: C) -> Result<Client, ConnectError>
 where
     C: Service<Uri, Future: Send, Error: Into<BoxError>> + Clone + Send + Sync + 'static,
@@ -103,7 +126,7 @@ where
         .pool_timer(TokioTimer::new())
         // An idle connection may have died unnoticed, and each dead one costs a request its deadline.
         .pool_max_idle_per_host(1)
-        .build(config.rustls_https_connector_with_connector(connector)?);
+        .build(with_tls(config, connector)?);
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
         .option_layer(config.auth_layer()?)

@@ -4,6 +4,7 @@ mod connect;
 pub mod observe;
 pub mod observe_admin;
 mod query;
+mod verifier;
 pub mod watch;
 mod write;
 

@@ -1,7 +1,8 @@
-//! Reads what `check` needs beyond the controller's part of a [`Snapshot`].
+//! Reads what `check` needs beyond the controller's part of a [`Snapshot`]. Each step's queries
+//! follow from what the one before it found.
 
 use k8s_openapi::{
-    api::{apps::v1::DaemonSet, networking::v1::Ingress},
+    api::{apps::v1::DaemonSet, core::v1::Secret, networking::v1::Ingress},
     jiff::Timestamp,
 };
 use proxy_common::settings::HostName;
@@ -11,14 +12,20 @@ use crate::{
     api::{ConditionType, ProxyObject, Reason, Truth},
     kinds::{
         cert_manager::Challenge,
-        openshift::{MachineConfig, Route},
+        ingress, is_host,
+        issuance::Certificate,
+        openshift::{CONFIG_NAMESPACE, MachineConfig, Route},
     },
-    snapshot::{AdminSnapshot, Seen, Snapshot},
+    names,
+    snapshot::{AdminSnapshot, CertManager, Home, Monitoring, Seen, Snapshot},
+    x509::{Chain, covers},
 };
 
 /// What OpenShift's two proposed designs install. Each redirects port 80 past the agent.
 const LEFTOVER_MACHINE_CONFIGS: [&str; 2] =
     ["98-nftables-crtmgr-proxy", "98-nftables-crtmgr-http01-dnat"];
+const ROUTER_NAMESPACES: &str =
+    "kubernetes.io/metadata.name in (openshift-ingress, openshift-host-network)";
 
 /// Finds the `HTTP01Proxy`, and reads what the controller would. If the API does not answer,
 /// everything else stays unread.
@@ -40,30 +47,94 @@ pub async fn snapshot(cluster: &Cluster, group: &str, namespace: Option<&str>) -
         1 => proxies.pop().into(),
         _ => Seen::Absent,
     });
+    if let Some(namespace) = proxy.found().and_then(|proxy| proxy.metadata.namespace.as_ref()) {
+        admin.monitoring = monitoring(cluster, namespace).await;
+    }
     Snapshot { admin, ..observe::snapshot(cluster, proxy).await }
 }
 
 /// Adds what else in the cluster bears on a certificate for these hosts.
 pub async fn add_surroundings(cluster: &Cluster, admin: &mut AdminSnapshot, hosts: &[HostName]) {
-    if let Seen::Failed(_) = admin.api {
-        return;
-    }
-    let is_ours = |name: &str| hosts.iter().any(|host| name.eq_ignore_ascii_case(host.as_str()));
     let is_leftover = |config: &MachineConfig| {
         LEFTOVER_MACHINE_CONFIGS.contains(&config.metadata.name.as_deref().unwrap_or_default())
     };
-    let route_is_ours = |route: &Route| hosts.iter().any(|host| route.has_host(host.as_str()));
-    let ingress_is_ours = |ingress: &Ingress| {
-        let mut rules = ingress.spec.iter().flat_map(|spec| spec.rules.iter().flatten());
-        rules.any(|rule| rule.host.as_deref().is_some_and(is_ours))
+    let route_matters =
+        |route: &Route| hosts.iter().any(|host| route.has_host(host) || route.has_wildcard(host));
+    let ingress_matters =
+        |it: &Ingress| hosts.iter().any(|host| ingress::matches(it, host).is_some());
+    let certificate_matters = |certificate: &Certificate| {
+        hosts.iter().any(|host| certificate.names().any(|name| covers(name, host.as_str())))
     };
-    let challenge_is_ours = |challenge: &Challenge| is_ours(&challenge.spec.dns_name);
+    let challenge_matters = |challenge: &Challenge| {
+        challenge.status.processing
+            || hosts.iter().any(|host| is_host(&challenge.spec.dns_name, host))
+    };
 
-    admin.api_server = cluster.find(&Query::named("cluster")).await;
+    // First, so that a long list of Routes cannot make its lease look older than it is.
+    admin.cert_manager = cert_manager(cluster).await;
     admin.machine_configs = cluster.list_where(&Query::all(), &is_leftover).await;
     admin.ingress_controllers = cluster.list(&Query::all()).await;
     admin.ingress_classes = cluster.list(&Query::all()).await;
-    admin.routes = cluster.list_where(&Query::all(), &route_is_ours).await;
-    admin.ingresses = cluster.list_where(&Query::all(), &ingress_is_ours).await;
-    admin.challenges = cluster.list_where(&Query::all(), &challenge_is_ours).await;
+    admin.router_namespaces = cluster.list(&Query::all().labels(ROUTER_NAMESPACES)).await;
+    admin.routes = cluster.list_where(&Query::all(), &route_matters).await;
+    admin.ingresses = cluster.list_where(&Query::all(), &ingress_matters).await;
+    admin.certificates = cluster.list_where(&Query::all(), &certificate_matters).await;
+    admin.challenges = cluster.list_where(&Query::all(), &challenge_matters).await;
+    admin.admission_policies = cluster.list(&Query::all()).await;
+    admin.admission_bindings = cluster.list(&Query::all()).await;
+
+    admin.api_server = cluster.find(&Query::named("cluster")).await;
+    for named in admin.api_server.found().iter().flat_map(|it| it.named_certificates()) {
+        let name = &named.serving_certificate.name;
+        let secret = cluster.find(&Query::named(name).within(CONFIG_NAMESPACE)).await;
+        admin.named_secrets.insert(name.clone(), secret.and_then(|it| Seen::Found(chain(it))));
+    }
+}
+
+pub async fn home(cluster: &Cluster, namespace: &str) -> Home {
+    Home {
+        namespace: Some(namespace.to_owned()),
+        issuers: cluster.list(&Query::all().within(namespace)).await,
+        quotas: cluster.list(&Query::all().within(namespace)).await,
+        service_accounts: cluster.list(&Query::all().within(namespace)).await,
+        network_policies: cluster.list(&Query::all().within(namespace)).await,
+    }
+}
+
+/// cert-manager's chart and Red Hat's operator use the same labels, in any namespace.
+async fn cert_manager(cluster: &Cluster) -> CertManager {
+    let labels = |name, component| {
+        format!("{}={name},app.kubernetes.io/component={component}", names::NAME_LABEL)
+    };
+    CertManager {
+        controllers: cluster
+            .list(&Query::all().labels(&labels("cert-manager", "controller")))
+            .await,
+        leases: cluster.list(&Query::named("cert-manager-controller")).await,
+        webhooks: cluster.list(&Query::all().labels(&labels("webhook", "webhook"))).await,
+        cluster_issuers: cluster.list(&Query::all()).await,
+    }
+}
+
+async fn monitoring(cluster: &Cluster, namespace: &str) -> Monitoring {
+    let prometheus =
+        Query::named("prometheus-user-workload").within("openshift-user-workload-monitoring");
+    Monitoring {
+        namespace: cluster.find(&Query::named(namespace)).await,
+        rules: cluster.find(&Query::named(names::OPERATOR).within(namespace)).await,
+        user_workload_prometheus: cluster.find(&prometheus).await,
+    }
+}
+
+/// The certificate in a TLS Secret, or why a server could not load it.
+fn chain(secret: Secret) -> Result<Chain, String> {
+    let data = secret.data.unwrap_or_default();
+    let file = |name| data.get(name).map_or(&[][..], |bytes| &bytes.0);
+    let chain = Chain::from_pem(file("tls.crt")).map_err(|why| format!("in tls.crt, {why}"))?;
+    // Go loads kinds of key that we cannot, so only a certain mismatch counts.
+    match chain.matches_key(file("tls.key")) {
+        _ if file("tls.key").is_empty() => Err("it has no tls.key".to_owned()),
+        Ok(false) => Err("its key does not match its certificate".to_owned()),
+        Ok(true) | Err(_) => Ok(chain),
+    }
 }

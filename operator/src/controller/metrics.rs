@@ -1,4 +1,4 @@
-//! The operator's metrics. Every label is an enum's name or a parsed address.
+//! The operator's metrics. Every label is an enum's name, or a parsed address or host name.
 
 use std::{net::IpAddr, time::Duration};
 
@@ -17,6 +17,7 @@ use prometheus_client::{
 use crate::{
     api::{Status, Truth},
     decide::Verdict,
+    snapshot::Handshake,
 };
 
 type Labels<const N: usize> = [(&'static str, String); N];
@@ -29,6 +30,7 @@ pub struct Metrics {
     pass_duration: Histogram,
     conditions: Family<Labels<3>, Gauge>,
     path_verified: Family<Labels<1>, Gauge>,
+    expiry: Family<Labels<1>, Gauge>,
 }
 
 impl Metrics {
@@ -41,9 +43,18 @@ impl Metrics {
             pass_duration: Histogram::new(exponential_buckets(0.01, 4.0, 6)),
             conditions: Family::default(),
             path_verified: Family::default(),
+            expiry: Family::default(),
         };
-        let Self { registry, ready, leader, passes, pass_duration, conditions, path_verified } =
-            &mut metrics;
+        let Self {
+            registry,
+            ready,
+            leader,
+            passes,
+            pass_duration,
+            conditions,
+            path_verified,
+            expiry,
+        } = &mut metrics;
         let version = Info::new([("version", env!("CARGO_PKG_VERSION"))]);
         registry.register("build", "The operator's version", version);
         registry.register("ready", "Whether the API answers about the lease", ready.clone());
@@ -53,6 +64,9 @@ impl Metrics {
         registry.register_with_unit(name, help, Unit::Seconds, pass_duration.clone());
         registry.register("condition", "The HTTP01Proxy's conditions", conditions.clone());
         registry.register("path_verified", "Whether a challenge passes", path_verified.clone());
+        let (name, help) =
+            ("certificate_expiry", "When the API's certificate ends, as a Unix time");
+        registry.register_with_unit(name, help, Unit::Seconds, expiry.clone());
         metrics
     }
 
@@ -83,11 +97,24 @@ impl Metrics {
         }
     }
 
+    /// A host whose handshake failed has no series.
+    pub fn show_certificates(&self, handshakes: &[Handshake]) {
+        self.expiry.clear();
+        for Handshake { host, result } in handshakes {
+            if let Ok(chain) = result {
+                self.expiry
+                    .get_or_create(&[("host", host.clone())])
+                    .set(chain.not_after().as_second());
+            }
+        }
+    }
+
     /// Only the leader reports the object's state.
     pub fn step_down(&self) {
         self.leader.set(0);
         self.show_status(&Status::default());
         self.show_path(&[]);
+        self.show_certificates(&[]);
     }
 
     pub fn render(&self) -> String {

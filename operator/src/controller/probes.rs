@@ -2,19 +2,21 @@
 
 use std::{net::IpAddr, sync::Arc, time::Duration};
 
+use k8s_openapi::jiff::Timestamp;
 use tokio::sync::Notify;
 
 use super::monitor::{Monitor, Probe};
 use crate::{
     api::{Reason, Truth},
-    decide::{Target, Verdict, agents, cluster_proxy, path},
-    probe::{cluster_proxy::ClusterProxyProbe, path::PathProbe},
-    snapshot::{ClusterProxyResults, PathResults, Probes, Snapshot},
+    decide::{Target, Verdict, agents, certificate, cluster_proxy, path},
+    probe::{certificate::CertificateProbe, cluster_proxy::ClusterProxyProbe, path::PathProbe},
+    snapshot::{ClusterProxyResults, Handshake, PathResults, Probes, Snapshot},
 };
 
 pub struct Monitors {
     path: Monitor<TargetProbe>,
     cluster_proxy: Monitor<ClusterProxyProbe>,
+    certificate: Monitor<CertificateProbe>,
 }
 
 /// A change of any field starts the probe afresh.
@@ -31,6 +33,7 @@ impl Monitors {
         Self {
             path: Monitor::new(interval, changed.clone()),
             cluster_proxy: Monitor::new(interval, changed.clone()),
+            certificate: Monitor::new(interval, changed.clone()),
         }
     }
 
@@ -38,7 +41,11 @@ impl Monitors {
     pub fn follow(&mut self, target: Option<Target>, snapshot: &Snapshot) -> Probes {
         // A snapshot with holes is no reason to change what is probed.
         if snapshot.read_error().is_some() && self.path.probe().is_some() {
-            return Probes { path: self.path.latest(), cluster_proxy: self.cluster_proxy.latest() };
+            return Probes {
+                path: self.path.latest(),
+                cluster_proxy: self.cluster_proxy.latest(),
+                certificates: self.certificate.latest().map(|(handshakes, _)| handshakes),
+            };
         }
         let (agents, is_rolling) =
             agents::assess(snapshot).map(|it| (it.addresses, it.is_rolling)).unwrap_or_default();
@@ -48,13 +55,20 @@ impl Monitors {
             is_rolling,
         }));
 
+        let handshakes = target.clone().map(|Target { api_vips, hosts, .. }| CertificateProbe {
+            vips: api_vips,
+            port: certificate::api_port(snapshot),
+            hosts,
+        });
+        let certificates = self.certificate.follow(handshakes).map(|(handshakes, _)| handshakes);
+
         // While the path itself fails, a probe through the proxy would blame the proxy.
         let can_pass =
             self.path_verdicts().is_some_and(|it| path::overall(&it).truth() != Truth::False);
         let proxy = snapshot.cluster_proxy.found();
         let probe =
             target.filter(|_| can_pass).and_then(|it| cluster_proxy::needed(proxy, &it.hosts).ok());
-        Probes { path, cluster_proxy: self.cluster_proxy.follow(probe) }
+        Probes { path, cluster_proxy: self.cluster_proxy.follow(probe), certificates }
     }
 
     /// The latest verdict on each VIP. `None` while a new probe has yet to finish.
@@ -91,5 +105,21 @@ impl Probe for ClusterProxyProbe {
 
     fn has_failed(&self, results: &ClusterProxyResults) -> bool {
         cluster_proxy::judge(results).truth() == Truth::False
+    }
+}
+
+impl Probe for CertificateProbe {
+    /// The reason makes the result change, and so wakes the controller, when time alone makes a
+    /// certificate overdue.
+    type Result = (Vec<Handshake>, Reason);
+
+    async fn run(&self) -> Self::Result {
+        let handshakes = CertificateProbe::run(self).await;
+        let reason = certificate::overall(&handshakes, Timestamp::now()).reason();
+        (handshakes, reason)
+    }
+
+    fn has_failed(&self, (handshakes, _): &Self::Result) -> bool {
+        handshakes.iter().any(|handshake| handshake.result.is_err())
     }
 }

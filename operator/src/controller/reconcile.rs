@@ -16,7 +16,7 @@ use crate::{
     api::{self, ProxyObject, Status},
     cli::RunOptions,
     cluster::{Cluster, Query, observe},
-    decide::{Decision, Problem, Target, account, agents, decide, status},
+    decide::{Decision, Problem, Target, account, agents, challenges, decide, status},
     snapshot::{ApiError, Probes, Seen, Snapshot},
 };
 
@@ -115,7 +115,9 @@ impl<'a> Reconciler<'a> {
         let needs_revisit = apply_problem.is_some()
             || account::problem(&snapshot).is_some()
             || agents::assess(&snapshot).is_some_and(|it| it.is_rolling || it.is_waiting);
-        reported.map(|()| needs_revisit.then_some(REVISIT_INTERVAL))
+        reported.map(|()| {
+            needs_revisit.then_some(REVISIT_INTERVAL).or(challenges::until_stuck(&snapshot))
+        })
     }
 
     fn probe(&mut self, target: Option<Target>, snapshot: &Snapshot) -> Probes {
@@ -123,6 +125,7 @@ impl<'a> Reconciler<'a> {
         if let Some(verdicts) = self.monitors.path_verdicts() {
             self.metrics.show_path(&verdicts);
         }
+        self.metrics.show_certificates(probes.certificates.as_deref().unwrap_or_default());
         probes
     }
 

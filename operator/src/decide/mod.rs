@@ -3,6 +3,8 @@
 
 pub mod account;
 pub mod agents;
+pub mod certificate;
+pub mod challenges;
 pub mod cluster_proxy;
 mod decision;
 pub mod drift;

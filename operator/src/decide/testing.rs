@@ -9,11 +9,25 @@ use super::{
 };
 use crate::{
     api::ProxyObject,
-    snapshot::{Seen, Snapshot},
+    snapshot::{Handshake, Seen, Snapshot},
+    x509::Chain,
 };
 
 /// The time in every snapshot here.
 pub const NOW: &str = "2030-01-01T12:00:00Z";
+
+// Each file begins with its name and dates.
+pub const API_PEM: &str = include_str!("testdata/api.pem");
+pub const SHORT_LIVED_PEM: &str = include_str!("testdata/short-lived.pem");
+pub const WILDCARD_PEM: &str = include_str!("testdata/wildcard.pem");
+
+/// The API serves this certificate.
+pub fn served(pem: &str) -> Handshake {
+    Handshake {
+        host: "api.example.com".to_owned(),
+        result: Ok(Chain::from_pem(pem.as_bytes()).unwrap()),
+    }
+}
 
 /// An object of any kind, from its JSON.
 pub fn from_json<T: DeserializeOwned>(object: Value) -> T {

@@ -7,6 +7,8 @@ use crate::api::IssuerName;
 
 /// On the pod, the Service and the Ingress that cert-manager creates to solve a challenge.
 pub const SOLVER_LABEL: &str = "acme.cert-manager.io/http01-solver";
+/// Where that pod listens.
+pub const SOLVER_PORT: i32 = 8089;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
@@ -36,6 +38,10 @@ pub struct ChallengeStatus {
     /// Empty until cert-manager has begun on the Challenge.
     pub state: String,
     pub reason: String,
+    /// It has one of cert-manager's slots, and keeps others for its name waiting.
+    pub processing: bool,
+    /// Its solver has been created.
+    pub presented: bool,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -54,6 +60,10 @@ impl IssuerRef {
     pub fn is_issuer(&self) -> bool {
         matches!(&*self.kind, "" | "Issuer") && matches!(&*self.group, "" | "cert-manager.io")
     }
+
+    pub fn is_cluster_issuer(&self) -> bool {
+        self.kind == "ClusterIssuer" && matches!(&*self.group, "" | "cert-manager.io")
+    }
 }
 
 impl Challenge {
@@ -61,6 +71,10 @@ impl Challenge {
         self.metadata.namespace.as_ref() == Some(&issuer.namespace)
             && self.spec.issuer_ref.is_issuer()
             && self.spec.issuer_ref.name == issuer.name
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.status.state != "valid" && !self.has_failed()
     }
 
     pub fn has_failed(&self) -> bool {

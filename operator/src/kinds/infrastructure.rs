@@ -81,6 +81,12 @@ impl<T> Field<T> {
 }
 
 impl Infrastructure {
+    /// The port in `apiServerURL`.
+    pub fn api_port(&self) -> Option<u16> {
+        let uri: hyper::Uri = self.status.get()?.api_server_url.get()?.parse().ok()?;
+        Some(uri.port_u16().unwrap_or(443))
+    }
+
     /// The name by which nodes call the API, such as `api-int.cluster.example`.
     pub fn internal_host(&self) -> Option<String> {
         let uri: hyper::Uri = self.status.get()?.api_server_internal_uri.get()?.parse().ok()?;

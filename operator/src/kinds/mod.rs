@@ -1,6 +1,8 @@
 //! Other projects' kinds. Each struct holds only the fields that we read, and tolerates unknown
 //! fields and values. Kubernetes' own kinds come from `k8s_openapi`.
 
+use proxy_common::settings::HostName;
+
 /// Makes a struct with a `metadata` field usable with kube's `Api`.
 macro_rules! kind {
     ($type:ty, $group:literal, $version:literal, $kind:literal, $plural:literal, Namespaced) => {
@@ -37,5 +39,12 @@ pub mod cert_manager;
 pub mod cluster_operator;
 pub mod condition;
 pub mod infrastructure;
+pub mod ingress;
 pub mod issuance;
+pub mod monitoring;
 pub mod openshift;
+
+/// Whether a name in one of these objects is `host`, however it is spelt.
+pub fn is_host(name: &str, host: &HostName) -> bool {
+    name.trim().trim_end_matches('.').eq_ignore_ascii_case(host.as_str())
+}

@@ -3,7 +3,17 @@
 use std::fmt;
 
 use kube::api::ObjectMeta;
+use proxy_common::settings::HostName;
 use serde::Deserialize;
+
+use super::{
+    condition::{Condition, Conditions},
+    is_host,
+};
+use crate::x509::covers;
+
+/// The only namespace from which OpenShift's API server takes a certificate.
+pub const CONFIG_NAMESPACE: &str = "openshift-config";
 
 /// `Proxy/cluster`: the HTTP proxy that the cluster's own workloads use.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -55,10 +65,24 @@ pub struct ServingCerts {
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct NamedCertificate {
     /// If empty, the names in the certificate itself apply.
     pub names: Vec<String>,
+    pub serving_certificate: SecretName,
+}
+
+/// A Secret in [`CONFIG_NAMESPACE`].
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct SecretName {
+    pub name: String,
+}
+
+impl ApiServer {
+    pub fn named_certificates(&self) -> &[NamedCertificate] {
+        &self.spec.serving_certs.named_certificates
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -71,9 +95,10 @@ pub struct Route {
 kind!(Route, "route.openshift.io", "v1", "Route", "routes", Namespaced);
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct RouteSpec {
     pub host: String,
+    pub wildcard_policy: String,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -84,16 +109,40 @@ pub struct RouteStatus {
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct RouteIngress {
     pub host: String,
+    /// The name of its IngressController.
+    pub router_name: String,
+    pub conditions: Conditions,
 }
 
 impl Route {
     /// A Route with a `subdomain` has its host in the status only.
-    pub fn has_host(&self, host: &str) -> bool {
+    pub fn has_host(&self, host: &HostName) -> bool {
         let in_status = self.status.ingress.iter().flatten().map(|router| &router.host);
-        in_status.chain([&self.spec.host]).any(|name| name.eq_ignore_ascii_case(host))
+        in_status.chain([&self.spec.host]).any(|name| is_host(name, host))
+    }
+
+    /// A wildcard Route stands for every name that differs from its host in the first label only.
+    pub fn has_wildcard(&self, host: &HostName) -> bool {
+        let domain = self.spec.host.split_once('.').map(|(_, domain)| domain);
+        self.spec.wildcard_policy == "Subdomain"
+            && domain.is_some_and(|domain| covers(&format!("*.{domain}"), host.as_str()))
+    }
+
+    pub fn admitted_by(&self) -> impl Iterator<Item = &str> {
+        self.admissions().filter(|(_, it)| it.is_true()).map(|(router, _)| router)
+    }
+
+    /// Why a router has rejected it, if one has.
+    pub fn rejection(&self) -> Option<&str> {
+        self.admissions().find(|(_, it)| it.status == "False").map(|(_, it)| &*it.message)
+    }
+
+    fn admissions(&self) -> impl Iterator<Item = (&str, &Condition)> {
+        let routers = self.status.ingress.iter().flatten();
+        routers.filter_map(|it| Some((&*it.router_name, it.conditions.get("Admitted")?)))
     }
 }
 

@@ -1,40 +1,71 @@
 //! Fetches the certificate that the API serves, trusted or not.
 
-use std::{error::Error, sync::Arc, time::Duration};
+use std::{net::IpAddr, sync::Arc, time::Duration};
 
+use futures_util::future::join_all;
 use kube::{Config, client::ConfigExt};
-use tokio::{net::TcpStream, time::timeout};
+use proxy_common::settings::HostName;
+use tokio::{io::AsyncWriteExt, net::TcpStream, time::timeout};
 use tokio_rustls::TlsConnector;
-use x509_cert::{Certificate, der::Decode};
+use tower::BoxError;
 
-use crate::snapshot::Validity;
+use crate::{snapshot::Handshake, text::quoted, x509::Chain};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// The name or address in the kubeconfig.
-pub fn server(config: &Config) -> &str {
-    config.cluster_url.host().unwrap_or_default().trim_matches(['[', ']'])
+/// Asks for each host's certificate, at the first of the VIPs that answers.
+#[derive(Clone, PartialEq)]
+pub struct CertificateProbe {
+    pub vips: Vec<IpAddr>,
+    pub port: u16,
+    pub hosts: Vec<HostName>,
 }
 
-pub async fn fetch(config: &Config, name: &str) -> Result<Validity, String> {
-    let result = timeout(HANDSHAKE_TIMEOUT, handshake(config, name)).await;
-    result.unwrap_or_else(|late| Err(late.into())).map_err(|error| error.to_string())
+impl CertificateProbe {
+    pub async fn run(&self) -> Vec<Handshake> {
+        let handshake = async |host: &HostName| Handshake {
+            host: host.to_string(),
+            result: self.fetch_from_any(host).await,
+        };
+        join_all(self.hosts.iter().map(handshake)).await
+    }
+
+    async fn fetch_from_any(&self, host: &HostName) -> Result<Chain, String> {
+        let mut failures = Vec::new();
+        for vip in &self.vips {
+            match fetch(&vip.to_string(), self.port, host.as_str()).await {
+                Ok(chain) => return Ok(chain),
+                Err(why) => failures.push(why),
+            }
+        }
+        Err(failures.join("; "))
+    }
 }
 
-/// Shakes hands without verifying, so it offers no credentials and sends no request.
-async fn handshake(config: &Config, name: &str) -> Result<Validity, Box<dyn Error>> {
-    let mut anonymous = Config::new(config.cluster_url.clone());
+/// The name or address in the kubeconfig, and its port.
+pub fn server(config: &Config) -> (&str, u16) {
+    let url = &config.cluster_url;
+    (url.host().unwrap_or_default().trim_matches(['[', ']']), url.port_u16().unwrap_or(443))
+}
+
+/// The chain that `server` presents to a client that asks for `name`.
+pub async fn fetch(server: &str, port: u16, name: &str) -> Result<Chain, String> {
+    let attempt = async { handshake(TcpStream::connect((server, port)).await?, name).await };
+    let late = |_| Err(format!("no reply in {HANDSHAKE_TIMEOUT:?}").into());
+    let result = timeout(HANDSHAKE_TIMEOUT, attempt).await.unwrap_or_else(late);
+    result.map_err(|error| format!("on port {port} of {server}, {}", quoted(&error.to_string())))
+}
+
+/// It does not verify the peer, so it offers no credentials and sends no request.
+pub async fn handshake(stream: TcpStream, name: &str) -> Result<Chain, BoxError> {
+    let mut anonymous = Config::new(Default::default());
     anonymous.accept_invalid_certs = true;
     anonymous.root_cert = Some(Vec::new());
     let connector = TlsConnector::from(Arc::new(anonymous.rustls_client_config()?));
-    let port = config.cluster_url.port_u16().unwrap_or(443);
-    let stream = TcpStream::connect((server(config), port)).await?;
-    let stream = connector.connect(name.to_owned().try_into()?, stream).await?;
-    let chain = stream.get_ref().1.peer_certificates().unwrap_or_default();
-    let leaf = chain.first().ok_or("the server sent none")?;
-    let validity = Certificate::from_der(leaf)?.tbs_certificate.validity;
-    let time = |time: x509_cert::time::Time| {
-        time.to_system_time().try_into().unwrap_or(k8s_openapi::jiff::Timestamp::MAX)
-    };
-    Ok(Validity { not_before: time(validity.not_before), not_after: time(validity.not_after) })
+    let connection = connector.connect(name.to_owned().try_into()?, stream);
+    let mut stream = timeout(HANDSHAKE_TIMEOUT, connection).await??;
+    let certificates = stream.get_ref().1.peer_certificates().unwrap_or_default().to_vec();
+    // Only a courtesy to the server, so it may fail.
+    let _ = stream.shutdown().await;
+    Ok(Chain::from_der(certificates)?)
 }

@@ -14,9 +14,9 @@ use k8s_openapi::{
 };
 
 pub use self::{
-    admin::AdminSnapshot,
+    admin::{AdminSnapshot, CertManager, Home, Monitoring},
     probes::{
-        ClusterProxyResults, DnsResult, PathResult, PathResults, Probes, Validity, Workstation,
+        ClusterProxyResults, DnsResult, Handshake, PathResult, PathResults, Probes, Workstation,
     },
     seen::{ApiError, Seen},
 };

@@ -2,14 +2,16 @@
 
 use std::{collections::BTreeSet, io::ErrorKind, net::IpAddr};
 
-use k8s_openapi::jiff::Timestamp;
 use proxy_common::{probe::PathCheck, settings::HostName};
+
+use crate::x509::Chain;
 
 /// Each is `None` unless its probe is running and has finished once.
 #[derive(Clone, Debug, Default)]
 pub struct Probes {
     pub path: Option<PathResults>,
     pub cluster_proxy: Option<ClusterProxyResults>,
+    pub certificates: Option<Vec<Handshake>>,
 }
 
 pub type PathResults = Vec<(IpAddr, PathResult)>;
@@ -34,14 +36,21 @@ pub enum PathResult {
 /// For each host, why a path check through the cluster-wide proxy reached no agent.
 pub type ClusterProxyResults = Vec<(HostName, Result<(), String>)>;
 
+/// The certificate that the API serves for a name, or why it could not be fetched.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Handshake {
+    pub host: String,
+    pub result: Result<Chain, String>,
+}
+
 /// What `check` sees from the machine where it runs.
 #[derive(Clone, Debug, Default)]
 pub struct Workstation {
     /// The API's name or address in the kubeconfig.
     pub server: String,
+    /// Where it was told to look for the `HTTP01Proxy`.
+    pub api_group: String,
     pub dns: Vec<DnsResult>,
-    /// For each name, the certificate that the API serves, or why it could not be fetched.
-    pub certificates: Vec<(String, Result<Validity, String>)>,
 }
 
 #[derive(Clone, Debug)]
@@ -50,10 +59,4 @@ pub struct DnsResult {
     pub addresses: BTreeSet<IpAddr>,
     /// Path checks of those addresses that are not API VIPs.
     pub others: PathResults,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Validity {
-    pub not_before: Timestamp,
-    pub not_after: Timestamp,
 }

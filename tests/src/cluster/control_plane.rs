@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use super::{Kubectl, NAMESPACE, PATIENCE, pki};
 use crate::{
     Daemon, Host, Lan,
-    lan::{API_NAME, INTERNAL_API_NAME, addresses},
+    lan::{API_NAME, API_VIPS, INTERNAL_API_NAME, addresses},
     wait::wait_within,
 };
 
@@ -117,6 +117,19 @@ impl ControlPlane {
         self.replace("serving.pem", (certificate + &key).as_bytes())
     }
 
+    /// Makes a port of `node`, which holds the API VIPs, lead to the API server.
+    pub fn serve_behind(&self, node: &Host, port: u16) -> Result<()> {
+        let to = Self::ADDRESS;
+        let rules = format!(
+            "table ip api {{
+                chain in {{ type nat hook prerouting priority -100; ip daddr {vip} tcp dport {port} dnat to {to}:443; }}
+                chain out {{ type nat hook postrouting priority 100; ct status dnat ip daddr {to} masquerade; }}
+            }}", vip = API_VIPS[0]
+        );
+        node.sysctl("ipv4/ip_forward", "1")?;
+        node.feed("nft -f -", &rules).map(drop)
+    }
+
     /// A certificate and its key, from "ca" or "accounts", for names as in `DNS:a,IP:192.0.2.1`.
     /// Its first and last times are as `date --date` reads them, such as `-1day`.
     pub fn issue(
@@ -129,7 +142,7 @@ impl ControlPlane {
     }
 
     /// Writes by a rename, so that a running server never reads a part, or a mismatched pair.
-    pub(super) fn replace(&self, name: &str, content: &[u8]) -> Result<()> {
+    pub fn replace(&self, name: &str, content: &[u8]) -> Result<()> {
         fs::write(self.path("next"), content)?;
         Ok(fs::rename(self.path("next"), self.path(name))?)
     }

@@ -42,6 +42,18 @@ impl Workstation {
         Ok((output.status.success(), String::from_utf8([output.stdout, output.stderr].concat())?))
     }
 
+    /// What it prints when its output is a terminal.
+    pub fn check_on_terminal(&self) -> Result<String> {
+        let mut command = resolving(&self.host, &self.records, "script");
+        let line = format!("{} check", binary("proxy-operator")?.display());
+        command
+            .args(["--quiet", "--command", &line, "/dev/null"])
+            .env("TERM", "xterm")
+            .env_remove("NO_COLOR");
+        command.env("KUBECONFIG", &self.kubeconfig).env("NO_PROXY", "*");
+        Ok(String::from_utf8(command.output()?.stdout)?)
+    }
+
     /// Each finding, as in "fail dns: message fix". The exit status must agree with them.
     pub fn findings(&self, arguments: &str) -> Result<Vec<String>> {
         let (succeeded, output) = self.check(&format!("--output json {arguments}"))?;

@@ -37,6 +37,7 @@ fn prometheus_scrapes_both_binaries_and_its_alerts_see_a_fault() -> Result<()> {
     let (kubectl, host) = (&cluster.kubectl, &cluster.router);
     // Plain Kubernetes, which the other tests leave out.
     kubectl.run("delete crd infrastructures.config.openshift.io proxies.config.openshift.io")?;
+    cluster.control_plane.serve_behind(&cluster.nodes[0].host, 6443)?;
     kubectl.apply(&fixtures::explicit_object())?;
     kubectl.wait_for("Ready", "True", "ChallengePasses")?;
 

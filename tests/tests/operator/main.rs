@@ -7,6 +7,7 @@ mod discovery;
 mod drift;
 mod lifecycle;
 mod manual;
+mod outcome;
 mod scheduling;
 
 use anyhow::{Result, ensure};

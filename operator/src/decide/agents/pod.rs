@@ -12,6 +12,8 @@ use crate::{api::Reason, decide::Problem, text::quoted};
 
 /// How long a pod may be unready before it needs a person.
 const UNREADY_GRACE: SignedDuration = SignedDuration::from_mins(2);
+/// What an agent says when the kernel answers EPERM.
+const BPF_DENIED: &str = "may be denying bpf()";
 
 pub struct AgentPod<'a> {
     pod: &'a Pod,
@@ -59,7 +61,9 @@ impl<'a> AgentPod<'a> {
             let words = [exit.reason.as_deref(), log.lines().last()].into_iter().flatten();
             let words = quoted(&words.collect::<Vec<_>>().join(": "));
             let cause = format!("Pod {name} exited with code {} ({words}).", exit.exit_code);
-            return Some(Reason::AgentsCrashing.problem(cause, format!("See {describe}.")));
+            let fix = self.wider_profile().filter(|_| log.contains(BPF_DENIED));
+            let fix = fix.map_or(format!("See {describe}."), str::to_owned);
+            return Some(Reason::AgentsCrashing.problem(cause, fix));
         }
         (!self.is_recent(since)).then(|| {
             Reason::AgentsNotReady.problem(
@@ -78,6 +82,22 @@ impl<'a> AgentPod<'a> {
         let is_recent = exit.finished_at.as_ref().is_none_or(|time| self.is_recent(time.0));
         (self.waiting_reason() == "CrashLoopBackOff" || (exit.exit_code != 0 && is_recent))
             .then_some(exit)
+    }
+
+    /// How to give it the next wider security profile, which only an administrator may choose.
+    fn wider_profile(&self) -> Option<&'static str> {
+        let security = self.pod.spec.as_ref()?.containers.first()?.security_context.as_ref()?;
+        match security.seccomp_profile.as_ref().map(|profile| &*profile.type_) {
+            _ if security.privileged == Some(true) => None,
+            Some("Unconfined") => Some(
+                "Seccomp is not the cause. Look for SELinux denials on its node or, as the last \
+                 resort, set the chart's value agent.securityProfile=privileged.",
+            ),
+            _ => Some(
+                "The default seccomp profile of CRI-O before 1.31 (OpenShift 4.16 and 4.17) denies \
+                 bpf(). Set the chart's value agent.securityProfile=seccomp-unconfined.",
+            ),
+        }
     }
 
     fn is_ready(&self) -> bool {

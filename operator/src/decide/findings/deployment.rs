@@ -1,99 +1,96 @@
-//! The API, the platform and the agents, judged as the controller judges them.
+//! The platform and the agents, judged as the operator judges them, so that it need not be running.
 
-use super::{Checked, Finding, need, need_all};
+use super::finding::{Checked, Finding, fail, from_verdict, looked_up, read};
 use crate::{
-    api::{ProxyObject, Spec},
-    decide::{Plan, agents, plan},
-    snapshot::{ApiError, Seen, Snapshot},
-    text::{full_name, list},
+    api::{ConditionType, KIND, ProxyObject, Reason, Spec, Truth},
+    decide::{Decision, Plan, account, agents, decide, plan},
+    snapshot::{Seen, Snapshot, Workstation},
+    text::{full_name, list, quoted, some_of},
 };
 
-pub fn api(snapshot: &Snapshot, server: &str) -> Checked {
-    let Seen::Failed(ApiError { cause, code, .. }) = &snapshot.admin.api else {
-        return Ok(Finding::pass(format!("{server} answers, and the kubeconfig trusts it.")));
+/// Before there is an object, this is what the smallest one would get.
+pub fn plan(snapshot: &Snapshot, workstation: &Workstation) -> Result<Plan, Finding> {
+    let spec = match proxy(snapshot, workstation) {
+        Ok(proxy) => proxy.spec.clone().map_err(|why| plan::invalid("spec", why))?,
+        Err(_) => looked_up(&snapshot.infrastructure).map(|_| Spec::default())?,
     };
-    // rustls's error arrives inside several that cannot be looked into, so its words must do.
-    Err(if cause.contains("certificate expired") {
-        Finding::fail(
-            format!("The certificate of {server} has expired."),
-            "Agents serve without the API, so cert-manager can still renew it. To see why it has \
-             not, use `kubectl --insecure-skip-tls-verify`, or a kubeconfig on a control-plane node.",
-        )
-    } else if cause.contains("invalid peer certificate") {
-        Finding::fail(
-            format!("The kubeconfig does not trust the certificate of {server} ({cause})."),
-            "If the API has a new certificate, add its CA to the kubeconfig's \
-             certificate-authority-data, or remove that field to use the system's roots.",
-        )
-    } else if *code == Some(401) {
-        Finding::fail(format!("{server} refuses the kubeconfig's credentials."), "Log in again.")
-    } else {
-        Finding::fail(
-            format!("{server} does not answer: {cause}."),
-            "Check the kubeconfig's server, and the network from here.",
-        )
-    })
-}
-
-fn object(snapshot: &Snapshot) -> Result<&ProxyObject, Finding> {
-    if let Seen::KindNotServed = snapshot.admin.proxies {
-        return Err(Finding::fail(
-            "This cluster has no kind HTTP01Proxy in that API group.",
-            "Install the chart, or give its group with --api-group.",
-        ));
-    }
-    match need_all(&snapshot.admin.proxies, "HTTP01Proxy")? {
-        [proxy] => Ok(proxy),
-        [] => Err(Finding::fail(
-            "There is no HTTP01Proxy in the operator's namespace.",
-            "Create one there, named default; the chart's notes print it.",
-        )),
-        several => Err(Finding::fail(
-            format!("Several objects could be the proxy: {}.", list(several.iter().map(full_name))),
-            "Delete those outside the operator's namespace, or choose one with --namespace.",
-        )),
-    }
-}
-
-/// Before there is an object, this shows what the smallest one would get.
-pub fn plan(snapshot: &Snapshot) -> Result<Plan, Finding> {
-    let proxy = snapshot.proxy.found();
-    let spec = proxy.map_or(Ok(Spec::default()), |proxy| proxy.spec.clone());
-    let spec = spec.map_err(|why| plan::invalid("spec", why))?;
-    if proxy.is_none() || !matches!(snapshot.infrastructure, Seen::KindNotServed) {
-        need(&snapshot.infrastructure, "Infrastructure")?;
-    }
+    snapshot.infrastructure.known()?;
     Ok(plan::plan(&spec, snapshot)?)
 }
 
-pub fn platform(snapshot: &Snapshot) -> Checked {
-    let settings = plan(snapshot)?.settings;
-    let answers = match &settings.account {
-        Some(account) => format!("ACME account {account}"),
+pub fn platform(snapshot: &Snapshot, workstation: &Workstation) -> Checked {
+    let Plan { settings, account, .. } = plan(snapshot, workstation)?;
+    let answers = match account {
         None => format!("the ingress at {}", list(&settings.ingress_vips)),
+        Some(_) => "account mode".to_owned(),
     };
-    Ok(Finding::pass(format!(
-        "{} at {}; {answers}.",
-        list(&settings.hosts),
-        list(&settings.api_vips)
-    )))
+    Ok(format!("{} at {}; {answers}.", list(&settings.hosts), list(&settings.api_vips)))
 }
 
-pub fn agents(snapshot: &Snapshot) -> Checked {
-    let namespace = object(snapshot)?.namespace();
-    if let Some(problem) = need(&snapshot.daemon_set, "DaemonSet")?.and_then(agents::foreign) {
+pub fn agents(snapshot: &Snapshot, workstation: &Workstation) -> Checked {
+    let proxy = proxy(snapshot, workstation)?;
+    let namespace = proxy.namespace();
+    let daemon_set = looked_up(&snapshot.daemon_set)?;
+    if let Some(problem) = daemon_set.and_then(agents::foreign) {
         return Err(problem.into());
     }
-    need(&snapshot.pods, "Pod")?;
-    need(&snapshot.pod_refusals, "Event")?;
-    let agents = agents::assess(snapshot).ok_or_else(|| {
-        Finding::fail(
+    snapshot.pods.known()?;
+    snapshot.pod_refusals.known()?;
+    let agents = agents::assess(snapshot).ok_or_else(|| match decide(snapshot) {
+        Decision::Remove(problem) if problem.reason == Reason::Removed => problem.into(),
+        _ => fail(
             format!("No agents are deployed in namespace {namespace}."),
             format!(
                 "See `kubectl -n {namespace} describe http01proxy default`. If it has no status, \
                  check that the operator runs there."
             ),
-        )
+        ),
     })?;
-    Ok(agents.verdict().into())
+    let summary = from_verdict(agents.verdict())?;
+
+    // We read with other rights than the operator's, so only its status shows what it may not do.
+    let degraded = proxy.status.state(ConditionType::Degraded);
+    match (degraded, proxy.status.condition(ConditionType::Degraded), &snapshot.issuer_challenges) {
+        (
+            Some((
+                Truth::True,
+                Reason::ChallengesForbidden | Reason::APIError | Reason::ConflictingManager,
+            )),
+            Some(said),
+            _,
+        ) => Err(fail(
+            format!("The operator reports {}: {}", said.reason, quoted(&said.message)),
+            format!("See `kubectl -n {namespace} describe http01proxy default`."),
+        )),
+        (.., Seen::KindNotServed) => {
+            account::problem(snapshot).map_or(Ok(summary), |it| Err(it.into()))
+        }
+        _ => Ok(summary),
+    }
+}
+
+fn proxy<'a>(
+    snapshot: &'a Snapshot,
+    workstation: &Workstation,
+) -> Result<&'a ProxyObject, Finding> {
+    if let Seen::KindNotServed = snapshot.admin.proxies {
+        return Err(fail(
+            format!("This cluster has no kind {KIND} in group {}.", workstation.api_group),
+            "Install the chart, or give its group with --api-group.",
+        ));
+    }
+    let candidates = read(&snapshot.admin.proxies, KIND)?.map_or(&[][..], Vec::as_slice);
+    snapshot.proxy.found().ok_or_else(|| match candidates {
+        [] => fail(
+            "There is no HTTP01Proxy in the operator's namespace.",
+            "Create one there, named default; the chart's notes print it.",
+        ),
+        several => fail(
+            format!(
+                "Several objects could be the proxy: {}.",
+                some_of(several.iter().map(full_name))
+            ),
+            "Delete those outside the operator's namespace, or choose one with --namespace.",
+        ),
+    })
 }

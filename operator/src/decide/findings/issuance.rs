@@ -1,80 +1,156 @@
-//! cert-manager's side of a challenge.
+//! Our Certificate and its Issuer: whether cert-manager will order a renewal, and with what.
 
-use k8s_openapi::api::networking::v1::{Ingress, IngressClass, IngressRule};
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 use proxy_common::settings::HostName;
 
-use super::{Checked, Finding, need, need_all};
+use super::finding::{Checked, Finding, fail, listed, skip};
 use crate::{
-    kinds::cert_manager::{Challenge, SOLVER_LABEL},
-    snapshot::{AdminSnapshot, Seen},
-    text::{full_name, quoted},
+    kinds::issuance::{Certificate, IngressSolver, IssuerSpec, IssuerStatus},
+    snapshot::Snapshot,
+    text::{date, full_name, quoted},
+    x509::covers,
 };
 
-const ROUTE_CONTROLLER: &str = "openshift.io/ingress-to-route";
+/// How long after a Certificate's `renewalTime` cert-manager must have begun.
+const RENEWAL_GRACE: SignedDuration = SignedDuration::from_mins(10);
 
-pub fn rules_for<'a>(
-    ingress: &'a Ingress,
-    host: &'a HostName,
-) -> impl Iterator<Item = &'a IngressRule> {
-    let rules = ingress.spec.iter().flat_map(|spec| spec.rules.iter().flatten());
-    rules.filter(|rule| rule.host.as_deref() == Some(host.as_str()))
+/// One of our Certificates, for one of its hosts.
+#[derive(Clone, Copy)]
+pub struct Issuance<'a> {
+    pub snapshot: &'a Snapshot,
+    pub certificate: &'a Certificate,
+    pub host: &'a HostName,
 }
 
-/// OpenShift's router serves an Ingress only once it has become a Route.
-pub fn solver_ingresses(admin: &AdminSnapshot, host: &HostName) -> Checked {
-    if !matches!(admin.routes, Seen::Forbidden(_)) {
-        need(&admin.routes, "Route")?;
-    }
-    let solvers = need_all(&admin.ingresses, "Ingress")?.iter().filter(|ingress| {
-        ingress.labels().contains_key(SOLVER_LABEL) && rules_for(ingress, host).next().is_some()
-    });
-    let classes = need_all(&admin.ingress_classes, "IngressClass")?;
-    for solver in solvers {
-        let name = full_name(solver);
-        let mut paths =
-            rules_for(solver, host).flat_map(|rule| &rule.http).flat_map(|it| &it.paths);
-        if paths.any(|path| path.path_type == "Exact") {
-            return Err(Finding::fail(
-                format!("Ingress {name} has pathType Exact, which never becomes a Route."),
-                "Run cert-manager with --feature-gates=ACMEHTTP01IngressPathTypeExact=false.",
-            ));
-        }
-        let annotated = solver.annotations().get("kubernetes.io/ingress.class");
-        let class =
-            annotated.or(solver.spec.as_ref().and_then(|it| it.ingress_class_name.as_ref()));
-        if let Some(class) = class.filter(|class| !is_routed(class, classes)) {
-            return Err(Finding::fail(
-                format!("Ingress {name} has class {}, which OpenShift ignores.", quoted(class)),
-                "Set ingressClassName to openshift-default in the Issuer's http01 solver.",
-            ));
-        }
-    }
-    Ok(Finding::pass(format!("No solver Ingress for {host} is left unrouted.")))
-}
-
-fn is_routed(name: &str, classes: &[IngressClass]) -> bool {
-    let class = classes.iter().find(|class| class.name_any() == name);
-    class.and_then(|class| class.spec.as_ref()?.controller.as_deref()) == Some(ROUTE_CONTROLLER)
-}
-
-pub fn challenges(admin: &AdminSnapshot, host: &HostName) -> Checked {
-    let is_open = |challenge: &&Challenge| {
-        challenge.spec.dns_name.eq_ignore_ascii_case(host.as_str())
-            && challenge.status.state != "valid"
+/// The Certificates for `host` in our own namespace.
+pub fn certificates<'a>(snapshot: &'a Snapshot, host: &HostName) -> Vec<&'a Certificate> {
+    let is_ours = |certificate: &&Certificate| {
+        certificate.metadata.namespace == snapshot.admin.home.namespace
+            && certificate.names().any(|name| covers(name, host.as_str()))
     };
-    let Some(challenge) = need_all(&admin.challenges, "Challenge")?.iter().find(is_open) else {
-        return Ok(Finding::pass(format!("No Challenge for {host} is waiting.")));
-    };
-    let or = |said: &str, unsaid: &str| quoted(if said.is_empty() { unsaid } else { said });
-    Err(Finding::fail(
-        format!(
-            "Challenge {} is {}: {}",
-            full_name(challenge),
-            or(&challenge.status.state, "new"),
-            or(&challenge.status.reason, "cert-manager gives no reason yet")
-        ),
-        "A new one needs a minute or two. If it stays, mend the other failures here; a 503 means \
-         that the ingress has no route to the solver.",
-    ))
+    snapshot.admin.certificates.items().iter().filter(is_ours).collect()
+}
+
+/// Runs `check` on each of our Certificates for `host`, or says why there is none to check.
+pub fn each(snapshot: &Snapshot, host: &HostName, check: fn(Issuance) -> Checked) -> Vec<Checked> {
+    let ours = certificates(snapshot, host);
+    match listed(&snapshot.admin.certificates) {
+        Err(finding) => vec![Err(finding)],
+        Ok(_) if ours.is_empty() => {
+            vec![Err(skip(format!("You have no cert-manager Certificate for {host}.")))]
+        }
+        Ok(_) => ours
+            .into_iter()
+            .map(|certificate| check(Issuance { snapshot, certificate, host }))
+            .collect(),
+    }
+}
+
+impl<'a> Issuance<'a> {
+    pub fn namespace(&self) -> &'a str {
+        self.certificate.metadata.namespace.as_deref().unwrap_or_default()
+    }
+
+    /// Such as "Issuer openshift-config/api".
+    pub fn issuer_title(&self) -> String {
+        let issuer = &self.certificate.spec.issuer_ref;
+        if issuer.is_issuer() {
+            format!("Issuer {}/{}", self.namespace(), quoted(&issuer.name))
+        } else {
+            quoted(&format!("{} {}", issuer.kind, issuer.name))
+        }
+    }
+
+    /// `None` if the Certificate names an issuer that does not exist.
+    fn issuer(&self) -> Result<Option<(&'a IssuerSpec, &'a IssuerStatus)>, Finding> {
+        let (admin, wanted) = (&self.snapshot.admin, &self.certificate.spec.issuer_ref);
+        if wanted.is_issuer() {
+            let mut issuers = listed(&admin.home.issuers)?.iter();
+            Ok(issuers.find(|it| it.name_any() == wanted.name).map(|it| (&it.spec, &it.status)))
+        } else if wanted.is_cluster_issuer() {
+            let mut issuers = listed(&admin.cert_manager.cluster_issuers)?.iter();
+            Ok(issuers.find(|it| it.name_any() == wanted.name).map(|it| (&it.spec, &it.status)))
+        } else {
+            Err(skip(format!("{} is not one of cert-manager's own kinds.", self.issuer_title())))
+        }
+    }
+
+    /// The settings with which cert-manager will create a solver's pod, Service and Ingress.
+    pub fn solver(&self) -> Result<&'a IngressSolver, Finding> {
+        let solver = self.issuer()?.and_then(|(spec, _)| spec.solver(self.certificate, self.host));
+        solver.and_then(|solver| solver.http01.as_ref()?.ingress.as_ref()).ok_or_else(|| {
+            skip(format!(
+                "{} has no HTTP-01 ingress solver for {}.",
+                self.issuer_title(),
+                self.host
+            ))
+        })
+    }
+
+    pub fn renew_command(&self) -> String {
+        format!("`cmctl renew -n {} {}`", self.namespace(), self.certificate.name_any())
+    }
+}
+
+pub fn issuer(issuance: Issuance) -> Checked {
+    let Issuance { snapshot, certificate, host } = issuance;
+    let (title, name) = (issuance.issuer_title(), full_name(certificate));
+    let (spec, status) = issuance.issuer()?.ok_or_else(|| {
+        let fix = "Create it, or correct the Certificate's issuerRef.";
+        fail(format!("Certificate {name} names {title}, which does not exist."), fix)
+    })?;
+    let ready = status.conditions.get("Ready");
+    if !ready.is_some_and(|ready| ready.is_true()) {
+        let why = ready.map_or("cert-manager has not looked at it", |ready| &ready.message);
+        return Err(fail(
+            format!("{title} is not ready: {}", quoted(why)),
+            "Mend that. cert-manager must be able to reach the CA, and to trust its certificate.",
+        ));
+    }
+    let solver = spec.solver(certificate, host);
+    if spec.acme.is_some() && solver.is_none() {
+        let fix = "Add an http01 solver to it, or widen a solver's selector.";
+        return Err(fail(format!("{title} has no solver for {host}."), fix));
+    }
+    let from = &certificate.spec.issuer_ref;
+    if let Some(answered) = snapshot.proxy.found().and_then(|proxy| proxy.issuer())
+        && solver.is_some_and(|solver| solver.http01.is_some())
+        && !(from.is_issuer()
+            && from.name == answered.name
+            && issuance.namespace() == answered.namespace)
+    {
+        return Err(fail(
+            format!(
+                "Certificate {name} comes from {title}, but the agents answer for Issuer {answered}."
+            ),
+            "Make the Certificate's issuerRef and the HTTP01Proxy's spec.account.issuer agree.",
+        ));
+    }
+    Ok(format!("{title} is ready."))
+}
+
+/// What cert-manager says of the Certificate. An order can fail before it has a Challenge.
+pub fn renewal(issuance: Issuance) -> Checked {
+    let Issuance { snapshot, certificate, .. } = issuance;
+    let name = full_name(certificate);
+    let is_late = |due: &Timestamp| snapshot.now.duration_since(*due) > RENEWAL_GRACE;
+    if let Some(why) = certificate.failure() {
+        return Err(fail(
+            format!("The last order of Certificate {name} failed: {}", quoted(why)),
+            format!(
+                "cert-manager waits 1 to 32 hours before it tries again. Mend the cause, then run {}.",
+                issuance.renew_command()
+            ),
+        ));
+    }
+    match certificate.status.renewal_time {
+        Some(due) if is_late(&due) => Err(fail(
+            format!("Certificate {name} was due for renewal on {}.", date(due)),
+            "Mend the failures above. If there are none, read cert-manager's log.",
+        )),
+        _ if certificate.is_issuing() => Err(skip(format!("Certificate {name} is being issued."))),
+        Some(due) => Ok(format!("Certificate {name} will be renewed on {}.", date(due))),
+        None => Err(skip(format!("Certificate {name} has no renewal time yet."))),
+    }
 }

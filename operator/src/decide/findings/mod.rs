@@ -1,137 +1,116 @@
-//! The findings of `check`: everything between a CA and the API's certificate.
+//! What `proxy-operator check` finds: each link from DNS to the served certificate, in order.
 
-mod certificate;
+mod alerts;
+mod cert_manager;
+mod certificate_claim;
+mod challenges;
+mod connection;
 mod deployment;
+mod finding;
+mod host_claim;
 mod issuance;
 mod network;
-mod openshift;
-mod tenants;
+mod serving;
+mod solver_network;
+mod solver_pod;
+mod solver_route;
+mod subject;
+#[cfg(test)]
+mod tests;
 
-use serde::Serialize;
+use proxy_common::settings::HostName;
 
-use super::{Mode, Problem, Target, Verdict};
-use crate::snapshot::{Probes, Seen, Snapshot, Workstation};
+use self::{
+    finding::{Checked, skip},
+    issuance::Issuance,
+};
+pub use self::{
+    finding::{Finding, Grade},
+    subject::{home_namespace, target},
+};
+use super::{Mode, Target};
+use crate::snapshot::{Probes, Snapshot, Workstation};
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Grade {
-    Pass,
-    Fail,
-    Skip,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct Finding {
-    pub check: &'static str,
-    pub result: Grade,
-    pub message: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub fix: Option<String>,
-}
-
-/// A check ends early with the finding that says why.
-type Checked = Result<Finding, Finding>;
-
-/// What to probe. Without a plan, the kubeconfig's `server` still gives the API's name.
-pub fn target(snapshot: &Snapshot, server: &str) -> Target {
-    let planned = deployment::plan(snapshot).ok().map(|plan| Target::planned(&plan));
-    let target = planned.or_else(|| Target::last_good(snapshot)).unwrap_or_else(|| Target {
-        api_vips: Vec::new(),
-        hosts: server.parse().into_iter().collect(),
-        mode: Mode::Unknown,
-    });
-    Target { mode: snapshot.proxy.found().map_or(Mode::Unknown, |_| target.mode.clone()), ..target }
+/// The findings that answer one question.
+#[derive(Debug)]
+pub struct Section {
+    pub title: &'static str,
+    pub findings: Vec<Finding>,
 }
 
 pub fn all(
     snapshot: &Snapshot,
+    target: &Target,
     probes: &Probes,
     workstation: &Workstation,
-    certificate_namespace: Option<&str>,
-) -> Vec<Finding> {
-    let target = target(snapshot, &workstation.server);
-    let mut all = vec![
-        ("api", deployment::api(snapshot, &workstation.server)),
-        ("platform", deployment::platform(snapshot)),
-        ("agents", deployment::agents(snapshot)),
+) -> Vec<Section> {
+    let admin = &snapshot.admin;
+    let each_host = |check: &dyn Fn(&HostName) -> Vec<Checked>| match target.hosts.as_slice() {
+        [] => vec![Err(skip("The API's name is unknown."))],
+        hosts => hosts.iter().flat_map(check).collect(),
+    };
+    let per_host = |check: &dyn Fn(&HostName) -> Checked| each_host(&|host| vec![check(host)]);
+    let per_certificate =
+        |check: fn(Issuance) -> Checked| each_host(&|host| issuance::each(snapshot, host, check));
+    let if_forwarding = |results| match target.mode {
+        Mode::Account(_) => vec![Err(skip("In account mode no challenge goes to the solver."))],
+        Mode::Forwarding | Mode::Unknown => results,
+    };
+    let handshakes = probes.certificates.as_deref().unwrap_or_default();
+
+    let setup = [
+        ("api", vec![connection::is_trusted(&admin.api, &workstation.server)]),
+        ("platform", vec![deployment::platform(snapshot, workstation)]),
+        ("alerts", vec![alerts::are_evaluated(snapshot)]),
     ];
-    all.extend(network::dns_and_path(&target, probes, workstation));
-    all.extend([
-        ("cluster-proxy", network::cluster_proxy(snapshot, &target, probes)),
-        ("machine-configs", openshift::machine_configs(snapshot)),
-        ("named-certificates", openshift::named_certificates(snapshot)),
-    ]);
-    let mut certificates = (workstation.certificates.iter())
-        .map(|(name, validity)| ("certificate", certificate::check(name, validity, snapshot.now)));
-    for host in &target.hosts {
-        all.extend([
-            ("host-claim", tenants::claim(&snapshot.admin, host, certificate_namespace)),
-            ("solver-ingresses", issuance::solver_ingresses(&snapshot.admin, host)),
-            ("challenges", issuance::challenges(&snapshot.admin, host)),
-        ]);
-        all.extend(certificates.next());
-    }
-    if target.hosts.is_empty() {
-        all.extend(
-            ["host-claim", "solver-ingresses", "challenges"].map(|it| (it, Err(nameless()))),
-        );
-    }
-    all.extend(certificates);
-    all.into_iter()
-        .map(|(check, Ok(finding) | Err(finding))| Finding { check, ..finding })
-        .collect()
+    let path = [
+        ("dns", per_host(&|host| network::dns(workstation, host))),
+        ("agents", vec![deployment::agents(snapshot, workstation)]),
+        ("machine-configs", vec![network::machine_configs(admin)]),
+        ("path", network::path(target, probes)),
+    ];
+    let reservation = [
+        ("host-claim", per_host(&|host| host_claim::is_ours(admin, host))),
+        ("certificate-claim", per_host(&|host| certificate_claim::is_ours(admin, host))),
+        ("admission-policy", per_host(&|host| certificate_claim::is_reserved(admin, host))),
+    ];
+    let renewal = [
+        ("cert-manager", per_certificate(cert_manager::is_running)),
+        ("issuer", per_certificate(issuance::issuer)),
+        ("solver-pod", per_certificate(solver_pod::is_allowed)),
+        (
+            "solver-ingresses",
+            if_forwarding(per_host(&|host| solver_route::is_routed(snapshot, host))),
+        ),
+        ("solver-network", if_forwarding(per_certificate(solver_network::is_reachable))),
+        ("cluster-proxy", vec![network::cluster_proxy(snapshot, target, probes)]),
+        ("challenges", per_host(&|host| challenges::none_is_stuck(snapshot, host))),
+        ("renewal", per_certificate(issuance::renewal)),
+    ];
+    let serving = [
+        ("named-certificates", vec![serving::named_certificates(snapshot, handshakes)]),
+        ("certificate", handshakes.iter().map(|it| serving::is_current(snapshot, it)).collect()),
+    ];
+    vec![
+        Section::new("The cluster", setup),
+        Section::new("A challenge arrives", path),
+        Section::new("The name is reserved", reservation),
+        Section::new("cert-manager renews", renewal),
+        Section::new("The API serves the certificate", serving),
+    ]
 }
 
-/// What was read, or the finding of a check that needs it and cannot have it.
-fn need<'a, T>(seen: &'a Seen<T>, kind: &str) -> Result<Option<&'a T>, Finding> {
-    match seen {
-        Seen::Found(_) | Seen::Absent => Ok(seen.found()),
-        Seen::NotRead => Err(Finding::skip("It needs the API.")),
-        Seen::KindNotServed => Err(Finding::skip(format!("This cluster has no kind {kind}."))),
-        Seen::Forbidden(error) => {
-            Err(Finding::skip(format!("You lack the right: {}.", error.cause)))
+impl Section {
+    /// Hosts often share a Certificate, so a finding that repeats itself is listed once.
+    fn new<const N: usize>(title: &'static str, checks: [(&'static str, Vec<Checked>); N]) -> Self {
+        let mut findings = Vec::new();
+        for (check, results) in checks {
+            for finding in results.into_iter().map(|checked| Finding::new(check, checked)) {
+                if !findings.contains(&finding) {
+                    findings.push(finding);
+                }
+            }
         }
-        Seen::Failed(error) => Err(Finding::fail(
-            format!("The check {error}."),
-            "Check the API server, and try again.",
-        )),
-    }
-}
-
-fn need_all<'a, T>(seen: &'a Seen<Vec<T>>, kind: &str) -> Result<&'a [T], Finding> {
-    need(seen, kind).map(|_| seen.items())
-}
-
-fn nameless() -> Finding {
-    Finding::skip("The API's name is unknown.")
-}
-
-impl Finding {
-    fn pass(message: impl Into<String>) -> Self {
-        Self { check: "", result: Grade::Pass, message: message.into(), fix: None }
-    }
-
-    fn skip(message: impl Into<String>) -> Self {
-        Self { result: Grade::Skip, ..Self::pass(message) }
-    }
-
-    fn fail(message: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { result: Grade::Fail, fix: Some(fix.into()), ..Self::pass(message) }
-    }
-}
-
-impl From<Problem> for Finding {
-    fn from(problem: Problem) -> Self {
-        Self::fail(problem.cause, problem.fix)
-    }
-}
-
-impl From<Verdict> for Finding {
-    fn from(verdict: Verdict) -> Self {
-        match verdict {
-            Verdict::Good(_, message) => Self::pass(message),
-            Verdict::Unknown(_, message) => Self::skip(message),
-            Verdict::Bad(problem) => problem.into(),
-        }
+        Self { title, findings }
     }
 }

@@ -6,7 +6,7 @@ use crate::{
     decide::{
         Decision, Problem, Target, Verdict, account,
         agents::{self, Agents},
-        cluster_proxy, path,
+        certificate, challenges, cluster_proxy, path,
     },
 };
 
@@ -32,6 +32,7 @@ pub fn all(pass: &Pass, earlier: Option<&Status>) -> Vec<(ConditionType, State)>
     let is_rolling = agents.as_ref().is_some_and(|agents| agents.is_rolling);
     let path = path_verified(pass, &target, agents.as_ref(), earlier);
     let cluster_proxy = cluster_proxy_verified(pass, &target, &path, earlier);
+    let certificate = certificate_current(pass, earlier);
     let account_problem = account::problem(pass.snapshot);
 
     let ready = match (obstacle, &agents) {
@@ -42,8 +43,12 @@ pub fn all(pass: &Pass, earlier: Option<&Status>) -> Vec<(ConditionType, State)>
     };
     let agents_problem = agents.as_ref().and_then(|agents| agents.problem.as_ref());
     let problem = obstacle.or(pass.apply_problem).or(account_problem.as_ref()).or(agents_problem);
-    let degraded =
-        problem.map(State::from).or(Some(path.clone()).filter(|it| it.truth == Truth::False));
+    // A cause comes before its effects: a broken path fails a Challenge, and that delays renewal.
+    let if_false = |state: &State| (state.truth == Truth::False).then(|| state.clone());
+    let degraded = (problem.map(State::from))
+        .or_else(|| if_false(&path))
+        .or_else(|| challenge_problem(pass, earlier))
+        .or_else(|| if_false(&certificate));
     let rollout = agents
         .filter(|_| is_rolling)
         .map(|it| State::new(Truth::True, Reason::RollingOut, it.summary()));
@@ -53,6 +58,7 @@ pub fn all(pass: &Pass, earlier: Option<&Status>) -> Vec<(ConditionType, State)>
         (ConditionType::Progressing, flag(rollout, "No rollout is under way.")),
         (ConditionType::PathVerified, path),
         (ConditionType::ClusterProxyVerified, cluster_proxy),
+        (ConditionType::CertificateCurrent, certificate),
     ]
 }
 
@@ -68,7 +74,8 @@ pub fn without_agents(problem: &Problem) -> Vec<(ConditionType, State)> {
         ),
         (ConditionType::Progressing, flag(None, "No rollout is under way.")),
         (ConditionType::PathVerified, unchecked.clone()),
-        (ConditionType::ClusterProxyVerified, unchecked),
+        (ConditionType::ClusterProxyVerified, unchecked.clone()),
+        (ConditionType::CertificateCurrent, unchecked),
     ]
 }
 
@@ -148,6 +155,28 @@ fn cluster_proxy_verified(
             let verdict = pass.probes.cluster_proxy.as_ref().map(cluster_proxy::judge);
             verdict.map(State::from).or(before).unwrap_or(unchecked)
         }
+    }
+}
+
+fn certificate_current(pass: &Pass, earlier: Option<&Status>) -> State {
+    let before = stored(earlier, ConditionType::CertificateCurrent);
+    match (&pass.probes.certificates, before) {
+        (None, Some(before)) => before,
+        (handshakes, _) => {
+            certificate::overall(handshakes.as_deref().unwrap_or_default(), pass.snapshot.now)
+                .into()
+        }
+    }
+}
+
+/// The served certificate can show that a failure is past, so this waits for the handshakes.
+fn challenge_problem(pass: &Pass, earlier: Option<&Status>) -> Option<State> {
+    match &pass.probes.certificates {
+        Some(handshakes) => {
+            challenges::problem(pass.snapshot, handshakes).as_ref().map(State::from)
+        }
+        None => stored(earlier, ConditionType::Degraded)
+            .filter(|it| matches!(it.reason, Reason::ChallengeFailed | Reason::ChallengeStuck)),
     }
 }
 

@@ -28,6 +28,8 @@ use crate::{
 
 pub const CERTIFICATE: Kind =
     fixtures::namespaced("cert-manager.io", "Certificate", "certificates");
+pub const CLUSTER_ISSUER: Kind =
+    fixtures::global("cert-manager.io", "ClusterIssuer", "clusterissuers");
 pub const ISSUER: Kind = fixtures::namespaced("cert-manager.io", "Issuer", "issuers");
 pub const ORDER: Kind = fixtures::namespaced("acme.cert-manager.io", "Order", "orders");
 const NAMES_ANNOTATION: &str = "cert-manager.io/alt-names";

@@ -1,5 +1,8 @@
 //! `proxy-operator check`: each finding is caused in turn, and is then the only one.
 
+mod kubeconfig;
+mod renewal;
+
 use anyhow::Result;
 use proxy_lab::{
     Agent,
@@ -36,7 +39,24 @@ fn working_cluster() -> Result<(Lab, Workstation, Agent, Ingress)> {
 }
 
 fn route(namespace: &str, name: &str) -> Value {
-    ROUTE.object(name, json!({"metadata": {"namespace": namespace}, "spec": {"host": API_NAME}}))
+    let admitted =
+        json!({"routerName": "default", "conditions": [{"type": "Admitted", "status": "True"}]});
+    let (spec, status) = (json!({"host": API_NAME}), json!({"ingress": [admitted]}));
+    ROUTE
+        .object(name, json!({"metadata": {"namespace": namespace}, "spec": spec, "status": status}))
+}
+
+fn router_class() -> Value {
+    json!({
+        "apiVersion": "networking.k8s.io/v1",
+        "kind": "IngressClass",
+        "metadata": {"name": "openshift-default"},
+        "spec": {"controller": "openshift.io/ingress-to-route"},
+    })
+}
+
+fn list_of(objects: impl IntoIterator<Item = Value>) -> Value {
+    json!({"apiVersion": "v1", "kind": "List", "items": Value::from_iter(objects)})
 }
 
 fn solver_ingress(namespace: &str, path_type: &str, class: &str) -> Value {
@@ -62,13 +82,26 @@ fn each_harmful_object_is_found_and_a_healthy_cluster_passes() -> Result<()> {
 
     // Without OpenShift's and cert-manager's kinds, their checks are skipped.
     let skipped = workstation.findings("")?.iter().filter(|it| it.contains("has no kind")).count();
-    assert_eq!(skipped, 5);
+    assert_eq!(skipped, 13);
     let rivals = [HOME, "default"].map(|namespace| solver_ingress(namespace, "Exact", "nginx"));
     rivals.iter().try_for_each(|ingress| kubectl.apply(ingress))?;
     workstation.expect_failures("", &[("host-claim", "several namespaces")])?;
     let home = format!("--certificate-namespace {HOME}");
     workstation.expect_failures(&home, &[("host-claim", "Ingress default/solver")])?;
     rivals.iter().try_for_each(|ingress| delete(kubectl, ingress))?;
+    let backend = json!({"service": {"name": "any", "port": {"number": 80}}});
+    for (spec, words) in [
+        (json!({"rules": [{"host": "*.cluster.example"}]}), "a wildcard host"),
+        (json!({"rules": [{}]}), "a rule with no host"),
+        (json!({"defaultBackend": backend}), "a default backend"),
+    ] {
+        let mut catch_all = solver_ingress("default", "", "");
+        catch_all["spec"] = spec;
+        kubectl.apply(&catch_all)?;
+        workstation
+            .expect_failures(&home, &[("host-claim", &format!("default/solver ({words})"))])?;
+        delete(kubectl, &catch_all)?;
+    }
 
     kubectl.define(&[API_SERVER, CHALLENGE, INGRESS_CONTROLLER, MACHINE_CONFIG, PROXY, ROUTE])?;
     workstation.expect_failures("", &[("host-claim", "any project could")])?;
@@ -77,25 +110,25 @@ fn each_harmful_object_is_found_and_a_healthy_cluster_passes() -> Result<()> {
         API_SERVER.object("cluster", json!({"spec": {"servingCerts": certificates}}))
     };
     let challenge = |name: &str, host: &str, status: Value| {
-        CHALLENGE.object(name, json!({"spec": {"dnsName": host}, "status": status}))
+        CHALLENGE.object(
+            name,
+            json!({"metadata": {"namespace": HOME}, "spec": {"dnsName": host}, "status": status}),
+        )
     };
     for harmless in [
         route(HOME, "reservation"),
-        named(API_NAME),
         challenge("done", API_NAME, json!({"state": "valid"})),
         challenge("unrelated", "shop.example", json!({"state": "pending"})),
-        solver_ingress(HOME, "ImplementationSpecific", "openshift-default"),
-        json!({
-            "apiVersion": "networking.k8s.io/v1",
-            "kind": "IngressClass",
-            "metadata": {"name": "openshift-default"},
-            "spec": {"controller": "openshift.io/ingress-to-route"},
-        }),
+        router_class(),
     ] {
         kubectl.apply(&harmless)?;
     }
     let (succeeded, report) = workstation.check("")?;
-    assert!(succeeded && report.ends_with("12 passed, 0 failed, 0 skipped\n"), "{report}");
+    // A warning, here of the missing admission policy, does not change the exit status.
+    assert!(
+        succeeded && report.ends_with("12 passed, 0 failed, 7 skipped, 1 warning\n"),
+        "{report}"
+    );
 
     let leftover = |name| MACHINE_CONFIG.object(name, json!({}));
     let open = json!({"spec": {"routeAdmission": {"namespaceOwnership": "InterNamespaceAllowed"}}});
@@ -117,10 +150,15 @@ fn each_harmful_object_is_found_and_a_healthy_cluster_passes() -> Result<()> {
         delete(kubectl, &object)?;
     }
 
-    // Without names, a certificate's own apply, which only its Secret has.
-    let unnamed = json!({"spec": {"servingCerts": {"namedCertificates": [{}]}}});
-    kubectl.apply(&API_SERVER.object("cluster", unnamed))?;
-    assert!(workstation.findings("")?.join("\n").contains("skip named-certificates: A named"));
+    // The first failure is repeated at the end, and has a colour only on a terminal.
+    kubectl.apply(&list_of([leftover("98-nftables-crtmgr-proxy"), route("default", "rival")]))?;
+    let (_, piped) = workstation.check("")?;
+    assert!(
+        piped.contains("\nThe first broken link is machine-configs: ") && !piped.contains('\x1b'),
+        "{piped}"
+    );
+    let shown = workstation.check_on_terminal()?;
+    assert!(shown.contains("\x1b[31mFAIL  host-claim"), "{shown:?}");
     Ok(())
 }
 
@@ -186,7 +224,7 @@ fn it_only_reads_and_does_what_it_can_without_rights_or_trust() -> Result<()> {
     for check in ["platform", "agents", "machine-configs"] {
         assert!(findings.contains(&format!("skip {check}: You lack the right")), "{findings}");
     }
-    assert_eq!(findings.lines().count(), 12, "{findings}");
+    assert_eq!(findings.lines().count(), 20, "{findings}");
     workstation.expect_failures("", &[])?;
     lab.kubectl.run("create clusterrolebinding guest --clusterrole cluster-admin --user guest")?;
     wait_for("the guest's rights", || lab.kubectl.run("auth can-i list daemonsets --as guest"))?;
@@ -196,12 +234,7 @@ fn it_only_reads_and_does_what_it_can_without_rights_or_trust() -> Result<()> {
     assert!(calls.iter().all(|it| it.starts_with("list ") || it.starts_with("get ")), "{calls:?}");
 
     // As in a real kubeconfig, the server has the API's name. Port 443 of the VIP leads to it.
-    let forward = "table ip api {
-        chain in { type nat hook prerouting priority -100; tcp dport 443 dnat to 192.0.2.10; }
-        chain out { type nat hook postrouting priority 100; tcp dport 443 masquerade; }
-    }";
-    lab.site.node.sysctl("ipv4/ip_forward", "1")?;
-    lab.site.node.feed("nft -f -", forward)?;
+    api.serve_behind(&lab.site.node, 443)?;
     let by_name = |api: &ControlPlane, token, authority| -> Result<_> {
         let path = api.kubeconfig("named", token, authority)?;
         std::fs::write(&path, std::fs::read_to_string(&path)?.replace("192.0.2.10", API_NAME))?;

@@ -1,0 +1,243 @@
+//! Each row changes a healthy cluster, and gives the one finding that must then say so.
+
+mod renewal;
+mod reservation;
+mod serving;
+
+use proxy_common::probe::PathCheck;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::{Finding, Grade, all, home_namespace, target};
+use crate::{
+    decide::testing::{API_PEM, deployed, found, from_json, served},
+    snapshot::{
+        AdminSnapshot, CertManager, DnsResult, Home, Monitoring, PathResult, Probes, Seen,
+        Snapshot, Workstation,
+    },
+};
+
+const HOST: &str = "api.example.com";
+const HOME: &str = "openshift-config";
+const THUMBPRINT: &str = "AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA";
+
+#[derive(Clone)]
+struct Case {
+    snapshot: Snapshot,
+    probes: Probes,
+    /// The administrator's part of the snapshot, by kind.
+    objects: Value,
+    certificate_namespace: Option<&'static str>,
+}
+
+fn object(namespace: &str, name: &str, mut content: Value) -> Value {
+    content["metadata"]["namespace"] = namespace.into();
+    content["metadata"]["name"] = name.into();
+    content
+}
+
+fn certificate(namespace: &str, spec: Value) -> Value {
+    let status = json!({
+        "conditions": [{"type": "Ready", "status": "True"}],
+        "notAfter": "2030-03-01T00:00:00Z",
+        "renewalTime": "2030-01-30T00:00:00Z",
+    });
+    object(namespace, "api", json!({"spec": spec, "status": status}))
+}
+
+fn issuer(solvers: Value) -> Value {
+    let status = json!({"conditions": [{"type": "Ready", "status": "True"}]});
+    object(HOME, "api", json!({"spec": {"acme": {"solvers": solvers}}, "status": status}))
+}
+
+/// A Route, and what each router has said of it.
+fn route(namespace: &str, spec: Value, routers: &[(&str, &str)]) -> Value {
+    let said = routers.iter().map(|(router, admitted)| {
+        let condition = json!({"type": "Admitted", "status": admitted, "message": "it is held"});
+        json!({"routerName": router, "conditions": [condition]})
+    });
+    let metadata = json!({"creationTimestamp": "2029-06-01T00:00:00Z"});
+    let status = json!({"ingress": Value::from_iter(said)});
+    object(namespace, "route", json!({"metadata": metadata, "spec": spec, "status": status}))
+}
+
+fn controller(container: Value, ready: &str) -> Value {
+    let status = json!({"conditions": [{"type": "Ready", "status": ready}]});
+    object(
+        "cert-manager",
+        "controller",
+        json!({"spec": {"containers": [container]}, "status": status}),
+    )
+}
+
+impl Case {
+    /// OpenShift with cert-manager, forwarding, set up as the manual says.
+    fn openshift() -> Self {
+        let challenges = json!({"apiGroups": ["acme.cert-manager.io"], "resources": ["challenges"], "operations": ["CREATE"]});
+        let objects = json!({
+            "routes": [route(HOME, json!({"host": HOST}), &[("default", "True")])],
+            "routers": [object("openshift-ingress-operator", "default", json!({}))],
+            "routerNamespaces": [{"metadata": {"labels": {"policy-group.network.openshift.io/ingress": ""}}}],
+            "classes": [{"metadata": {"name": "openshift-default"}, "spec": {"controller": "openshift.io/ingress-to-route"}}],
+            "certificates": [certificate(HOME, json!({"dnsNames": [HOST], "issuerRef": {"name": "api"}}))],
+            "issuers": [issuer(json!([{"http01": {"ingress": {"ingressClassName": "openshift-default"}}}]))],
+            "controllers": [controller(json!({}), "True")],
+            "policies": [{"metadata": {"name": "reserve"}, "spec": {
+                "matchConstraints": {"resourceRules": [challenges]},
+                "validations": [{"expression": "object.spec.dnsName != 'api.example.com'"}],
+            }}],
+            "bindings": [{"spec": {"policyName": "reserve", "validationActions": ["Deny"]}}],
+            "namespaceLabels": {"openshift.io/cluster-monitoring": "true"},
+        });
+        let probes = Probes {
+            path: Some(vec![([192, 0, 2, 1].into(), PathResult::Agent(PathCheck::Passed(None)))]),
+            certificates: Some(vec![served(API_PEM)]),
+            cluster_proxy: None,
+        };
+        Self { snapshot: deployed(json!({})), probes, objects, certificate_namespace: None }
+    }
+
+    fn kubernetes() -> Self {
+        Self::openshift().with("routes", json!("not served"))
+    }
+
+    fn in_account_mode(mut self, account: Value) -> Self {
+        let answer = match account["thumbprint"].as_str() {
+            Some(thumbprint) => PathCheck::Account(thumbprint.parse().unwrap()),
+            None => PathCheck::AccountPending,
+        };
+        self.probes.path = Some(vec![([192, 0, 2, 1].into(), PathResult::Agent(answer))]);
+        Self { snapshot: deployed(json!({"account": account})), ..self }
+    }
+
+    /// Replaces all objects of a kind.
+    fn with(mut self, kind: &str, objects: Value) -> Self {
+        self.objects[kind] = objects;
+        self
+    }
+
+    fn and(mut self, kind: &str, object: Value) -> Self {
+        let present = self.objects[kind].as_array().cloned().unwrap_or_default();
+        self.objects[kind] = present.into_iter().chain([object]).collect();
+        self
+    }
+
+    /// Sets one field, which need not exist yet, of the first object of a kind.
+    fn set(mut self, kind: &str, path: &str, value: Value) -> Self {
+        *path.split('.').fold(&mut self.objects[kind][0], |parent, key| &mut parent[key]) = value;
+        self
+    }
+
+    fn list<T: DeserializeOwned>(&self, kind: &str) -> Seen<Vec<T>> {
+        match &self.objects[kind] {
+            Value::Null => Seen::Found(Vec::new()),
+            Value::String(_) => Seen::KindNotServed,
+            objects => found(objects.clone()),
+        }
+    }
+
+    fn admin(&self) -> AdminSnapshot {
+        AdminSnapshot {
+            api: Seen::Found(()),
+            proxies: self.snapshot.proxy.clone().and_then(|proxy| Seen::Found(vec![proxy])),
+            api_server: found(
+                json!({"spec": {"servingCerts": {"namedCertificates": self.objects["named"].as_array().unwrap_or(&vec![])}}}),
+            ),
+            named_secrets: self.snapshot.admin.named_secrets.clone(),
+            machine_configs: self.list("machineConfigs"),
+            ingress_controllers: self.list("routers"),
+            ingress_classes: self.list("classes"),
+            router_namespaces: self.list("routerNamespaces"),
+            routes: self.list("routes"),
+            ingresses: self.list("ingresses"),
+            certificates: self.list("certificates"),
+            challenges: self.list("challenges"),
+            admission_policies: self.list("policies"),
+            admission_bindings: self.list("bindings"),
+            cert_manager: CertManager {
+                controllers: self.list("controllers"),
+                leases: self.list("leases"),
+                webhooks: self.list("webhooks"),
+                cluster_issuers: self.list("clusterIssuers"),
+            },
+            home: Home {
+                namespace: None,
+                issuers: self.list("issuers"),
+                quotas: self.list("quotas"),
+                service_accounts: self.list("serviceAccounts"),
+                network_policies: self.list("networkPolicies"),
+            },
+            monitoring: Monitoring {
+                namespace: Seen::Found(from_json(
+                    json!({"metadata": {"labels": self.objects["namespaceLabels"]}}),
+                )),
+                rules: Seen::Found(Default::default()),
+                user_workload_prometheus: Seen::Absent,
+            },
+        }
+    }
+
+    fn findings(&self) -> Vec<Finding> {
+        let dns = DnsResult {
+            host: HOST.parse().unwrap(),
+            addresses: [[192, 0, 2, 1].into()].into(),
+            others: vec![],
+        };
+        let workstation =
+            Workstation { server: HOST.to_owned(), dns: vec![dns], ..Workstation::default() };
+        let mut snapshot = Snapshot { admin: self.admin(), ..self.snapshot.clone() };
+        let target = target(&snapshot, &workstation);
+        let given = self.certificate_namespace.map(str::to_owned);
+        snapshot.admin.home.namespace = given.or_else(|| home_namespace(&snapshot, &target.hosts));
+        let sections = all(&snapshot, &target, &self.probes, &workstation);
+        sections.into_iter().flat_map(|section| section.findings).collect()
+    }
+
+    #[track_caller]
+    fn expect(&self, check: &str, grade: Grade, words: &str) {
+        let findings = self.findings();
+        let found = Vec::from_iter(findings.iter().filter(|finding| finding.check == check));
+        let says = |it: &Finding| {
+            format!("{} {}", it.message, it.fix.as_deref().unwrap_or_default()).contains(words)
+        };
+        assert!(matches!(found[..], [it] if it.result == grade && says(it)), "{found:#?}");
+    }
+
+    /// The checks that do not pass.
+    fn others(&self) -> Vec<(&'static str, Grade)> {
+        let findings = self.findings().into_iter().filter(|it| it.result != Grade::Pass);
+        findings.map(|finding| (finding.check, finding.result)).collect()
+    }
+}
+
+#[test]
+fn a_healthy_cluster_passes_in_each_mode() {
+    assert_eq!(Case::openshift().others(), []);
+    assert_eq!(Case::kubernetes().others(), [("host-claim", Grade::Skip)]);
+    for account in
+        [json!({"thumbprint": THUMBPRINT}), json!({"issuer": {"namespace": HOME, "name": "api"}})]
+    {
+        let unused = [("solver-ingresses", Grade::Skip), ("solver-network", Grade::Skip)];
+        assert_eq!(Case::openshift().in_account_mode(account).others(), unused);
+    }
+}
+
+#[test]
+fn the_chain_runs_from_dns_to_the_served_certificate() {
+    let checks = Vec::from_iter(Case::openshift().findings().iter().map(|finding| finding.check));
+    assert_eq!(
+        checks.join(" "),
+        "api platform alerts dns agents machine-configs path host-claim certificate-claim \
+         admission-policy cert-manager issuer solver-pod solver-ingresses solver-network \
+         cluster-proxy challenges renewal named-certificates certificate"
+    );
+}
+
+#[test]
+fn alerts_need_the_namespaces_label() {
+    Case::openshift().with("namespaceLabels", json!({})).expect(
+        "alerts",
+        Grade::Warn,
+        "cluster-monitoring=true",
+    );
+}
