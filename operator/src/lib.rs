@@ -11,6 +11,7 @@
 //! A module imports only from the groups above its own.
 
 // Data.
+pub mod acme;
 pub mod api;
 pub mod kinds;
 pub mod names;
@@ -26,6 +27,7 @@ pub mod probe;
 pub mod decide;
 
 // Commands.
+pub mod certificate;
 pub mod check;
 pub mod cli;
 pub mod controller;

@@ -8,9 +8,9 @@ use std::{
 use anyhow::Context;
 use clap::{CommandFactory, Parser};
 use proxy_operator::{
-    api, check,
+    api, certificate, check,
     cli::{Cli, Command, Document, Format, RunOptions},
-    cluster::{self, Cluster},
+    cluster::{Cluster, Kubeconfig, UnusableKubeconfig},
     controller,
 };
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
@@ -34,15 +34,14 @@ async fn execute(cli: Cli) -> anyhow::Result<ExitCode> {
     match cli.command {
         Command::Run(options) => {
             start_logging(&options);
-            let config = kube::Config::infer().await.map_err(unusable_kubeconfig)?;
+            let config = kube::Config::infer().await.map_err(UnusableKubeconfig::new)?;
             controller::run(Cluster::connect(&config)?, group, &options).await?;
         }
         Command::Check(options) => {
-            let config =
-                cluster::kubeconfig(options.kubeconfig.as_deref(), options.context.as_deref())
-                    .await
-                    .map_err(unusable_kubeconfig)?;
-            let report = check::run(&Cluster::connect(&config)?, &config, group, &options).await;
+            let (file, context) = (&options.cluster.kubeconfig, &options.cluster.context);
+            let config = Kubeconfig::load(file.as_deref(), context.as_deref()).await?.config;
+            let report =
+                check::run(&Cluster::connect(&config)?, &config, group, &options.cluster).await;
             print(match options.output {
                 Format::Text => report.to_string(),
                 Format::Json => {
@@ -53,6 +52,7 @@ async fn execute(cli: Cli) -> anyhow::Result<ExitCode> {
                 return Ok(ExitCode::FAILURE);
             }
         }
+        Command::Certificate(command) => certificate::run(&command, group).await?,
         Command::Crd { output } => print(match output {
             Document::Yaml => serde_saphyr::to_string(&api::definition(group))?,
             Document::Json => serde_json::to_string_pretty(&api::definition(group))? + "\n",
@@ -64,12 +64,6 @@ async fn execute(cli: Cli) -> anyhow::Result<ExitCode> {
         }
     }
     Ok(ExitCode::SUCCESS)
-}
-
-/// A parser's further lines quote the file, with its tokens and passwords.
-fn unusable_kubeconfig(error: impl ToString) -> anyhow::Error {
-    let error = error.to_string();
-    anyhow::anyhow!("cannot use the kubeconfig: {}", error.lines().next().unwrap_or_default())
 }
 
 /// Colours are kept only on a terminal. A reader that has seen enough, such as `head`, is no error.

@@ -1,12 +1,7 @@
 //! `cargo xtask demo --cluster`: the whole product on three real Kubernetes nodes.
 
-use anyhow::{Result, ensure};
-use proxy_lab::{
-    acme::Ca,
-    cluster::{Cluster, OBJECT, fixtures},
-    lan::{API_NAME, API_VIPS, addresses},
-};
-use serde_json::json;
+use anyhow::Result;
+use proxy_lab::{cluster::Journey, lan::API_NAME};
 use xshell::Shell;
 
 use crate::{build, tools};
@@ -16,31 +11,48 @@ pub fn run(sh: &Shell) -> Result<()> {
     tools::install(sh, &[tools::NETWORK, tools::ACME, tools::IMAGE, tools::KUBERNETES])?;
     build::release(sh, &build::PACKAGES)?;
 
-    println!("\n1. Starting three Kubernetes nodes in a closed network, and installing the chart");
-    let cluster = Cluster::start("")?;
-    let kubectl = &cluster.kubectl;
-    let show = |line: &str| -> Result<()> {
-        println!("\n$ kubectl {line}\n{}", kubectl.run(line)?.trim_end());
-        Ok(())
-    };
-    cluster.wait_for_pods("operator", 1)?;
-    show("get nodes")?;
+    println!(
+        "\n1. Starting three Kubernetes nodes in a closed network, and installing the chart\n   \
+         The CA is pebble. Stand-ins play cert-manager and OpenShift's API server operator."
+    );
+    let journey = &mut Journey::start()?;
+    journey.cluster.wait_for_pods("operator", 1)?;
+    kubectl(journey, "get nodes")?;
+    show_served(journey)?;
 
-    println!("\n2. Ordering a certificate for {API_NAME}, with no proxy");
-    let ca = Ca::start(&cluster.client, addresses(30)[0], &API_VIPS[..1])?;
-    ensure!(ca.order(&cluster.router).is_err(), "something already serves port 80 of the VIP");
-    println!("It fails: nothing answers the CA on port 80 of {}.", API_VIPS[0]);
+    println!("\n2. Ordering a certificate, with no ingress running");
+    let server = journey.ca.directory.clone();
+    certificate(journey, &format!("order --server {server} --ca-bundle pebble.pem"))?;
+    kubectl(journey, "get http01proxy --all-namespaces")?;
 
-    println!("\n3. Creating the HTTP01Proxy, with only `mode: DefaultDeployment`");
-    kubectl.apply(&fixtures::object(json!({})))?;
-    kubectl.wait_for("Ready", "True", "ChallengePasses")?;
-    show("get http01proxy")?;
-    show("get pods -o custom-columns=POD:.metadata.name,NODE:.spec.nodeName,STATE:.status.phase")?;
+    println!("\n3. Serving it");
+    certificate(journey, "serve --update-kubeconfig --roots root.pem --yes")?;
+    show_served(journey)?;
 
-    println!("\n4. Ordering again\n\n{}", ca.order(&cluster.router)?.trim_end());
+    println!("\n4. Renewing it, which restarts nothing");
+    journey.renew()?;
+    show_served(journey)?;
 
-    println!("\n5. Deleting the HTTP01Proxy");
-    kubectl.run(&format!("delete {OBJECT}"))?;
-    cluster.wait_for_pods("agent", 0)?;
-    show("get pods")
+    println!("\n5. Going back to the cluster's own certificate");
+    certificate(journey, "withdraw --purge --yes")?;
+    show_served(journey)?;
+    println!("\nkubectl trusted the API after every step.");
+    Ok(())
+}
+
+fn certificate(journey: &mut Journey, arguments: &str) -> Result<()> {
+    println!("\n$ proxy-operator certificate {arguments}");
+    let transcript = journey.run(arguments)?.success("")?;
+    print!("{}{}", transcript.stderr, transcript.stdout);
+    Ok(())
+}
+
+fn kubectl(journey: &Journey, line: &str) -> Result<()> {
+    print!("\n$ kubectl {line}\n{}", journey.administrator.kubectl(line)?);
+    Ok(())
+}
+
+fn show_served(journey: &Journey) -> Result<()> {
+    print!("\nThe certificate of {API_NAME}:\n{}", journey.administrator.served()?);
+    Ok(())
 }

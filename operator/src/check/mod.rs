@@ -10,7 +10,7 @@ use proxy_common::settings::HostName;
 
 pub use self::report::Report;
 use crate::{
-    cli::CheckOptions,
+    cli::ClusterOptions,
     cluster::{Cluster, observe_admin},
     decide::{Target, agents, cluster_proxy, findings},
     probe::{certificate, dns, path::PathProbe},
@@ -21,7 +21,7 @@ pub async fn run(
     cluster: &Cluster,
     config: &Config,
     group: &str,
-    options: &CheckOptions,
+    options: &ClusterOptions,
 ) -> Report {
     let (server, port) = certificate::server(config);
     let mut workstation =

@@ -1,7 +1,7 @@
 //! kube's client on sockets of our own, for things that its builder does not offer: TCP
 //! keepalive, proxy variables inside a pod, and kubectl's trust in a listed certificate.
 
-use std::{env, path::Path, sync::Arc, time::Duration};
+use std::{env, sync::Arc, time::Duration};
 
 use hyper::{Uri, rt};
 use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
@@ -15,12 +15,9 @@ use hyper_util::{
     },
     rt::{TokioExecutor, TokioTimer},
 };
-use kube::{
-    Client, Config,
-    client::ConfigExt,
-    config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
-};
-use tower::{BoxError, Service, ServiceBuilder};
+use kube::{Client, Config, client::ConfigExt};
+use tokio::{net::TcpStream, time::timeout};
+use tower::{BoxError, Service, ServiceBuilder, ServiceExt};
 
 use super::verifier::ListedOrSigned;
 
@@ -42,17 +39,24 @@ pub enum ConnectError {
     Credentials(#[from] kube::Error),
 }
 
-/// Reads `file`, or else the kubeconfig that kubectl would.
-pub async fn kubeconfig(
-    file: Option<&Path>,
-    context: Option<&str>,
-) -> Result<Config, KubeconfigError> {
-    let file = file.map_or_else(Kubeconfig::read, Kubeconfig::read_from)?;
-    let choice = KubeConfigOptions { context: context.map(str::to_owned), ..Default::default() };
-    Config::from_custom_kubeconfig(file, &choice).await
+pub fn client(config: &Config) -> Result<Client, ConnectError> {
+    match tunnel(config)? {
+        Some(tunnel) => assemble(config, tunnel),
+        None => assemble(config, tcp()),
+    }
 }
 
-pub fn client(config: &Config) -> Result<Client, ConnectError> {
+/// A bare connection to the API server, by the way that requests take.
+pub async fn dial(config: &Config) -> Result<TcpStream, BoxError> {
+    let url = config.cluster_url.clone();
+    let connection = match tunnel(config)? {
+        Some(tunnel) => timeout(REPLY, tunnel.oneshot(url)).await??,
+        None => timeout(REPLY, tcp().oneshot(url)).await??,
+    };
+    Ok(connection.into_inner())
+}
+
+fn tcp() -> HttpConnector {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
@@ -61,21 +65,24 @@ pub fn client(config: &Config) -> Result<Client, ConnectError> {
     tcp.set_keepalive_interval(Some(KEEPALIVE));
     #[cfg(target_os = "linux")]
     tcp.set_tcp_user_timeout(Some(SILENCE));
+    tcp
+}
 
-    let Some(proxy) = proxy(config) else { return assemble(config, tcp) };
+fn tunnel(config: &Config) -> Result<Option<Tunnel<HttpConnector>>, ConnectError> {
+    let Some(proxy) = proxy(config) else { return Ok(None) };
     if proxy.uri().scheme_str() != Some("http") {
         return Err(ConnectError::ProxyScheme);
     }
-    let tunnel = Tunnel::new(proxy.uri().clone(), tcp);
-    match proxy.basic_auth() {
-        Some(credentials) => assemble(config, tunnel.with_auth(credentials.clone())),
-        None => assemble(config, tunnel),
-    }
+    let tunnel = Tunnel::new(proxy.uri().clone(), tcp());
+    Ok(Some(match proxy.basic_auth() {
+        Some(credentials) => tunnel.with_auth(credentials.clone()),
+        None => tunnel,
+    }))
 }
 
 pub async fn in_time<T>(call: impl Future<Output = kube::Result<T>>) -> kube::Result<T> {
     let late = |_| kube::Error::Service(format!("no reply in {REPLY:?}").into());
-    tokio::time::timeout(REPLY, call).await.map_err(late)?
+    timeout(REPLY, call).await.map_err(late)?
 }
 
 /// A kubeconfig's own `proxy-url` always applies; the variables yield to `NO_PROXY`.

@@ -1,6 +1,8 @@
 //! The API server. Only this module holds a client, and every call that it makes has a deadline.
 
 mod connect;
+mod kubeconfig;
+mod manifest;
 pub mod observe;
 pub mod observe_admin;
 mod query;
@@ -17,7 +19,9 @@ use kube::{
 use proxy_common::backoff::Backoff;
 
 pub use self::{
-    connect::{ConnectError, kubeconfig},
+    connect::{ConnectError, dial},
+    kubeconfig::{Kubeconfig, UnusableKubeconfig},
+    manifest::Write,
     query::{Object, Query, Selection},
 };
 use crate::{

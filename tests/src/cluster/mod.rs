@@ -1,5 +1,6 @@
 //! Real Kubernetes on the lab's network: a control plane alone, or a whole cluster with the chart.
 
+mod administrator;
 pub mod cert_manager;
 mod cgroup;
 mod control_plane;
@@ -7,6 +8,7 @@ pub mod fixtures;
 pub mod footprint;
 pub mod forward_proxy;
 pub mod image;
+mod journey;
 mod kubectl;
 mod node;
 pub mod openshift_api;
@@ -20,7 +22,9 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 pub use self::{
+    administrator::{Administrator, Transcript},
     control_plane::ControlPlane,
+    journey::Journey,
     kubectl::{DAEMON_SET, Kubectl, NAMESPACE, OBJECT, PATIENCE},
     node::Node,
     operator::Operator,

@@ -1,5 +1,6 @@
 //! The whole product on three real nodes: the built image, installed by the chart.
 
+mod certificate;
 mod cluster_proxy;
 mod faults;
 mod issuance;

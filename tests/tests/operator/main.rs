@@ -1,6 +1,7 @@
 //! The operator against a real API server, under the chart's RBAC, with no nodes.
 
 mod api;
+mod certificate;
 mod chart;
 mod check;
 mod discovery;

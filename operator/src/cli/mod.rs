@@ -1,5 +1,7 @@
 //! The command line.
 
+pub mod certificate;
+
 use std::{net::SocketAddr, path::PathBuf};
 
 use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
@@ -12,6 +14,10 @@ use crate::{
 
 const EXAMPLES: &str = "\
 Examples:
+  Give the API a trusted certificate:
+    proxy-operator certificate order --server letsencrypt
+    proxy-operator certificate serve --update-kubeconfig
+
   Find out why a certificate is not issued:
     proxy-operator check
 
@@ -42,6 +48,9 @@ pub enum Command {
     #[command(after_help = "Exits with 1 if a check fails.\n\nExample:\n  \
         proxy-operator check --output json | jq '.[] | select(.result == \"fail\")'")]
     Check(CheckOptions),
+    /// Order the API's certificate, serve it, or withdraw it
+    #[command(subcommand, after_help = certificate::EXAMPLES)]
+    Certificate(certificate::Command),
     /// Print the CustomResourceDefinition
     Crd {
         #[arg(long, short, value_enum, default_value = "yaml")]
@@ -115,6 +124,16 @@ impl AgentOptions {
 
 #[derive(Args)]
 pub struct CheckOptions {
+    #[command(flatten)]
+    pub cluster: ClusterOptions,
+
+    #[arg(long, short, value_enum, ignore_case = true, default_value = "text")]
+    pub output: Format,
+}
+
+/// Which cluster a command on a workstation works with, and where in it.
+#[derive(Args, Default)]
+pub struct ClusterOptions {
     /// The kubeconfig to use, in place of $KUBECONFIG or ~/.kube/config
     #[arg(long, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
@@ -123,7 +142,7 @@ pub struct CheckOptions {
     #[arg(long)]
     pub context: Option<String>,
 
-    /// The namespace of the HTTP01Proxy; all are searched if this is left out
+    /// The namespace of the HTTP01Proxy; it is found if this is left out
     #[arg(long, short, value_parser = word)]
     pub namespace: Option<String>,
 
@@ -131,9 +150,6 @@ pub struct CheckOptions {
     /// openshift-config on OpenShift, or the only one with a Certificate for the API]
     #[arg(long, value_name = "NAMESPACE", value_parser = word)]
     pub certificate_namespace: Option<String>,
-
-    #[arg(long, short, value_enum, ignore_case = true, default_value = "text")]
-    pub output: Format,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -1,0 +1,167 @@
+//! An administrator who runs `proxy-operator certificate`, with a kubeconfig like the installer's.
+
+use std::{
+    ffi::{OsStr, OsString},
+    fs,
+    io::{BufRead, BufReader},
+    net::IpAddr,
+    os::unix::fs::PermissionsExt,
+    path::PathBuf,
+    process::{Command, Stdio},
+};
+
+use anyhow::{Context, Result, ensure};
+use rustix::process::{Pid, Signal, kill_process};
+use tempfile::{NamedTempFile, TempDir};
+
+use super::{ControlPlane, PATIENCE, workstation::resolving};
+use crate::{
+    Host, binary,
+    lan::{API_NAME, API_VIPS},
+    wait::wait_within,
+};
+
+/// It calls the API by name, and gives its CA by a file beside it.
+const KUBECONFIG: &str = "\
+apiVersion: v1
+kind: Config
+current-context: admin
+contexts:
+- {name: admin, context: {cluster: lab, user: admin}}
+- {name: guest, context: {cluster: lab, user: guest}}
+clusters:
+- name: lab
+  cluster:
+    server: https://api.cluster.example:6443
+    certificate-authority: ca.pem
+users:
+- {name: admin, user: {token: admin}}
+- {name: guest, user: {token: guest}}
+";
+
+pub struct Administrator {
+    host: Host,
+    /// What the API's name resolves to.
+    pub records: Vec<IpAddr>,
+    /// The value of `KUBECONFIG`.
+    pub kubeconfigs: OsString,
+    /// Holds `config`, `ca.pem`, and the system's roots in `system.pem`, of which there are none.
+    pub home: TempDir,
+}
+
+#[derive(Debug)]
+pub struct Transcript {
+    pub succeeded: bool,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Administrator {
+    /// Needs a [load balancer](super::openshift_api::load_balancer) on the IPv4 API VIP.
+    pub fn new(host: &Host, control_plane: &ControlPlane) -> Result<Self> {
+        let home = TempDir::with_prefix("http01-lab-")?;
+        let config = home.path().join("config");
+        fs::write(&config, KUBECONFIG)?;
+        fs::set_permissions(&config, PermissionsExt::from_mode(0o600))?;
+        fs::copy(control_plane.path("ca.pem"), home.path().join("ca.pem"))?;
+        fs::write(home.path().join("system.pem"), "")?;
+        Ok(Self {
+            host: host.clone(),
+            records: vec![API_VIPS[0]],
+            kubeconfigs: config.into(),
+            home,
+        })
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.home.path().join(name)
+    }
+
+    /// Runs `proxy-operator certificate`, and calls `meanwhile` again and again until it ends.
+    pub fn run(
+        &self,
+        arguments: &str,
+        mut meanwhile: impl FnMut() -> Result<()>,
+    ) -> Result<Transcript> {
+        let [out, err] = [NamedTempFile::new()?, NamedTempFile::new()?];
+        let mut child =
+            self.certificate(arguments)?.stdout(out.reopen()?).stderr(err.reopen()?).spawn()?;
+        let status = wait_within(PATIENCE, arguments, || match child.try_wait()? {
+            Some(status) => Ok(Ok(status)),
+            None => {
+                meanwhile().map_or_else(|error| Ok(Err(error)), |()| None.context("it still runs"))
+            }
+        });
+        // Either fails only if the process is gone already.
+        let _ = (child.kill(), child.wait());
+        let (stdout, stderr) = (fs::read_to_string(out)?, fs::read_to_string(err)?);
+        let status = status.flatten().with_context(|| format!("it said:\n{stderr}"))?;
+        Ok(Transcript { succeeded: status.success(), stdout, stderr })
+    }
+
+    /// Runs it until it prints `words`, and then presses Ctrl-C.
+    pub fn interrupt(&self, arguments: &str, words: &str) -> Result<()> {
+        let mut child = self.certificate(arguments)?.stderr(Stdio::piped()).spawn()?;
+        let mut lines = BufReader::new(child.stderr.take().context("no pipe")?).lines();
+        let mut said = String::new();
+        while !said.contains(words) {
+            said += &(lines
+                .next()
+                .with_context(|| format!("it ended without {words:?}:\n{said}"))??
+                + "\n");
+        }
+        kill_process(Pid::from_child(&child), Signal::INT)?;
+        Ok(child.wait().map(drop)?)
+    }
+
+    /// Fails unless the real kubectl trusts the API with this kubeconfig.
+    pub fn kubectl(&self, line: &str) -> Result<String> {
+        let output = self.command("kubectl").args(line.split(' ')).output()?;
+        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        Ok(String::from_utf8(output.stdout)?)
+    }
+
+    /// The issuer and the serial number of what the API serves for its name, as openssl sees them.
+    pub fn served(&self) -> Result<String> {
+        let shown = self
+            .host
+            .run(&format!("openssl s_client -servername {API_NAME} {}:6443", API_VIPS[0]))?;
+        self.host.feed("openssl x509 -noout -issuer -serial", &shown)
+    }
+
+    fn certificate(&self, arguments: &str) -> Result<Command> {
+        let mut command = self.command(binary("proxy-operator")?);
+        command.arg("certificate").args(arguments.split_whitespace());
+        Ok(command)
+    }
+
+    fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = resolving(&self.host, &self.records, program);
+        command.current_dir(&self.home).stdin(Stdio::null()).env("NO_PROXY", "*");
+        command.env("KUBECONFIG", &self.kubeconfigs).env("KUBECACHEDIR", self.path("cache"));
+        command
+            .env("SSL_CERT_FILE", self.path("system.pem"))
+            .env("SSL_CERT_DIR", self.path("cache"));
+        command
+    }
+}
+
+impl Transcript {
+    /// Demands success, with these words in its progress.
+    pub fn success(self, words: &str) -> Result<Self> {
+        ensure!(
+            self.succeeded && self.stderr.contains(words),
+            "expected {words:?}:\n{}",
+            self.stderr
+        );
+        Ok(self)
+    }
+
+    /// Demands a failure with these words, and with a fix.
+    pub fn failure(self, words: &str) -> Result<Self> {
+        let is_expected =
+            !self.succeeded && self.stderr.contains(words) && self.stderr.contains("\nFix: ");
+        ensure!(is_expected, "expected a failure with {words:?}:\n{}", self.stderr);
+        Ok(self)
+    }
+}

@@ -1,0 +1,109 @@
+//! `order` with a real CA, agent and ingress: interrupted, failing, and moving to another CA.
+
+use std::fs;
+
+use anyhow::Result;
+use proxy_lab::{
+    Agent,
+    acme::Ca,
+    cluster::{OBJECT, Transcript},
+    ingress::Ingress,
+    lan::{API_NAME, API_VIPS, INGRESS_VIPS, addresses},
+};
+use serde_json::json;
+
+use super::Desk;
+
+/// Says what the operator would.
+fn report_ready(desk: &Desk) -> Result<()> {
+    let ready = json!({
+        "type": "Ready",
+        "status": "True",
+        "reason": "ChallengePasses",
+        "message": "It passes.",
+        "lastTransitionTime": "2026-01-01T00:00:00Z",
+        "observedGeneration": desk.lab.kubectl.get(OBJECT)?["metadata"]["generation"],
+    });
+    desk.lab.kubectl.patch(
+        &format!("{OBJECT} --subresource status"),
+        &json!({"status": {"conditions": [ready]}}),
+    )
+}
+
+#[test]
+fn a_second_order_finishes_an_interrupted_or_failed_one_and_a_new_ca_reissues() -> Result<()> {
+    let mut desk = Desk::openshift()?;
+    let (kubectl, site) = (desk.lab.kubectl.clone(), &desk.lab.site);
+    let mut cert_manager = desk.cert_manager()?;
+    let _path = (Agent::start(&site.node, "")?, Ingress::start(&site.router, &INGRESS_VIPS)?);
+    // The first CA looks for the API at an address that refuses it, until the test mends that.
+    let elsewhere = site.lan.host("elsewhere", 60)?;
+    let staging = Ca::start(&site.client, addresses(50)[0], &addresses(60)[..1])?;
+    let production = Ca::start(&desk.lab.host, addresses(40)[0], &API_VIPS[..1])?;
+    fs::copy(staging.https_certificate(), desk.administrator.path("staging.pem"))?;
+    fs::copy(production.https_certificate(), desk.administrator.path("production.pem"))?;
+    let rehearsal = format!(
+        "order --forward --server {}?for-staging --ca-bundle staging.pem",
+        staging.directory
+    );
+    let order =
+        format!("order --forward --server {} --ca-bundle production.pem", production.directory);
+    let mut run = |desk: &Desk, arguments: &str| -> Result<Transcript> {
+        desk.administrator.run(arguments, || cert_manager.step())
+    };
+    let certificate = || {
+        kubectl.get("secret/api-certificate -n openshift-config").map(|mut it| it["data"].take())
+    };
+
+    for words in ["[1/5]", "Route openshift-config", "[2/5]", "NetworkPolicy", "[3/5]"] {
+        desk.administrator.interrupt(&rehearsal, words)?;
+    }
+    // The CA hears nothing while the proxy is not ready, or while DNS is wrong.
+    let gave_up = desk.run(&format!("{rehearsal} --timeout 1s"))?.failure("Gave up after 1s")?;
+    assert!(gave_up.stderr.contains("agents"), "{}", gave_up.stderr);
+    report_ready(&desk)?;
+    desk.administrator.records.push(addresses(60)[1]);
+    desk.refuses(&rehearsal, "2001:db8::60")?;
+    assert!(kubectl.list("issuers,certificates -A")?.is_empty());
+    desk.administrator.records.pop();
+    for words in ["[4/5]", "Issuer openshift-config/api", "[5/5]"] {
+        desk.administrator.interrupt(&rehearsal, words)?;
+    }
+
+    // cert-manager would now wait an hour. A second run asks again at once.
+    run(&desk, &rehearsal)?.failure("connection refused")?;
+    elsewhere.feed(
+        "nft -f -",
+        &format!(
+            "table ip mended {{
+            chain in {{ type nat hook prerouting priority -100; tcp dport 80 dnat to {}; }}
+            chain out {{ type nat hook postrouting priority 100; masquerade; }}
+        }}",
+            API_VIPS[0]
+        ),
+    )?;
+    elsewhere.sysctl("ipv4/ip_forward", "1")?;
+    let rehearsed = run(&desk, &rehearsal)?.success("No client trusts a staging CA")?;
+    assert_eq!(rehearsed.stdout, "");
+    let from_staging = certificate()?;
+    desk.read_only(&rehearsal)?.success("valid until")?;
+
+    // The API would load the other CA's certificate unchecked.
+    desk.name_certificates(&[("api-certificate", API_NAME)])?;
+    desk.refuses(&format!("{order} --yes"), "whether or not its clients trust it")?;
+    desk.refuses(&format!("{rehearsal} --host other.example"), "the new certificate would lack")?;
+    desk.name_certificates(&[])?;
+
+    // Once the Issuer has changed, only an annotation remembers that a renewal is still owed.
+    desk.administrator.interrupt(&order, "[5/5]")?;
+    desk.refuses("serve", "about to be replaced")?;
+    assert_eq!(certificate()?, from_staging);
+    assert!(
+        run(&desk, &order)?
+            .success("valid until")?
+            .stdout
+            .contains("accounturi=https://192.0.2.40:")
+    );
+    assert_ne!(certificate()?, from_staging);
+    desk.read_only(&order)?.success("valid until").map(drop)
+}
