@@ -18,6 +18,8 @@ pub mod status;
 mod target;
 #[cfg(test)]
 pub mod testing;
+#[cfg(test)]
+mod tests;
 
 pub use self::{
     decision::{Decision, decide},

@@ -116,6 +116,18 @@ pub fn tls_secret(namespace: &str, name: &str, certificate: &str, key: &str) -> 
     })
 }
 
+/// An HTTP-01 Challenge for the API's name, of the Issuer called "api".
+pub fn challenge(namespace: &str, name: &str, thumbprint: &str) -> Value {
+    let spec = json!({
+        "type": "HTTP-01",
+        "dnsName": API_NAME,
+        "issuerRef": {"name": "api"},
+        "token": "token",
+        "key": format!("token.{thumbprint}"),
+    });
+    CHALLENGE.object(name, json!({"metadata": {"namespace": namespace}, "spec": spec}))
+}
+
 /// A DaemonSet that has nothing to do with us.
 pub fn unrelated_daemon_set(name: &str) -> Value {
     json!({

@@ -18,7 +18,7 @@ mod workstation;
 
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 pub use self::{
@@ -93,6 +93,26 @@ impl Cluster {
         cluster.kubectl.apply(&fixtures::object(json!({})))?;
         cluster.kubectl.wait_for("Ready", "True", "ChallengePasses")?;
         Ok(cluster)
+    }
+
+    /// Kills a node, and marks it and its agent as the node controller would within a minute.
+    pub fn stop_last_node(&mut self) -> Result<()> {
+        let name = self.nodes.pop().context("no node is left")?.host.name.clone();
+        for effect in ["NoSchedule", "NoExecute"] {
+            self.kubectl
+                .run(&format!("taint node {name} node.kubernetes.io/unreachable:{effect}"))?;
+        }
+        let now = self.client.run("date -u +%FT%TZ")?;
+        let unready = json!({"type": "Ready", "status": "False", "lastTransitionTime": now.trim()});
+        for pod in self
+            .kubectl
+            .run(&format!("get pods -o name --field-selector spec.nodeName={name}"))?
+            .lines()
+        {
+            let status = json!({"status": {"conditions": [unready]}});
+            self.kubectl.patch(&format!("{pod} --subresource status"), &status)?;
+        }
+        Ok(())
     }
 
     /// The pods of "agent" or "operator".

@@ -40,6 +40,27 @@ fn the_schema_and_each_rule_refuse_what_they_should() -> Result<()> {
         (object(json!({"apiVIPs": vec!["192.0.2.1"; 17]})), "at most 16"),
         (object(json!({"floodGuard": {"sourceRate": 0}})), "spec.floodGuard.sourceRate"),
         (object(json!({"floodGuard": {"xdpInterfaces": ["eth0,eth1"]}})), "xdpInterfaces[0]"),
+        (object(json!({"tolerations": vec![json!({}); 65]})), "at most 64"),
+        (
+            object(json!({"tolerations": [{"key": "a".repeat(513)}]})),
+            "tolerations[0].key: Too long",
+        ),
+        (object(json!({"nodeSelector": {"a".repeat(513): "b"}})), "a key may have at most 512"),
+        (object(json!({"resources": {"limits": {"cpu": "1".repeat(513)}}})), "Too long"),
+        (object(json!({"account": {}})), "exactly one of"),
+        (
+            object(
+                json!({"account": {"thumbprint": "a", "issuer": {"namespace": "a", "name": "b"}}}),
+            ),
+            "exactly one of",
+        ),
+        (object(json!({"account": {"issuer": {"name": "b"}}})), "a ClusterIssuer cannot be used"),
+        (
+            object(
+                json!({"account": {"issuer": {"namespace": "a", "name": "b", "kind": "ClusterIssuer"}}}),
+            ),
+            "every namespace can order",
+        ),
         (object(json!({"apiVips": ["192.0.2.1"]})), "unknown field"),
     ] {
         let error = submit(&object).unwrap_err().to_string();

@@ -1,15 +1,20 @@
 //! The operator against a real API server, under the chart's RBAC, with no nodes.
 
+mod account;
 mod api;
 mod certificate;
 mod chart;
 mod check;
 mod discovery;
 mod drift;
+mod failover;
 mod lifecycle;
 mod manual;
 mod outcome;
+mod neighbours;
 mod scheduling;
+mod status;
+mod stored;
 
 use anyhow::{Result, ensure};
 use proxy_lab::{
