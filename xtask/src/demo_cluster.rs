@@ -4,12 +4,11 @@ use anyhow::Result;
 use proxy_lab::{cluster::Journey, lan::API_NAME};
 use xshell::Shell;
 
-use crate::{build, tools};
+use crate::{lab, tools};
 
 pub fn run(sh: &Shell) -> Result<()> {
     tools::need_root("demo --cluster")?;
-    tools::install(sh, &[tools::NETWORK, tools::ACME, tools::IMAGE, tools::KUBERNETES])?;
-    build::release(sh, &build::PACKAGES)?;
+    lab::prepare_clusters(sh)?;
 
     println!(
         "\n1. Starting three Kubernetes nodes in a closed network, and installing the chart\n   \

@@ -1,11 +1,16 @@
-//! `cargo xtask dist`: everything that a release consists of, for this machine's architecture.
+//! `cargo xtask dist`: everything that a release consists of, for each architecture whose
+//! toolchain is at hand.
 
 use std::{env::consts::ARCH, path::Path};
 
 use anyhow::Result;
+use proxy_lab::cluster::image::ARCHIVE;
 use xshell::{Shell, cmd};
 
-use crate::{build, ebpf, generate, image};
+use crate::{
+    build::{self, Arch},
+    ebpf, generate, image,
+};
 
 const OUT: &str = "target/dist";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -19,10 +24,14 @@ pub fn run(sh: &Shell) -> Result<()> {
 
     sh.remove_path(OUT)?;
     let out = sh.create_dir(OUT)?;
-    for name in build::PACKAGES {
-        sh.copy_file(proxy_lab::binary(name)?, out.join(format!("{name}-{VERSION}-{ARCH}")))?;
+    for arch in Arch::at_hand()? {
+        for name in build::PACKAGES {
+            let file = format!("{name}-{VERSION}-{}", arch.machine());
+            sh.copy_file(arch.binary(name), out.join(file))?;
+        }
     }
-    sh.copy_file(image::ARCHIVE, out.join(format!("http01-proxy-image-{VERSION}-{ARCH}.tar")))?;
+    sh.copy_file(ARCHIVE, out.join(format!("http01-proxy-image-{VERSION}-{ARCH}.tar")))?;
+    sh.copy_file(image::INDEX_ARCHIVE, out.join(format!("http01-proxy-index-{VERSION}.tar")))?;
     for file in sh.read_dir("deploy")?.iter().map(AsRef::as_ref).chain([Path::new("LICENSE")]) {
         sh.copy_file(file, &out)?;
     }

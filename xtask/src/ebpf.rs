@@ -10,22 +10,22 @@ use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 use xshell::{Cmd, Shell, cmd};
 
-use crate::tools;
+use crate::{rust::Rust, tools};
 
 /// Inside the agent's package, so that `cargo install` finds it.
 const OBJECT: &str = "proxy-agent/ebpf/http01.bpf.o";
 const DIGEST: &str = "proxy-agent/ebpf/http01.bpf.digest";
-const INPUTS: [&str; 6] = [
+const INPUTS: [&str; 7] = [
     "proxy-ebpf/Cargo.toml",
     "proxy-ebpf/Cargo.lock",
     "proxy-ebpf/src",
     "proxy-common/src/lib.rs",
     "proxy-common/src/datapath",
     "xtask/src/ebpf.rs",
+    "xtask/src/rust.rs",
 ];
 
-/// The linker uses this compiler's own LLVM, so the three are pinned together.
-const RUST: &str = "1.95.0";
+/// The linker uses the compiler's own LLVM, so these go with the version of [`Rust`].
 const LINKER: &str = "0.13.0";
 const LINKER_FEATURE: &str = "llvm-22";
 
@@ -52,7 +52,7 @@ pub fn build(sh: &Shell) -> Result<PathBuf> {
     let built = sh.current_dir().join("target/ebpf/bpfel-unknown-none/release/proxy-ebpf");
     let stripped = built.with_extension("o");
     // DWARF is needed only to make BTF from, and BTF survives this.
-    let lib = toolchain.sysroot.join("lib");
+    let lib = toolchain.rust.sysroot.join("lib");
     let objcopy = lib.join("rustlib").join(proxy_lab::static_target()).join("bin/rust-objcopy");
     cmd!(sh, "{objcopy} --strip-debug {built} {stripped}")
         .env("LD_LIBRARY_PATH", lib)
@@ -77,24 +77,16 @@ fn digest(sh: &Shell) -> Result<String> {
 }
 
 struct Toolchain {
-    sysroot: PathBuf,
-    library: PathBuf,
+    rust: Rust,
     linker: PathBuf,
     cargo_home: PathBuf,
 }
 
 impl Toolchain {
     fn install(sh: &Shell) -> Result<Self> {
-        if !cmd!(sh, "rustc --version").read()?.contains(RUST) {
-            cmd!(sh, "rustup toolchain install {RUST} --profile minimal --component clippy")
-                .run()
-                .with_context(|| format!("the eBPF programs are built with Rust {RUST}"))?;
-            sh.set_var("RUSTUP_TOOLCHAIN", RUST);
-        }
-        let sysroot = PathBuf::from(cmd!(sh, "rustc --print sysroot").read()?);
+        let rust = Rust::install(sh)?;
         let cargo_home = sh.var_os("CARGO_HOME").context("run this as `cargo xtask`")?.into();
-        let (library, linker) = (install_source(sh, &sysroot)?, install_linker(sh, &sysroot)?);
-        Ok(Self { sysroot, library, linker, cargo_home })
+        Ok(Self { linker: install_linker(sh, &rust.sysroot)?, rust, cargo_home })
     }
 
     fn cargo<'a>(&self, sh: &'a Shell, verb: &str) -> Cmd<'a> {
@@ -107,30 +99,17 @@ impl Toolchain {
             "-Clink-arg=--btf".to_owned(),
             // BTF names source files, and must not name the builder's directories.
             remap(&sh.current_dir(), "http01-proxy"),
-            remap(&self.library, "rust"),
+            remap(&self.rust.library, "rust"),
         ];
         let registries = sh.read_dir(self.cargo_home.join("registry/src")).unwrap_or_default();
         let flags: Vec<_> =
             flags.into_iter().chain(registries.iter().map(|dir| remap(dir, "crates"))).collect();
-        cmd!(sh, "cargo {verb} --locked --release --manifest-path proxy-ebpf/Cargo.toml")
-            .args(["--target-dir=target/ebpf", "--target=bpfel-unknown-none", "-Zbuild-std=core"])
-            .env("RUSTC_BOOTSTRAP", "1")
-            .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
-            // Cargo has no public way to name the library's source. This is why Rust is pinned.
-            .env("__CARGO_TESTS_ONLY_SRC_ROOT", &self.library)
+        let cargo =
+            cmd!(sh, "cargo {verb} --locked --release --manifest-path proxy-ebpf/Cargo.toml")
+                .args(["--target-dir=target/ebpf", "--target=bpfel-unknown-none"])
+                .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
+        self.rust.build_std(cargo, "core")
     }
-}
-
-/// The source of `core`, which no one ships compiled for BPF.
-fn install_source(sh: &Shell, sysroot: &Path) -> Result<PathBuf> {
-    let prefix = tools::cache()?.join("rust-src");
-    let places = [sysroot, &prefix].map(|root| root.join("lib/rustlib/src/rust/library"));
-    let found = || places.iter().find(|place| place.exists()).cloned();
-    if found().is_none() && cmd!(sh, "rustup component add rust-src").ignore_stderr().run().is_err()
-    {
-        tools::conda_install(sh, &prefix, &["--no-deps", &format!("rust-src={RUST}")])?;
-    }
-    found().context("cannot find the rust-src component")
 }
 
 fn install_linker(sh: &Shell, sysroot: &Path) -> Result<PathBuf> {

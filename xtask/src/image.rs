@@ -1,14 +1,17 @@
-//! `cargo xtask image`: one `FROM scratch` image with both binaries.
-
-use std::path::PathBuf;
+//! `cargo xtask image`: one `FROM scratch` image with both binaries, for each architecture.
 
 use anyhow::{Context, Result, bail, ensure};
-use proxy_lab::cluster::image;
+use proxy_lab::cluster::image::{ARCHIVE, name};
 use xshell::{Shell, cmd};
 
-use crate::{build, tools};
+use crate::{
+    build::{self, Arch},
+    buildah::Buildah,
+    tools,
+};
 
-pub const ARCHIVE: &str = "target/http01-proxy-image.tar";
+/// An OCI archive with every architecture that was built. [`ARCHIVE`] holds only the first.
+pub const INDEX_ARCHIVE: &str = "target/http01-proxy-index.tar";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 #[derive(clap::Args)]
@@ -16,41 +19,64 @@ pub struct Options {
     /// Push it there too, with the credentials of `buildah login`, `podman login` or `docker login`.
     #[arg(long, value_name = "REPOSITORY[:TAG]")]
     push: Option<String>,
+    /// The default is this machine's, and the other too if its C cross compiler is installed.
+    #[arg(long, value_delimiter = ',', ignore_case = true)]
+    arch: Vec<Arch>,
 }
 
-pub fn run(sh: &Shell, options: &Options) -> Result<()> {
-    let target = options.push.as_deref().map(repository_and_tag).transpose()?;
+pub fn run(sh: &Shell, Options { push, arch }: &Options) -> Result<()> {
+    let target = push.as_deref().map(repository_and_tag).transpose()?;
+    let mut architectures = if arch.is_empty() { Arch::at_hand()? } else { arch.clone() };
+    architectures.dedup();
     // Once in buildah's user namespace, below, we are root and everything is built.
     if std::env::var_os("_CONTAINERS_USERNS_CONFIGURED").is_none() {
         tools::install(sh, &[tools::IMAGE])?;
-        build::release(sh, &build::PACKAGES)?;
+        architectures
+            .iter()
+            .try_for_each(|&arch| build::release_for(sh, arch, &build::PACKAGES))?;
     }
     if !tools::is_root() {
         // Only root, of any user namespace, can give a file capabilities.
         let (xtask, arguments) = (std::env::current_exe()?, std::env::args_os().skip(1));
         return Ok(cmd!(sh, "buildah unshare {xtask} {arguments...}").run()?);
     }
-    let archive = archive(sh)?;
-    let megabytes = archive.metadata()?.len() as f64 / 1e6;
-    println!("Built {} ({megabytes:.1} MB), as {}", archive.display(), image::name());
+    let buildah = pack(sh, &architectures)?;
+    let index = sh.current_dir().join(INDEX_ARCHIVE);
+    buildah.push_index(&format!("oci-archive:{}:{}", index.display(), name()))?;
+
+    let names = Vec::from_iter(architectures.iter().map(|arch| arch.image_name()));
+    let megabytes = sh.current_dir().join(ARCHIVE).metadata()?.len() as f64 / 1e6;
+    println!("Built {}:", name());
+    println!("  {ARCHIVE} for {} ({megabytes:.1} MB)", names[0]);
+    println!("  {INDEX_ARCHIVE} for {}", names.join(" and "));
     if let Some((repository, tag)) = target {
-        let digest = image::product(&format!("docker://{repository}:{tag}"))?;
+        let digest = buildah.push_index(&format!("docker://{repository}:{tag}"))?;
         println!(
             "Pushed {repository}:{tag}. Install it with:\n  helm upgrade --install http01-proxy \
-             operator/chart --namespace cert-manager-operator \\\n    \
+             operator/chart --namespace cert-manager-operator --create-namespace \\\n    \
              --set image.repository={repository} --set image.digest={digest}"
         );
     }
     Ok(())
 }
 
-/// Packs the release binaries into an archive that `podman load` and `ctr images import` read.
-pub fn archive(sh: &Shell) -> Result<PathBuf> {
-    let path = sh.current_dir().join(ARCHIVE);
-    // buildah will not overwrite one.
-    sh.remove_path(&path)?;
-    image::product(&format!("docker-archive:{}:{}", path.display(), image::name()))?;
-    Ok(path)
+/// Makes an image of each architecture's release binaries, and writes the first to [`ARCHIVE`].
+pub fn pack<'a>(sh: &'a Shell, architectures: &[Arch]) -> Result<Buildah<'a>> {
+    let buildah = Buildah::new(sh)?;
+    for arch in architectures {
+        let context = sh.create_temp_dir()?;
+        for file in build::PACKAGES.map(|package| arch.binary(package)) {
+            sh.copy_file(file, context.path())?;
+        }
+        sh.copy_file("operator/Containerfile", context.path())?;
+        // Permitted but not effective: the agent raises them itself, and so starts without them too.
+        let agent = context.path().join("proxy-agent");
+        cmd!(sh, "setcap cap_bpf,cap_net_admin,cap_perfmon=p {agent}").quiet().run()?;
+        buildah.build(context.path(), arch.image_name(), arch.image_name())?;
+    }
+    let first = architectures.first().context("no architecture was chosen")?;
+    buildah.save(first.image_name(), &sh.current_dir().join(ARCHIVE), &name())?;
+    Ok(buildah)
 }
 
 fn repository_and_tag(name: &str) -> Result<(&str, &str)> {

@@ -12,6 +12,7 @@ use xshell::{Shell, cmd};
 
 use crate::{
     build,
+    lab::add_program,
     tools::{self, Tool, Tool::Debian},
 };
 
@@ -122,16 +123,6 @@ fn test_binary(sh: &Shell, suite: &str) -> Result<PathBuf> {
     built
         .and_then(|built| built["executable"].as_str().map(PathBuf::from))
         .context("no test was built")
-}
-
-/// Copies a program to `/bin`, and its libraries to where they are here.
-fn add_program(sh: &Shell, root: &Path, program: &Path, name: &str) -> Result<()> {
-    sh.copy_file(program, sh.create_dir(root.join("bin"))?.join(name))?;
-    let libraries = cmd!(sh, "ldd {program}").ignore_status().ignore_stderr().read()?;
-    for library in libraries.split_whitespace().filter(|word| word.starts_with('/')) {
-        cmd!(sh, "cp --dereference --parents {library} {root}").quiet().run()?;
-    }
-    Ok(())
 }
 
 /// Copies the modules under names that sort in the order to load them.

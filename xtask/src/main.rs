@@ -2,6 +2,7 @@
 
 mod bench;
 mod build;
+mod buildah;
 mod demo;
 mod demo_cluster;
 mod dist;
@@ -9,9 +10,12 @@ mod ebpf;
 mod generate;
 mod image;
 mod kernel;
+mod lab;
 mod lint;
+mod rust;
 mod test;
 mod tools;
+mod upgrade;
 
 use anyhow::Result;
 use clap::Parser;
@@ -43,6 +47,8 @@ enum Task {
     Lint,
     /// Run every test.
     Test(test::Options),
+    /// Upgrade an earlier revision to the working tree on three nodes, and roll it back.
+    Upgrade(upgrade::Options),
 }
 
 #[expect(unsafe_code)]
@@ -65,5 +71,6 @@ fn main() -> Result<()> {
         Task::Image(options) => image::run(sh, &options),
         Task::Lint => lint::run(sh),
         Task::Test(options) => test::run(sh, &options),
+        Task::Upgrade(options) => upgrade::run(sh, &options),
     }
 }

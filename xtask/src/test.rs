@@ -4,8 +4,9 @@ use anyhow::Result;
 use xshell::{Shell, cmd};
 
 use crate::{
-    build, ebpf,
+    ebpf,
     kernel::{self, Kernel},
+    lab,
     tools::{self, Tool, Tool::Debian},
 };
 
@@ -21,18 +22,24 @@ pub struct Options {
     /// Run the data path's tests on this kernel, in QEMU.
     #[arg(long, conflicts_with = "filters")]
     kernel: Option<Kernel>,
+    /// Run only the unit tests, which need neither root nor other programs.
+    #[arg(long, conflicts_with = "kernel")]
+    unit: bool,
     /// Run only the tests whose names contain one of these.
     filters: Vec<String>,
 }
 
-pub fn run(sh: &Shell, Options { kernel, filters }: &Options) -> Result<()> {
+pub fn run(sh: &Shell, Options { kernel, unit, filters }: &Options) -> Result<()> {
+    if *unit {
+        return Ok(cmd!(sh, "cargo test --locked --workspace --lib --bins -- {filters...}").run()?);
+    }
     tools::need_root("test")?;
     if let Some(kernel) = kernel {
         return kernel::test(sh, *kernel);
     }
-    tools::install(sh, &[tools::NETWORK, tools::ACME, tools::IMAGE, tools::KUBERNETES, TOOLS])?;
+    tools::install(sh, &[TOOLS])?;
     tools::cargo_install(sh, "cargo-nextest", "0.9.143")?;
-    build::release(sh, &build::PACKAGES)?;
+    lab::prepare_clusters(sh)?;
     cmd!(sh, "cargo nextest run --locked --workspace {filters...}").run()?;
     if filters.is_empty() {
         // The agent embeds the committed object. This shows that the source makes one as good.

@@ -1,65 +1,59 @@
-//! Container images, built by buildah with no base image, daemon or lasting storage.
+//! The images and the chart that a cluster is given. `cargo xtask test` builds the images.
 
-use std::{fs, path::Path, process::Command};
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
-use tempfile::TempDir;
+use anyhow::{Result, ensure};
 
-use crate::{binary, workspace};
+use crate::workspace;
 
 pub const REPOSITORY: &str = "registry.example.com/http01-proxy";
 /// Holds a pod's namespaces open. Having no agent in it, it is also an image that cannot start.
 pub const PAUSE: &str = "registry.example.com/pause:1";
 
+/// These two are below a checkout's root.
+pub const ARCHIVE: &str = "target/http01-proxy-image.tar";
+pub const PAUSE_ARCHIVE: &str = "target/pause-image.tar";
+
 pub fn name() -> String {
     format!("{REPOSITORY}:{}", env!("CARGO_PKG_VERSION"))
 }
 
-/// Builds the product's image and sends it to `destination`, as `buildah push` names one.
-/// Returns its digest there.
-pub fn product(destination: &str) -> Result<String> {
-    let context = TempDir::with_prefix("http01-lab-")?;
-    for name in ["proxy-agent", "proxy-operator"] {
-        fs::copy(binary(name)?, context.path().join(name))?;
+/// A checkout whose image has been built.
+pub struct Release {
+    pub checkout: PathBuf,
+    /// What the nodes call its image.
+    pub tag: &'static str,
+}
+
+impl Release {
+    pub fn working_tree() -> Self {
+        Self { checkout: workspace().to_owned(), tag: env!("CARGO_PKG_VERSION") }
     }
-    fs::copy(workspace().join("operator/Containerfile"), context.path().join("Containerfile"))?;
-    // Permitted but not effective: the agent raises them itself, and so starts without them too.
-    let capabilities = "cap_bpf,cap_net_admin,cap_perfmon=p";
-    run(Command::new("setcap").arg(capabilities).arg(context.path().join("proxy-agent")))?;
-    build(context.path(), destination)
+
+    /// It gets a tag of its own, as its version may be the working tree's.
+    pub fn earlier(checkout: &Path) -> Self {
+        Self { checkout: checkout.to_owned(), tag: "earlier" }
+    }
+
+    pub fn image_name(&self) -> String {
+        format!("{REPOSITORY}:{}", self.tag)
+    }
 }
 
-/// This machine's `sleep`, with the libraries that it needs.
-pub(super) fn pause(archive: &Path) -> Result<()> {
-    const SLEEP: &str = "/bin/sleep";
-    let context = TempDir::with_prefix("http01-lab-")?;
-    let libraries = run(Command::new("ldd").arg(SLEEP))?;
-    let files = libraries.split_whitespace().filter(|word| word.starts_with('/'));
-    let copy = ["--parents", "--dereference", SLEEP];
-    run(Command::new("cp").args(copy).args(files).arg(context.path()))?;
-    let recipe = format!("FROM scratch\nCOPY . /\nENTRYPOINT [\"{SLEEP}\", \"infinity\"]\n");
-    fs::write(context.path().join("Containerfile"), recipe)?;
-    build(context.path(), &format!("docker-archive:{}:{PAUSE}", archive.display())).map(drop)
-}
-
-fn build(context: &Path, destination: &str) -> Result<String> {
-    let storage = TempDir::with_prefix("http01-lab-")?;
-    let buildah = |arguments: &str| {
-        let mut command = Command::new("buildah");
-        command.arg("--root").arg(storage.path().join("root"));
-        command.arg("--runroot").arg(storage.path().join("run"));
-        command.args(["--storage-driver", "vfs"]).args(arguments.split(' '));
-        command
+/// The commands that give a node its images, for a cluster that starts with `first`.
+pub(super) fn import_commands(first: &Release) -> Result<Vec<String>> {
+    let import = |flags: &str, archive: PathBuf| {
+        let path = archive.display();
+        ensure!(archive.exists(), "{path} is missing: `cargo xtask test` builds it");
+        Ok(format!("ctr -n k8s.io images import {flags} {path}"))
     };
-    // With no time in it, the same binaries give the same digest.
-    run(buildah("bud --isolation chroot --pull-never --timestamp 0 --tag built").arg(context))?;
-    let digest = storage.path().join("digest");
-    run(buildah("push --digestfile").arg(&digest).args(["built", destination]))?;
-    Ok(fs::read_to_string(digest)?)
-}
-
-fn run(command: &mut Command) -> Result<String> {
-    let output = command.output().with_context(|| format!("cannot run {command:?}"))?;
-    ensure!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
-    Ok(String::from_utf8(output.stdout)?)
+    let mut commands = Vec::new();
+    if first.checkout != workspace() {
+        let flags = format!("--index-name {}", first.image_name());
+        commands.push(import(&flags, first.checkout.join(ARCHIVE))?);
+    }
+    for archive in [PAUSE_ARCHIVE, ARCHIVE] {
+        commands.push(import("", workspace().join(archive))?);
+    }
+    Ok(commands)
 }

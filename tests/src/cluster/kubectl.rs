@@ -8,8 +8,11 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use super::{fixtures::Kind, image};
-use crate::{Host, wait::wait_within, workspace};
+use super::{
+    fixtures::Kind,
+    image::{self, Release},
+};
+use crate::{Host, wait::wait_within};
 
 pub const NAMESPACE: &str = "cert-manager-operator";
 pub const OBJECT: &str = "http01proxy/default";
@@ -77,7 +80,11 @@ impl Kubectl {
 
     /// Installs or upgrades the chart, and returns its notes.
     pub fn install(&self, arguments: &str) -> Result<String> {
-        let (chart, repository) = (workspace().join("operator/chart"), image::REPOSITORY);
+        self.install_release(&Release::working_tree(), arguments)
+    }
+
+    pub(super) fn install_release(&self, release: &Release, arguments: &str) -> Result<String> {
+        let (chart, repository) = (release.checkout.join("operator/chart"), image::REPOSITORY);
         let notes = self.helm(&format!(
             "upgrade --install http01-proxy {} --set image.repository={repository} {arguments}",
             chart.display()

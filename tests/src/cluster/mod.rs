@@ -25,6 +25,7 @@ pub use self::{
     administrator::{Administrator, Transcript},
     control_plane::ControlPlane,
     journey::Journey,
+    image::Release,
     kubectl::{DAEMON_SET, Kubectl, NAMESPACE, OBJECT, PATIENCE},
     node::Node,
     operator::Operator,
@@ -54,13 +55,16 @@ impl Cluster {
     /// A bare-metal OpenShift as far as the operator can tell, with the built image on each node
     /// and the chart installed with these further `helm` arguments.
     pub fn start(helm_arguments: &str) -> Result<Self> {
+        Self::start_with(&Release::working_tree(), helm_arguments)
+    }
+
+    /// The same with another release installed. The nodes have the working tree's image as well.
+    pub fn start_with(release: &Release, helm_arguments: &str) -> Result<Self> {
+        let imports = image::import_commands(release)?;
         let lan = Lan::new()?;
         let control_plane = ControlPlane::start(&lan)?;
         let kubectl = control_plane.kubectl.clone();
-        let images = [control_plane.path("pause.tar"), control_plane.path("product.tar")];
-        image::pause(&images[0])?;
-        image::product(&format!("docker-archive:{}:{}", images[1].display(), image::name()))?;
-        let nodes = (0..3).map(|index| Node::start(&lan, index, &control_plane, &images));
+        let nodes = (0..3).map(|index| Node::start(&lan, index, &control_plane, &imports));
         let nodes = nodes.collect::<Result<Vec<_>>>()?;
 
         let (router, client) = (lan.host("router", 20)?, lan.host("client", 30)?);
@@ -77,7 +81,7 @@ impl Cluster {
         kubectl.define(&[fixtures::INFRASTRUCTURE, fixtures::PROXY])?;
         kubectl.define(&fixtures::MONITORING)?;
         kubectl.apply(&fixtures::bare_metal(&API_VIPS[..1], &INGRESS_VIPS[..1]))?;
-        kubectl.install(helm_arguments)?;
+        kubectl.install_release(release, helm_arguments)?;
         cluster.control_plane.start_controllers()?;
         Ok(cluster)
     }

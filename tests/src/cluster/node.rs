@@ -38,7 +38,7 @@ impl Node {
         lan: &Lan,
         index: u8,
         api: &ControlPlane,
-        images: &[PathBuf],
+        imports: &[String],
     ) -> Result<Self> {
         let (name, number) = (format!("node{}", index + 1), 11 + index);
         let (host, address) = (lan.node(&name, number)?, addresses(number)[0]);
@@ -63,8 +63,7 @@ impl Node {
         boot.extend(isolation(dir.path())?);
         boot.push(format!("containerd --config {path}/containerd.toml &"));
         boot.push("until ctr version > /dev/null 2>&1; do sleep 0.1; done".into());
-        let import = "ctr -n k8s.io images import";
-        boot.extend(images.iter().map(|image| format!("{import} {}", image.display())));
+        boot.extend_from_slice(imports);
         let kubeconfig = api.path("admin.json").display().to_string();
         boot.push(format!(
             "kubelet --config {path}/kubelet.json --kubeconfig {kubeconfig} --node-ip {address}"

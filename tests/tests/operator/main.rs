@@ -8,6 +8,7 @@ mod check;
 mod discovery;
 mod drift;
 mod failover;
+mod install;
 mod lifecycle;
 mod manual;
 mod outcome;

@@ -14,13 +14,14 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
+use proxy_lab::cluster::image::ARCHIVE;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use serde_json::json;
 use xshell::{Shell, cmd};
 
 use self::results::Results;
 use crate::{
-    build, image,
+    build, lab,
     tools::{self, Tool, Tool::Debian},
 };
 
@@ -69,8 +70,7 @@ pub fn run(sh: &Shell, Options { only, out }: &Options) -> Result<()> {
     tools::install(sh, &[tools::NETWORK, TOOLS])?;
     build::release(sh, &["proxy-agent"])?;
     if parts.contains(&Part::Operator) {
-        tools::install(sh, &[tools::ACME, tools::IMAGE, tools::KUBERNETES])?;
-        build::release(sh, &["proxy-operator"])?;
+        lab::prepare_clusters(sh)?;
     }
 
     let results = &mut Results::default();
@@ -81,7 +81,7 @@ pub fn run(sh: &Shell, Options { only, out }: &Options) -> Result<()> {
             Part::Bystanders => bystanders::measure(results, cores),
             Part::Floods => floods::measure(results, cores),
             Part::Forged => forged::measure(results, cores),
-            Part::Operator => footprint::operator(results, &image::archive(sh)?),
+            Part::Operator => footprint::operator(results, &sh.current_dir().join(ARCHIVE)),
         };
         // What was measured before a failure is still worth having.
         measured.inspect_err(|_| println!("\n{results}"))?;

@@ -1,0 +1,133 @@
+//! An earlier release is upgraded to the working tree and rolled back, while challenges keep coming.
+//!
+//! `cargo xtask upgrade REVISION` builds that release, and runs this.
+
+use std::{env, path::PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use proxy_lab::{
+    cluster::{Cluster, DAEMON_SET, NAMESPACE, OBJECT, PATIENCE, Release, fixtures, image},
+    ingress::{Ingress, SOLVER_ADDRESS},
+    lan::{API_NAME, API_VIPS, INGRESS_VIPS},
+    load::challenges_during,
+    solver::Server,
+    wait::wait_within,
+};
+use serde_json::{Value, json};
+
+const INGRESS_PORT: u16 = 8080;
+
+/// Every field of the first release, with another value than its default wherever agents still run.
+fn every_field() -> Value {
+    json!({
+        "mode": "CustomDeployment",
+        "customDeployment": {"internalPort": 9999},
+        "managementState": "Managed",
+        "apiVIPs": API_VIPS,
+        "ingressVIPs": INGRESS_VIPS,
+        "hosts": [API_NAME, "second.cluster.example"],
+        "ingressPort": INGRESS_PORT,
+        "ingressProxyProtocol": true,
+        "steering": "Socket",
+        "logLevel": "Debug",
+        "floodGuard": {
+            "enabled": true,
+            "sourceRate": 40,
+            "sourceBurst": 300,
+            "totalRate": 400,
+            "totalBurst": 3000,
+            "xdpInterfaces": ["eth0"],
+        },
+        "nodeSelector": {"kubernetes.io/os": "linux"},
+        "tolerations": [{"key": "example.com/dedicated", "operator": "Exists"}],
+        "resources": {"requests": {"cpu": "10m"}, "limits": {"memory": "80Mi"}},
+    })
+}
+
+#[test]
+#[ignore = "needs an earlier release: run `cargo xtask upgrade REVISION`"]
+fn an_upgrade_and_its_rollback_lose_no_challenge_and_no_setting() -> Result<()> {
+    let checkout = env::var_os("LAB_EARLIER_RELEASE").context("LAB_EARLIER_RELEASE is not set")?;
+    let earlier = Release::earlier(&PathBuf::from(checkout));
+    let values = format!("--set operator.pathCheckIntervalSeconds=2,image.tag={}", earlier.tag);
+    let mut cluster = Cluster::start_with(&earlier, &values)?;
+    cluster.ingress =
+        Some(Ingress::with_options(&cluster.router, &INGRESS_VIPS, INGRESS_PORT, "accept-proxy")?);
+    let (kubectl, _solver) = (&cluster.kubectl, Server::solver(&cluster.router, SOLVER_ADDRESS)?);
+    kubectl.apply(&fixtures::object(every_field()))?;
+    let before = settled(&cluster, &earlier.image_name())?;
+    assert_eq!(before["spec"], every_field());
+
+    let enforce = |level| {
+        let label = format!("pod-security.kubernetes.io/enforce={level}");
+        kubectl.run(&format!("label --overwrite namespace {NAMESPACE} {label}"))
+    };
+    let passed = challenges_during(&cluster.client, &API_VIPS, || {
+        // Refusing the new agents' pods holds the upgrade half way, for as long as we want to look.
+        enforce("baseline")?;
+        kubectl.install("--reset-then-reuse-values --set image.tag=")?;
+        kubectl.wait_for("Degraded", "True", "PodsRefused")?;
+        let operator = running(&cluster, "operator", 1, &image::name())?;
+        running(&cluster, "agent", 3, &earlier.image_name())?;
+        verifies_the_path(&cluster, &operator[0])?;
+        println!("The earlier agents pass the new operator's path check.");
+
+        enforce("privileged")?;
+        assert_eq!(settled(&cluster, &image::name())?, before);
+        println!("Upgraded, with every setting as it was.");
+
+        kubectl.helm("rollback http01-proxy")?;
+        assert_eq!(settled(&cluster, &earlier.image_name())?, before);
+        println!("Rolled back, with every setting as it was.");
+        Ok(())
+    })?;
+    println!("{passed} challenges passed in each address family, and none failed.");
+    assert!(passed > 100);
+    Ok(())
+}
+
+/// Waits until everything runs `image` and is ready. Gives what no upgrade may change.
+fn settled(cluster: &Cluster, image: &str) -> Result<Value> {
+    let kubectl = &cluster.kubectl;
+    let operator = running(cluster, "operator", 1, image)?;
+    let agents = running(cluster, "agent", 3, image)?;
+    verifies_the_path(cluster, &operator[0])?;
+    kubectl.wait_for("Progressing", "False", "AsExpected")?;
+    kubectl.wait_for("Ready", "True", "ChallengePasses")?;
+
+    let (daemon_set, pod) = (kubectl.get(DAEMON_SET)?, &agents[0]["spec"]);
+    let agent = wait_within(PATIENCE, "the XDP hook", || {
+        let line = format!("exec {DAEMON_SET} -- proxy-agent status --output json");
+        let status: Value = serde_json::from_str(&kubectl.run(&line)?)?;
+        ensure!(status["hooks"]["xdp"][0]["attached"] == true, "{status}");
+        Ok(status)
+    })?;
+    let budgets = ["source_rate", "source_burst", "total_rate", "total_burst"];
+    Ok(json!({
+        "spec": kubectl.get(OBJECT)?["spec"],
+        "daemon set": [daemon_set["metadata"]["uid"], daemon_set["spec"]["selector"]],
+        "pod": [pod["nodeSelector"], pod["tolerations"], pod["containers"][0]["resources"]],
+        "agent": [agent["hosts"], agent["steering"], agent["ingress"]["vips"]],
+        "budgets": budgets.map(|budget| &agent["flood_guard"][budget]),
+    }))
+}
+
+fn running(cluster: &Cluster, component: &str, count: usize, image: &str) -> Result<Vec<Value>> {
+    wait_within(PATIENCE, &format!("each {component} to run {image}"), || {
+        let pods = cluster.wait_for_pods(component, count)?;
+        ensure!(pods.iter().all(|pod| pod["spec"]["containers"][0]["image"] == image), "not yet");
+        Ok(pods)
+    })
+}
+
+/// The object's status may be a predecessor's work, so this asks the operator's own metrics.
+fn verifies_the_path(cluster: &Cluster, operator: &Value) -> Result<()> {
+    let name = operator["metadata"]["name"].as_str().context("no name")?;
+    let line = format!("get --raw /api/v1/namespaces/{NAMESPACE}/pods/{name}:8085/proxy/metrics");
+    wait_within(PATIENCE, "the operator's path check", || {
+        let metrics = cluster.kubectl.run(&line)?;
+        let verified = format!("path_verified{{vip=\"{}\"}} 1", API_VIPS[0]);
+        ensure!(metrics.contains(&verified), "{metrics}");
+        Ok(())
+    })
+}
