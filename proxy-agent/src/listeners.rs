@@ -14,6 +14,8 @@ pub const BACKLOG: i32 = 1024;
 /// For each direction, and the kernel doubles it. Left alone, a connection's buffers would grow to
 /// megabytes for a caller that asks.
 const BUFFER: usize = 4 * 1024;
+/// How long the kernel keeps bytes that a caller does not acknowledge, even if the socket is closed.
+pub const UNACKNOWLEDGED_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Listeners {
     pub port: u16,
@@ -74,8 +76,7 @@ fn listen(address: SocketAddr) -> io::Result<(Socket, u16)> {
     socket.set_tcp_nodelay(true)?;
     socket.set_send_buffer_size(BUFFER)?;
     socket.set_recv_buffer_size(BUFFER)?;
-    // Bounds how long the kernel keeps a connection's unsent bytes if the agent is killed.
-    socket.set_tcp_user_timeout(Some(Duration::from_secs(5)))?;
+    socket.set_tcp_user_timeout(Some(UNACKNOWLEDGED_TIMEOUT))?;
     socket.bind(&address.into())?;
     socket.listen(BACKLOG)?;
     // The response acknowledges the request, which saves a packet.

@@ -3,6 +3,7 @@
 mod challenge;
 mod connections;
 mod ingress;
+mod orphans;
 mod recent;
 mod responder;
 mod responses;

@@ -21,8 +21,12 @@ impl<T> Recent<T> {
         self.0.push_back((source, event));
         if self.0.len() > LENGTH {
             let entries_of = |source| self.0.iter().filter(|(from, _)| *from == source).count();
-            // Of equals `max_by_key` takes the last, so go from the newest to the oldest.
-            let oldest = (0..self.0.len()).rev().max_by_key(|&at| entries_of(self.0[at].0));
+            let oldest = if entries_of(source) > LENGTH / 2 {
+                self.0.iter().position(|(from, _)| *from == source)
+            } else {
+                // Of equals `max_by_key` takes the last, so go from the newest to the oldest.
+                (0..self.0.len()).rev().max_by_key(|&at| entries_of(self.0[at].0))
+            };
             self.0.remove(oldest.unwrap_or_default());
         }
     }

@@ -2,12 +2,20 @@
 //!
 //! The flood guard meters connections. With one request on each, it meters requests too.
 
-use std::{cell::RefCell, convert::Infallible, io, net::IpAddr, rc::Rc, time::Duration};
+use std::{
+    cell::{Cell, RefCell},
+    convert::Infallible,
+    io,
+    net::IpAddr,
+    rc::Rc,
+    time::Duration,
+};
 
+use bytes::Bytes;
 use http_body_util::Full;
 use hyper::{
-    Request,
-    body::Incoming,
+    Request, Response,
+    body::{Body, Incoming},
     header::{CONNECTION, HeaderValue},
     server::conn::http1,
     service::service_fn,
@@ -25,6 +33,7 @@ use tracing::{Level, warn};
 
 use super::{
     connections::{Connection, Connections, Phase},
+    orphans::{Close, Orphans},
     responder::Responder,
     stream::Stream,
     tally::Refusal,
@@ -32,6 +41,8 @@ use super::{
 use crate::{listeners::Listeners, logging};
 
 const MAX_HEAD: usize = 8 * 1024;
+/// A response of this size fits in one packet.
+const SMALL_RESPONSE: usize = 512;
 const SWEEP_INTERVAL: Duration = Duration::from_millis(100);
 /// How long an unused connection to the ingress is kept.
 const POOL_TIMEOUT: Duration = Duration::from_secs(10);
@@ -43,6 +54,7 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 pub struct Server {
     pub responder: Responder,
     connections: RefCell<Connections>,
+    orphans: RefCell<Orphans>,
     opened: Notify,
 }
 
@@ -51,7 +63,8 @@ pub type Accepting = JoinSet<()>;
 
 impl Server {
     pub fn new(responder: Responder, cap_sources: bool) -> Self {
-        Self { responder, connections: Connections::new(cap_sources).into(), opened: Notify::new() }
+        let connections = Connections::new(cap_sources).into();
+        Self { responder, connections, orphans: RefCell::default(), opened: Notify::new() }
     }
 
     pub fn open_connections(&self) -> usize {
@@ -108,8 +121,8 @@ impl Server {
             let (server, mut stream) = (self.clone(), Stream::new(socket));
             let task = spawn_local(async move {
                 // Boxed, so that hyper's state is freed while the close is awaited.
-                Box::pin(server.answer(&mut stream, &connection)).await;
-                stream.close().await;
+                let is_complete = Box::pin(server.answer(&mut stream, &connection)).await;
+                server.close(stream, is_complete).await;
                 server.connections.borrow_mut().remove(key);
             });
             task.abort_handle()
@@ -133,16 +146,19 @@ impl Server {
         evicted
     }
 
-    /// Reads one request, and writes its response.
-    async fn answer(&self, stream: &mut Stream, connection: &Connection) {
+    /// Reads one request, and writes its response. Returns whether all that is left is to deliver
+    /// one packet, to a caller that will send nothing more.
+    async fn answer(&self, stream: &mut Stream, connection: &Connection) -> bool {
+        let is_last_input = Cell::new(false);
         let service = service_fn(|request: Request<Incoming>| {
+            is_last_input.set(promises_no_more_input(&request));
             connection.enter(Phase::Forwarding);
             let (filtered, version) = (self.responder.filter(&request), request.version());
             async move {
                 let mut response = self.responder.respond(connection.caller, filtered).await;
                 *response.version_mut() = version;
                 response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
-                self.begin_response(connection, response.body().len());
+                self.begin_response(connection, size(&response));
                 Ok::<_, Infallible>(response.map(Full::new))
             }
         });
@@ -159,10 +175,25 @@ impl Server {
         let refusal = match ended {
             Err(error) if error.is_parse_too_large() => Refusal::HeadTooLarge,
             Err(error) if error.is_parse() => Refusal::Malformed,
-            _ => return,
+            Err(_) => return false,
+            Ok(()) => {
+                let is_small = matches!(connection.phase(), Phase::Responding(..=SMALL_RESPONSE));
+                return is_small && is_last_input.get();
+            }
         };
         self.refuse(connection.caller, refusal);
         self.begin_response(connection, 0);
+        false
+    }
+
+    async fn close(&self, stream: Stream, is_complete: bool) {
+        let close = match is_complete && !stream.may_have_unread_input() {
+            true => self.orphans.borrow_mut().choose(Instant::now()),
+            false => Close::Wait(None),
+        };
+        let Close::Wait(sample) = close else { return stream.close_at_once() };
+        stream.close_and_wait().await;
+        sample.into_iter().for_each(|taken| self.orphans.borrow_mut().sample_ended(taken));
     }
 
     fn begin_response(&self, connection: &Connection, size: usize) {
@@ -199,4 +230,15 @@ impl Server {
             });
         }
     }
+}
+
+/// After `Connection: close` a client may send no further request (RFC 9112, section 9.6).
+fn promises_no_more_input(request: &Request<Incoming>) -> bool {
+    let is_close = |value: &HeaderValue| value.as_bytes().eq_ignore_ascii_case(b"close");
+    request.body().is_end_stream() && request.headers().get(CONNECTION).is_some_and(is_close)
+}
+
+/// The bytes that the ingress may have chosen: the body, and the values of the headers.
+fn size(response: &Response<Bytes>) -> usize {
+    response.body().len() + response.headers().values().map(HeaderValue::len).sum::<usize>()
 }

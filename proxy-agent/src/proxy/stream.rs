@@ -3,12 +3,12 @@
 //! Such a connection never blocks, so it is registered with epoll only if it does. Its response is
 //! held back until the close, so that both leave in one packet.
 //!
-//! No socket outlives its [`Stream`]. An ordinary `close` would leave unsent bytes with the kernel,
-//! where they count towards the pod's memory and no limit of ours can reach them.
+//! A socket outlives its [`Stream`] only after [`Stream::close_at_once`]. Any other is waited for or
+//! reset, because what the kernel holds for it counts towards the pod's memory.
 
 use std::{
     future::poll_fn,
-    io::{self, Read},
+    io,
     net::Shutdown,
     os::fd::{AsRawFd, RawFd},
     pin::Pin,
@@ -16,6 +16,7 @@ use std::{
     time::Duration,
 };
 
+use rustix::net::{RecvFlags, SendFlags, recv, send};
 use socket2::Socket;
 use tokio::{
     io::{AsyncRead, AsyncWrite, Interest, ReadBuf, unix::AsyncFd},
@@ -23,7 +24,7 @@ use tokio::{
 };
 
 /// A nearby caller has closed by then, and its connection ends without ever being registered.
-const FIRST_CLOSE_CHECK: Duration = Duration::from_millis(1);
+const FIRST_CLOSE_CHECK: Duration = Duration::from_millis(5);
 const CLOSE_CHECK_INTERVAL: Duration = Duration::from_millis(200);
 /// How much input is read and thrown away after the response.
 const MAX_DISCARDED: usize = 1 << 20;
@@ -32,19 +33,30 @@ pub struct Stream {
     /// Declared first, so that it is dropped while the socket is still open.
     registration: Option<AsyncFd<RawFd>>,
     socket: Socket,
-    has_ended: bool,
+    /// The last read filled its buffer.
+    may_have_unread_input: bool,
+    resets_when_dropped: bool,
 }
 
 impl Stream {
     pub fn new(socket: Socket) -> Self {
-        Self { registration: None, socket, has_ended: false }
+        Self { registration: None, socket, may_have_unread_input: false, resets_when_dropped: true }
+    }
+
+    pub fn may_have_unread_input(&self) -> bool {
+        self.may_have_unread_input
+    }
+
+    /// Leaves it to the kernel to send the response.
+    pub fn close_at_once(mut self) {
+        self.resets_when_dropped = false;
     }
 
     /// Sends the response, and returns once the caller has acknowledged it and closed too.
     ///
     /// Closing with input unread would send a reset, which can destroy the response on its way
     /// (RFC 9112, section 9.6). So whatever else the caller sends is read and thrown away.
-    pub async fn close(&mut self) {
+    pub async fn close_and_wait(mut self) {
         let _ = self.socket.shutdown(Shutdown::Write);
         sleep(FIRST_CLOSE_CHECK).await;
         if !self.check_ended() {
@@ -57,12 +69,13 @@ impl Stream {
 
     /// The kernel forgets the peer once both sides have closed and all is acknowledged, or on a reset.
     fn check_ended(&mut self) -> bool {
-        self.has_ended = self.socket.peer_addr().is_err();
-        self.has_ended
+        let has_ended = self.socket.peer_addr().is_err();
+        self.resets_when_dropped = !has_ended;
+        has_ended
     }
 
     async fn discard_input(&mut self) {
-        let read_some = |mut socket: &Socket| socket.read(&mut [0; 8192]);
+        let read_some = |socket: &Socket| receive(socket, &mut [0; 8192]);
         let mut discarded = 0;
         while discarded < MAX_DISCARDED
             && let Ok(count @ 1..) =
@@ -102,10 +115,14 @@ impl Stream {
     }
 }
 
+fn receive(socket: &Socket, buffer: &mut [u8]) -> io::Result<usize> {
+    Ok(recv(socket, buffer, RecvFlags::empty())?.0)
+}
+
 impl Drop for Stream {
     /// A connection that was evicted or is overdue is reset, which frees its kernel memory at once.
     fn drop(&mut self) {
-        if !self.has_ended {
+        if self.resets_when_dropped {
             // A caller that is waiting to read then sees an ordinary end before the reset.
             let _ = self.socket.shutdown(Shutdown::Write);
             let _ = self.socket.set_linger(Some(Duration::ZERO));
@@ -121,7 +138,8 @@ impl AsyncRead for Stream {
     ) -> Poll<io::Result<()>> {
         // Most heads fit, and the rest of hyper's buffer stays untouched, costing no memory.
         let space = buffer.initialize_unfilled_to(buffer.remaining().min(1024));
-        let count = ready!(self.poll(cx, Interest::READABLE, |mut socket| socket.read(space)))?;
+        let count = ready!(self.poll(cx, Interest::READABLE, |socket| receive(socket, space)))?;
+        self.may_have_unread_input = count == space.len();
         buffer.advance(count);
         Poll::Ready(Ok(()))
     }
@@ -133,15 +151,15 @@ impl AsyncWrite for Stream {
         cx: &mut Context,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        let flags = libc::MSG_NOSIGNAL | libc::MSG_MORE;
-        self.poll(cx, Interest::WRITABLE, |socket| socket.send_with_flags(bytes, flags))
+        let flags = SendFlags::NOSIGNAL | SendFlags::MORE;
+        self.poll(cx, Interest::WRITABLE, |socket| Ok(send(socket, bytes, flags)?))
     }
 
     fn poll_flush(self: Pin<&mut Self>, _: &mut Context) -> Poll<io::Result<()>> {
         Poll::Ready(Ok(()))
     }
 
-    /// [`Stream::close`] does this, also where hyper would not, as after an error.
+    /// Closing the stream does this, also where hyper would not, as after an error.
     fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context) -> Poll<io::Result<()>> {
         Poll::Ready(Ok(()))
     }

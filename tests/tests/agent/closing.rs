@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use proxy_lab::{Agent, Site, crowd::keep_alive_request, http, lan::API_VIPS, solver};
+use proxy_lab::{Agent, Site, crowd::keep_alive_request, http, lan::API_VIPS, solver, wait_for};
 
 use crate::ingress::replying;
 
@@ -76,4 +76,26 @@ fn a_response_that_is_never_read_does_not_stay_in_the_kernel() -> Result<()> {
     agent.wait_for_status("/connections", 0)?;
     assert_eq!(sockets()?, "");
     Ok(())
+}
+
+#[test]
+fn callers_that_never_acknowledge_leave_a_bounded_number_of_sockets() -> Result<()> {
+    let (site, _agent, _solver) = Site::serving("--flood-guard off")?;
+    let lose_all = "table inet deaf { chain in { type filter hook input priority 0;
+        tcp sport 80 meta length > 100 drop; }; }";
+    site.client.feed("nft -f -", lose_all)?;
+    site.client.enter(|| {
+        (0..3000).try_for_each(|_| {
+            let mut stream = http::connect(None, (API_VIPS[0], 80).into())?;
+            anyhow::Ok(stream.write_all(http::request("refused.example", "/").as_bytes())?)
+        })
+    })?;
+    let sockets = |options| site.node.run(&format!("ss -Htn {options} sport = :80"));
+    // A socket that no process holds has no inode.
+    let orphans = sockets("-e state closing state last-ack")?.matches(" ino:0 ").count();
+    assert!((1..900).contains(&orphans), "{orphans} orphans");
+    wait_for("the kernel to give them up", || {
+        ensure!(sockets("")?.is_empty(), "some are left");
+        Ok(())
+    })
 }

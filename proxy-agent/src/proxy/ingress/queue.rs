@@ -4,12 +4,16 @@
 //! of the room while nobody else wants it. When somebody does, that source's newest request is
 //! stopped and goes back to waiting, which is safe because a GET can be sent again.
 
-use std::{cell::RefCell, collections::BTreeMap, time::Duration};
-
-use tokio::{
-    sync::watch,
-    time::{Instant, timeout_at},
+use std::{
+    cell::{Cell, RefCell},
+    collections::BTreeMap,
+    future::poll_fn,
+    rc::Rc,
+    task::{Poll, Waker},
+    time::Duration,
 };
+
+use tokio::time::{Instant, timeout_at};
 
 use crate::source::Source;
 
@@ -28,59 +32,81 @@ enum Place {
 
 /// The requests that run or wait, oldest first.
 #[derive(Default)]
-pub struct Queue(RefCell<Vec<(Source, watch::Sender<Place>)>>);
+pub struct Queue(RefCell<Vec<Rc<Entry>>>);
+
+struct Entry {
+    source: Source,
+    place: Cell<Place>,
+    /// Tells the request that its place has changed.
+    waker: Cell<Option<Waker>>,
+}
 
 /// One request's entry, which it gives up when dropped.
 struct Ticket<'a> {
     queue: &'a Queue,
-    entry: watch::Sender<Place>,
+    entry: Rc<Entry>,
 }
 
 impl Queue {
     /// Runs `work` when it is this request's turn, and tells it whether it had to wait. `None` means
     /// that the queue is full or that the turn did not come in time.
     pub async fn run<T>(&self, source: Source, work: impl AsyncFn(bool) -> T) -> Option<T> {
-        let (entry, mut place) = watch::channel(Place::Waiting);
-        self.0.borrow_mut().push((source, entry.clone()));
-        let _ticket = Ticket { queue: self, entry };
+        let entry = Rc::new(Entry { source, place: Place::Waiting.into(), waker: None.into() });
+        self.0.borrow_mut().push(entry.clone());
+        let Ticket { entry, .. } = &Ticket { queue: self, entry };
         self.rebalance();
 
         let (give_up, mut has_waited) = (Instant::now() + MAX_WAIT, false);
         loop {
-            if *place.borrow() != Place::Running {
-                let turn = place.wait_for(|place| *place != Place::Waiting);
-                if *timeout_at(give_up, turn).await.ok()?.ok()? == Place::Refused {
-                    return None;
+            match entry.place.get() {
+                Place::Refused => return None,
+                Place::Waiting => {
+                    timeout_at(give_up, entry.leaves(Place::Waiting)).await.ok()?;
+                    has_waited = true;
                 }
-                has_waited = true;
-            }
-            tokio::select! {
-                biased;
-                done = work(has_waited) => return Some(done),
-                _ = place.wait_for(|place| *place != Place::Running) => {}
+                Place::Running => tokio::select! {
+                    biased;
+                    done = work(has_waited) => return Some(done),
+                    () = entry.leaves(Place::Running) => {}
+                },
             }
         }
     }
 
     fn rebalance(&self) {
         let mut entries = self.0.borrow_mut();
-        let move_to = |entry: &watch::Sender<Place>, place| {
-            if *entry.borrow() != place {
-                entry.send_replace(place);
-            }
-        };
         if entries.len() <= MAX_RUNNING {
-            return entries.iter().for_each(|(_, entry)| move_to(entry, Place::Running));
+            return entries.iter().for_each(|entry| entry.move_to(Place::Running));
         }
-        let places = assign(entries.iter().map(|(source, entry)| (*source, *entry.borrow())));
-        entries.iter().zip(places).for_each(|((_, entry), place)| move_to(entry, place));
-        entries.retain(|(_, entry)| *entry.borrow() != Place::Refused);
+        let places = assign(entries.iter().map(|entry| (entry.source, entry.place.get())));
+        entries.iter().zip(places).for_each(|(entry, place)| entry.move_to(place));
+        entries.retain(|entry| entry.place.get() != Place::Refused);
+    }
+}
+
+impl Entry {
+    fn move_to(&self, place: Place) {
+        if self.place.replace(place) != place
+            && let Some(waker) = self.waker.take()
+        {
+            waker.wake();
+        }
+    }
+
+    fn leaves(&self, place: Place) -> impl Future<Output = ()> {
+        poll_fn(move |cx| {
+            if self.place.get() != place {
+                return Poll::Ready(());
+            }
+            self.waker.set(Some(cx.waker().clone()));
+            Poll::Pending
+        })
     }
 }
 
 impl Drop for Ticket<'_> {
     fn drop(&mut self) {
-        self.queue.0.borrow_mut().retain(|(_, entry)| !entry.same_channel(&self.entry));
+        self.queue.0.borrow_mut().retain(|entry| !Rc::ptr_eq(entry, &self.entry));
         self.queue.rebalance();
     }
 }
