@@ -33,7 +33,7 @@ impl From<ApiError> for Failure {
             Some(401) => "Log in again.",
             Some(403) => "Use an administrator's kubeconfig, or fix what the message names.",
             Some(409) => "Someone changed it meanwhile. Run this command again.",
-            _ => "Fix that, and run this command again: it goes on from where it stopped.",
+            _ => "Correct that, and run this command again: it goes on from where it stopped.",
         };
         Self::new(format!("Cannot {}: {}.", error.action, error.cause.trim_end_matches('.')), fix)
     }

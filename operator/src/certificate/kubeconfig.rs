@@ -98,7 +98,7 @@ fn cannot_update(file: &Path, error: &dyn ToString) -> Failure {
     let error = error.to_string();
     Failure::new(
         format!("Cannot update {}: {}.", file.display(), error.lines().next().unwrap_or_default()),
-        "Fix that, or use a copy that you can write: `kubectl config view --flatten` makes one.",
+        "Correct that, or use a copy that you can write: `kubectl config view --flatten` makes one.",
     )
 }
 

@@ -4,7 +4,7 @@ use k8s_openapi::{api::core::v1::Secret, jiff::Timestamp};
 use proxy_common::settings::HostName;
 
 use super::failure::Failure;
-use crate::x509::Chain;
+use crate::{text::date, x509::Chain};
 
 const ORDER: &str = "Run `proxy-operator certificate order`.";
 const RENEW: &str = "Run `proxy-operator check` to see why it was not renewed.";
@@ -16,10 +16,6 @@ pub fn entry<'a>(secret: &'a Secret, key: &str) -> &'a [u8] {
 /// The Secret's certificate, whatever its faults.
 pub fn chain(secret: &Secret) -> Option<Chain> {
     Chain::from_pem(entry(secret, "tls.crt")).ok()
-}
-
-pub fn date(time: Timestamp) -> String {
-    time.strftime("%F %R UTC").to_string()
 }
 
 /// `title` names the Secret. `internal_name` is the one by which nodes call the API.

@@ -7,13 +7,16 @@ use super::{
     change::concerns,
     failure::Failure,
     progress::{Poll, Progress, detail, say},
-    rollout,
-    secret::{self, date},
+    rollout, secret,
     session::Session,
     setup::Setup,
     trust,
 };
-use crate::{cli::certificate::Serve, text::list, x509::Chain};
+use crate::{
+    cli::certificate::Serve,
+    text::{date, list},
+    x509::Chain,
+};
 
 pub async fn run(options: &Serve, group: &str) -> Result<(), Failure> {
     let given_roots = trust::read_pem("--roots", options.trust.roots.as_deref())?;

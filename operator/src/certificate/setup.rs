@@ -19,6 +19,7 @@ use crate::{
     kinds::{
         infrastructure::Infrastructure,
         issuance::{Certificate, Issuer},
+        openshift::CONFIG_NAMESPACE,
     },
     names,
     snapshot::{Seen, Snapshot},
@@ -29,8 +30,6 @@ use crate::{
 /// The name of the Issuer and of the Certificate.
 pub const NAME: &str = "api";
 const DEFAULT_SECRET: &str = "api-certificate";
-/// The only namespace from which OpenShift's API server takes a certificate.
-pub const OPENSHIFT_NAMESPACE: &str = "openshift-config";
 
 /// An annotation on the Issuer, written together with a new CA: the serial number of the
 /// certificate from the CA before. While the Secret holds that one, the move is unfinished.
@@ -71,13 +70,13 @@ impl Setup {
         let issuer = setup.proxy.as_ref().and_then(ProxyObject::issuer);
         setup.namespace = match (&options.certificate_namespace, issuer) {
             (Some(given), _) => given.clone(),
-            _ if is_openshift => OPENSHIFT_NAMESPACE.to_owned(),
+            _ if is_openshift => CONFIG_NAMESPACE.to_owned(),
             (None, Some(issuer)) => issuer.namespace,
             (None, None) => "kube-system".to_owned(),
         };
-        if setup.named.is_some() && setup.namespace != OPENSHIFT_NAMESPACE {
+        if setup.named.is_some() && setup.namespace != CONFIG_NAMESPACE {
             return Err(Failure::new(
-                format!("OpenShift's API takes a certificate only from {OPENSHIFT_NAMESPACE}."),
+                format!("OpenShift's API takes a certificate only from {CONFIG_NAMESPACE}."),
                 "Leave out --certificate-namespace.",
             ));
         }

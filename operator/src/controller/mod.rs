@@ -86,7 +86,8 @@ async fn lead(
                 revisit.unwrap_or(Duration::MAX)
             }
             Err(error) => {
-                let delay = backoff.next_delay();
+                let delay =
+                    backoff.next_delay().min(reconciler.grace_left().unwrap_or(Duration::MAX));
                 warn!(retry_in = ?delay, "{error}");
                 delay
             }

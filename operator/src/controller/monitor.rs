@@ -11,7 +11,7 @@ use tokio::{
 /// A failure is believed when it is the last of this many in a row.
 const ATTEMPTS: u32 = 3;
 const BETWEEN_ATTEMPTS: Duration = Duration::from_secs(1);
-/// Whoever is mending the path should not wait a minute to learn that it worked.
+/// Whoever is repairing the path should not wait a minute to learn that it worked.
 const INTERVAL_WHILE_FAILING: Duration = Duration::from_secs(10);
 
 pub trait Probe: Clone + PartialEq + Send + Sync + 'static {

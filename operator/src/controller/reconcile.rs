@@ -72,6 +72,11 @@ impl<'a> Reconciler<'a> {
         Ok(None)
     }
 
+    /// How long until the present run of failed calls shows in the status, if it does not yet.
+    pub fn grace_left(&self) -> Option<Duration> {
+        API_FAULT_GRACE.checked_sub(self.failing_since?.elapsed())
+    }
+
     async fn reconcile(&mut self, proxy: &ProxyObject) -> Result<Option<Duration>, ApiError> {
         self.watches.follow(proxy.issuer());
         let mut snapshot = observe::snapshot(self.cluster, Seen::Found(proxy.clone())).await;
@@ -94,8 +99,7 @@ impl<'a> Reconciler<'a> {
         let error = write_error.or_else(|| snapshot.read_error().cloned());
         self.failing_since =
             error.as_ref().map(|_| self.failing_since.unwrap_or_else(Instant::now));
-        let is_short_fault = self.failing_since.is_some_and(|it| it.elapsed() < API_FAULT_GRACE);
-        let reported = if is_short_fault && !is_refused {
+        let reported = if self.grace_left().is_some() && !is_refused {
             Ok(())
         } else {
             let status = status::next(&status::Pass {

@@ -11,7 +11,7 @@ use crate::{
 
 const DEFAULT_PORT: u16 = 6443;
 const LONGEST_MARGIN: SignedDuration = SignedDuration::from_hours(14 * 24);
-const FIX: &str = "Mend what `proxy-operator check` finds, then run `cmctl renew` on its Certificate. \
+const FIX: &str = "Correct what `proxy-operator check` finds, then run `cmctl renew` on its Certificate. \
                    Check that the API server is given that Certificate's Secret.";
 
 /// The port of the API VIPs on which the API is served.

@@ -43,13 +43,13 @@ pub fn problem_of(challenge: &Challenge, now: Timestamp) -> Option<Problem> {
     if challenge.has_failed() {
         let namespace = challenge.namespace().unwrap_or_default();
         let fix = format!(
-            "cert-manager waits 1 to 32 hours before it tries again. Mend the cause, then run \
+            "cert-manager waits 1 to 32 hours before it tries again. Correct the cause, then run \
              `cmctl renew -n {namespace}` with the Certificate's name."
         );
         return Some(Reason::ChallengeFailed.problem(describe(challenge), fix));
     }
     let fix = if challenge.status.processing {
-        "It has waited for over ten minutes. Mend that cause; `proxy-operator check` may name it."
+        "It has waited for over ten minutes. Correct that cause; `proxy-operator check` may name it."
     } else {
         "cert-manager has not begun on it in ten minutes. `proxy-operator check` shows whether \
          cert-manager runs, and whether another namespace's Challenge blocks this one."

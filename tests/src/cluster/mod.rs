@@ -24,8 +24,8 @@ use serde_json::{Value, json};
 pub use self::{
     administrator::{Administrator, Transcript},
     control_plane::ControlPlane,
-    journey::Journey,
     image::Release,
+    journey::Journey,
     kubectl::{DAEMON_SET, Kubectl, NAMESPACE, OBJECT, PATIENCE},
     node::Node,
     operator::Operator,

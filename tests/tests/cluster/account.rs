@@ -36,7 +36,8 @@ fn a_first_challenge_and_a_new_key_each_lead_to_a_certificate_with_no_ingress() 
         json!({"account": {"issuer": {"namespace": HOME, "name": "api"}}}),
     ))?;
     kubectl.wait_for("Ready", "True", "WaitingForChallenge")?;
-    assert_eq!(http::validate(&cluster.client, vip, "early")?.status, 503);
+    let early = http::send(&cluster.client, (vip, 80), &http::challenge_request("early"))?;
+    assert_eq!(early.status, 503);
 
     let (node, ingress) = (&cluster.nodes[0].host, INGRESS_VIPS[0]);
     let rule = format!("ip daddr {vip} tcp dport 80 dnat to {ingress}");
@@ -52,7 +53,9 @@ fn a_first_challenge_and_a_new_key_each_lead_to_a_certificate_with_no_ingress() 
     assert_eq!(learnt()?, first);
     kubectl.wait_for("Progressing", "False", "AsExpected")?;
     kubectl.wait_for("Ready", "True", "ChallengePasses")?;
-    Workstation::new(&cluster.client, &cluster.control_plane, &[vip]).expect_failures("", &[])?;
+    // The stand-in has no pod and no lease, by which `check` would know that it runs.
+    Workstation::new(&cluster.client, &cluster.control_plane, &[vip])
+        .expect_failures("", &[("cert-manager", "is not running")])?;
 
     let agents = containers(&cluster)?;
     let other = "b".repeat(43);

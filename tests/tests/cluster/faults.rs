@@ -1,4 +1,4 @@
-//! Each way in which the path can break has its own reason, and mending it is enough.
+//! Each way in which the path can break has its own reason, and repairing it is enough.
 
 use anyhow::Result;
 use proxy_lab::{
@@ -11,7 +11,7 @@ use proxy_lab::{
 use crate::{EAGER, containers};
 
 #[test]
-fn each_fault_turns_ready_false_with_its_own_reason_until_it_is_mended() -> Result<()> {
+fn each_fault_turns_ready_false_with_its_own_reason_until_it_is_repaired() -> Result<()> {
     // A pod on the VIP's node does not pass tc, so a redirect catches its requests.
     let on_first_node = r"--set operator.nodeSelector.kubernetes\.io/hostname=node1";
     let mut cluster = Cluster::with_proxy(&format!("{EAGER} {on_first_node}"))?;

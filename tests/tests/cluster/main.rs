@@ -1,7 +1,7 @@
 //! The whole product on three real nodes: the built image, installed by the chart.
 
-mod certificate;
 mod account;
+mod certificate;
 mod cluster_proxy;
 mod faults;
 mod issuance;

@@ -78,7 +78,7 @@ fn an_unready_pod_stops_no_path_check_and_is_judged_alike_by_check() -> Result<(
     let mut serving = Serving::start()?;
     let kubectl = serving.lab.kubectl.clone();
     serving.unready_pod("now", json!({}))?;
-    let counts = json!({"status": {"desiredNumberScheduled": 2, "updatedNumberScheduled": 2}});
+    let counts = json!({"status": {"numberReady": 0, "numberAvailable": 0}});
     kubectl.patch(&format!("{DAEMON_SET} --subresource status"), &counts)?;
     serving.path_is_still_checked()?;
     kubectl.wait_for("Ready", "False", "AgentsNotReady")?;

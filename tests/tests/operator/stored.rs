@@ -9,10 +9,11 @@ use serde_json::{Value, json};
 
 use crate::Lab;
 
-/// Takes the agent's arguments out of a DaemonSet's spec.
+/// Takes the agent's arguments out of a DaemonSet's spec, and the image, which names a release.
 fn take_arguments(spec: &mut Value) -> Vec<String> {
-    let arguments = spec["template"]["spec"]["containers"][0]["args"].take();
-    serde_json::from_value(arguments).unwrap_or_default()
+    let container = &mut spec["template"]["spec"]["containers"][0];
+    container["image"].take();
+    serde_json::from_value(container["args"].take()).unwrap_or_default()
 }
 
 #[test]

@@ -10,7 +10,6 @@ use self::prepare::{Prepared, prepare};
 use super::{
     failure::Failure,
     progress::{Progress, detail, output, say},
-    secret::date,
     session::Session,
     setup::{NAME, Setup},
 };
@@ -19,7 +18,7 @@ use crate::{
     check,
     cli::{ClusterOptions, certificate::Order},
     decide::findings::{Finding, Grade},
-    text::list,
+    text::{date, list},
 };
 
 struct Run<'a> {
@@ -154,6 +153,7 @@ impl Run<'_> {
             certificate_namespace: Some(self.setup.namespace.clone()),
             ..ClusterOptions::default()
         };
-        check::run(&self.session.cluster, &self.session.config, self.group, &options).await.0
+        let Session { cluster, config, .. } = &self.session;
+        check::run(cluster, config, self.group, &options).await.findings().cloned().collect()
     }
 }

@@ -89,9 +89,9 @@ fn acme_policy(namespace: &str, hosts: &[HostName]) -> [Value; 2] {
             ("acme.cert-manager.io", &["orders", "challenges"]),
         ],
         reserved: hosts.iter().flat_map(|host| [host.to_string(), format!("{host}.")]).collect(),
-        allows: "[object.spec.?dnsNames.orValue([]), \
-                 [object.spec.?commonName.orValue(''), object.spec.?dnsName.orValue('')]]\
-                 .all(names, names.all(name, !(name.trim().lowerAscii() in variables.reserved)))",
+        allows: "(object.spec.?dnsNames.orValue([]) + \
+                 [object.spec.?commonName.orValue(''), object.spec.?dnsName.orValue('')])\
+                 .all(name, !(name.trim().lowerAscii() in variables.reserved))",
         message: format!("{} is reserved for namespace {namespace}", list(hosts)),
     };
     rule.policy(ACME_POLICY, namespace)

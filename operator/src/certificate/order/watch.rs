@@ -23,7 +23,7 @@ use crate::{
 };
 
 const NOT_SEEN_BY_CERT_MANAGER: &str = "cert-manager has not acted on it yet.";
-const AGAIN: &str = "Fix the cause, and run this command again.";
+const AGAIN: &str = "Correct the cause, and run this command again.";
 
 /// Gives the condition's message.
 pub async fn proxy_ready(

@@ -85,7 +85,7 @@ pub fn assess(snapshot: &Snapshot) -> Option<Agents> {
     let refused = refusal(daemon_set, snapshot.pods.items(), snapshot.pod_refusals.items());
     let problem = (refused.filter(|_| lacks_pods))
         .or_else(|| pods.iter().find_map(AgentPod::problem))
-        .or_else(|| (is_current && wanted == 0).then(no_matching_nodes));
+        .or_else(|| (is_current && wanted == 0).then(|| no_matching_nodes(snapshot)));
     let is_starting = pods.len() < wanted as usize || pods.iter().any(AgentPod::is_starting);
     Some(Agents {
         wanted,
@@ -97,12 +97,18 @@ pub fn assess(snapshot: &Snapshot) -> Option<Agents> {
     })
 }
 
-fn no_matching_nodes() -> Problem {
-    Reason::NoMatchingNodes.problem(
-        "No node can run an agent.",
-        "Give the nodes that can hold an API VIP the control-plane role, or set spec.nodeSelector \
-         and spec.tolerations to fit them.",
-    )
+fn no_matching_nodes(snapshot: &Snapshot) -> Problem {
+    let mut fix = "Give the nodes that can hold an API VIP the control-plane role, or set \
+                   spec.nodeSelector and spec.tolerations to fit them."
+        .to_owned();
+    if let (Some(()), Some(proxy)) = (snapshot.scc_kind.found(), snapshot.proxy.found()) {
+        fix += &format!(
+            " If OpenShift has a default node selector, run `kubectl annotate --overwrite \
+             namespace {} openshift.io/node-selector=`.",
+            proxy.namespace()
+        );
+    }
+    Reason::NoMatchingNodes.problem("No node can run an agent.", fix)
 }
 
 fn refusal(daemon_set: &DaemonSet, pods: &[Pod], refusals: &[Event]) -> Option<Problem> {

@@ -48,7 +48,7 @@ pub fn none_is_stuck(snapshot: &Snapshot, host: &HostName) -> Checked {
         Some(problem) => problem.into(),
         None => fail(
             describe(challenge),
-            "A new one needs a minute or two. If it stays, mend the other failures here.",
+            "A new one needs a minute or two. If it stays, correct the other failures here.",
         ),
     })
 }

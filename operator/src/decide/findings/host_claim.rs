@@ -71,7 +71,7 @@ fn by_route<'a>(routes: &'a [Route], host: &HostName, home: &str) -> Result<&'a 
                 "A router has rejected Route {name}, which should hold {host}: {}",
                 quoted(why)
             ),
-            "Mend that, and create the Route again. Until then another project could get the certificate.",
+            "Correct that, and create the Route again. Until then another project could get the certificate.",
         ));
     }
     if reservation.admitted_by().next().is_none() {

@@ -105,7 +105,7 @@ pub fn issuer(issuance: Issuance) -> Checked {
         let why = ready.map_or("cert-manager has not looked at it", |ready| &ready.message);
         return Err(fail(
             format!("{title} is not ready: {}", quoted(why)),
-            "Mend that. cert-manager must be able to reach the CA, and to trust its certificate.",
+            "Correct that. cert-manager must be able to reach the CA, and to trust its certificate.",
         ));
     }
     let solver = spec.solver(certificate, host);
@@ -139,7 +139,7 @@ pub fn renewal(issuance: Issuance) -> Checked {
         return Err(fail(
             format!("The last order of Certificate {name} failed: {}", quoted(why)),
             format!(
-                "cert-manager waits 1 to 32 hours before it tries again. Mend the cause, then run {}.",
+                "cert-manager waits 1 to 32 hours before it tries again. Correct the cause, then run {}.",
                 issuance.renew_command()
             ),
         ));
@@ -147,7 +147,7 @@ pub fn renewal(issuance: Issuance) -> Checked {
     match certificate.status.renewal_time {
         Some(due) if is_late(&due) => Err(fail(
             format!("Certificate {name} was due for renewal on {}.", date(due)),
-            "Mend the failures above. If there are none, read cert-manager's log.",
+            "Correct the failures above. If there are none, read cert-manager's log.",
         )),
         _ if certificate.is_issuing() => Err(skip(format!("Certificate {name} is being issued."))),
         Some(due) => Ok(format!("Certificate {name} will be renewed on {}.", date(due))),

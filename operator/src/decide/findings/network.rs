@@ -51,7 +51,8 @@ pub fn machine_configs(admin: &AdminSnapshot) -> Checked {
     Err(fail(
         format!("Port 80 is redirected past the agent by MachineConfig {}.", found.join(" and ")),
         format!(
-            "Run `oc delete machineconfig {}`. Control-plane nodes may reboot, one by one.",
+            "First remove any node disruption policy for nftables.service, as docs/migrating.md \
+             explains. Then run `oc delete machineconfig {}`. Control-plane nodes reboot, one by one.",
             found.join(" ")
         ),
     ))

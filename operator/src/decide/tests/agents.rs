@@ -93,3 +93,15 @@ fn a_refusal_counts_until_a_pod_is_admitted() {
         assert_eq!(state(&status, Degraded), "False AsExpected");
     }
 }
+
+#[test]
+fn with_no_node_to_run_on_only_openshift_is_told_of_its_default_selector() {
+    for (scc_kind, is_told) in [(Seen::Found(()), true), (Seen::KindNotServed, false)] {
+        let mut snapshot = Snapshot { scc_kind, pods: found(json!([])), ..healthy() };
+        let Seen::Found(daemon_set) = &mut snapshot.daemon_set else { unreachable!() };
+        daemon_set.status.as_mut().unwrap().desired_number_scheduled = 0;
+        let status = status(&snapshot, &passed());
+        assert_eq!(state(&status, Degraded), "True NoMatchingNodes");
+        assert_eq!(message(&status, Degraded).contains("openshift.io/node-selector="), is_told);
+    }
+}

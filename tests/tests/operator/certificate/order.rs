@@ -36,7 +36,7 @@ fn a_second_order_finishes_an_interrupted_or_failed_one_and_a_new_ca_reissues() 
     let (kubectl, site) = (desk.lab.kubectl.clone(), &desk.lab.site);
     let mut cert_manager = desk.cert_manager()?;
     let _path = (Agent::start(&site.node, "")?, Ingress::start(&site.router, &INGRESS_VIPS)?);
-    // The first CA looks for the API at an address that refuses it, until the test mends that.
+    // The first CA looks for the API at an address that refuses it, until the test repairs that.
     let elsewhere = site.lan.host("elsewhere", 60)?;
     let staging = Ca::start(&site.client, addresses(50)[0], &addresses(60)[..1])?;
     let production = Ca::start(&desk.lab.host, addresses(40)[0], &API_VIPS[..1])?;
@@ -75,7 +75,7 @@ fn a_second_order_finishes_an_interrupted_or_failed_one_and_a_new_ca_reissues() 
     elsewhere.feed(
         "nft -f -",
         &format!(
-            "table ip mended {{
+            "table ip repaired {{
             chain in {{ type nat hook prerouting priority -100; tcp dport 80 dnat to {}; }}
             chain out {{ type nat hook postrouting priority 100; masquerade; }}
         }}",
