@@ -36,6 +36,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=='Ready')].status
       name: Ready
       type: string
+    - jsonPath: .status.conditions[?(@.type=='CertificateCurrent')].status
+      name: Certificate
+      type: string
     - jsonPath: .status.conditions[?(@.type=='Ready')].message
       name: Message
       type: string
@@ -96,6 +99,15 @@ spec:
                 x-kubernetes-validations:
                 - message: give exactly one of thumbprint and issuer
                   rule: has(self.thumbprint) != has(self.issuer)
+              apiPort:
+                description: |-
+                  The API's port on those addresses, from which the operator fetches its certificate. If
+                  unset, the port in the `apiServerURL` of `Infrastructure/cluster`, or else 6443.
+                format: int32
+                maximum: 65535
+                minimum: 1
+                nullable: true
+                type: integer
               apiVIPs:
                 description: The addresses whose port 80 is served. If empty, those
                   of `Infrastructure/cluster`.
@@ -489,8 +501,9 @@ spec:
                   type: string
                 type: array
               conditions:
-                description: '`Ready`, `Degraded`, `Progressing`, `PathVerified` and
-                  `ClusterProxyVerified`.'
+                description: |-
+                  `Ready`, `Degraded`, `Progressing`, `PathVerified`, `ClusterProxyVerified` and
+                  `CertificateCurrent`.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -693,7 +706,7 @@ spec:
           operator: Exists
       containers:
         - name: operator
-          image: "registry.example.com/http01-proxy:0.1.0"
+          image: "registry.example.com/http01-proxy:0.2.0"
           imagePullPolicy: IfNotPresent
           command: [proxy-operator, run]
           args:
@@ -706,7 +719,7 @@ spec:
             - --log-format=text
           env:
             - name: RELATED_IMAGE_CERT_MANAGER_HTTP01PROXY
-              value: "registry.example.com/http01-proxy:0.1.0"
+              value: "registry.example.com/http01-proxy:0.2.0"
           ports:
             - name: metrics
               containerPort: 8085

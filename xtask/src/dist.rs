@@ -16,10 +16,11 @@ const OUT: &str = "target/dist";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 pub fn run(sh: &Shell) -> Result<()> {
+    // Before `generate`, whose build replaces this program's file.
+    let xtask = std::env::current_exe()?;
     ebpf::check_digest(sh)?;
     generate::run(sh, &generate::Options { check: true })?;
     // It builds the binaries too. As a task of its own, it can become root in a user namespace.
-    let xtask = std::env::current_exe()?;
     cmd!(sh, "{xtask} image").quiet().run()?;
 
     sh.remove_path(OUT)?;

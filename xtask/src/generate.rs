@@ -35,7 +35,9 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
         }
         Ok(())
     };
-    let crd = |format| cmd!(sh, "cargo run --quiet -p proxy-operator -- crd -o {format}").read();
+    // Built as the tests are, because on its own it would need every dependency compiled again.
+    cmd!(sh, "cargo build --quiet --locked --workspace --all-targets --target-dir target").run()?;
+    let crd = |format| cmd!(sh, "target/debug/proxy-operator crd -o {format}").read();
     write(&format!("{CHART}/files/crd.yaml"), generated("operator/src/api", &crd("yaml")?))?;
 
     let page = sh.read_file(REFERENCE)?;
