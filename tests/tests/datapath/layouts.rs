@@ -181,7 +181,9 @@ mod with_tcx {
     #[test]
     fn a_caller_by_another_nic_is_listed_as_unguarded() -> Result<()> {
         let (site, agent, _solver) = Site::serving("")?;
-        http::validate(&second_nic(&site)?, API_VIPS[0], "token")?;
+        // The interface lasts only as long as the host at its other end.
+        let far = second_nic(&site)?;
+        http::validate(&far, API_VIPS[0], "token")?;
         let gap = agent.status("/unguarded/0")?.to_string();
         assert!(gap.contains("eth1: 198.51.100.2 called by this interface"), "{gap}");
         Ok(())
