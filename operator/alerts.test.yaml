@@ -18,7 +18,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, vip: 192.0.2.100}
             exp_annotations:
-              summary: A challenge to 192.0.2.100 does not reach the ingress, so the API's certificate cannot be renewed.
+              summary: A challenge to 192.0.2.100 does not get its answer, so the API's certificate cannot be renewed.
               runbook_url: docs/troubleshooting.md#the-path-fails
 
   - name: a VIP may move, but not vanish

@@ -5,7 +5,7 @@ use std::{fmt, str::FromStr};
 use hyper::Uri;
 use proxy_common::settings::HostName;
 
-use crate::text::quoted;
+use crate::text::sanitized;
 
 const SHORT_NAMES: [(&str, &str); 2] = [
     ("letsencrypt", "https://acme-v02.api.letsencrypt.org/directory"),
@@ -67,7 +67,7 @@ impl Directory {
         let mut domains = ["letsencrypt.org", "pki.goog"].into_iter();
         let domain = domains.find(|domain| self.host.ends_with(&format!(".{domain}")));
         // The URI comes from the CA. These characters would end the parameter or the record.
-        let account = quoted(account_uri).replace(['"', '\\', ';', ' '], "");
+        let account = sanitized(account_uri).replace(['"', '\\', ';', ' '], "");
         format!(
             "{host}. CAA 0 issue \"{}; accounturi={account}; validationmethods=http-01\"",
             domain.unwrap_or(UNKNOWN_DOMAIN)

@@ -39,7 +39,7 @@ pub fn root_cause(error: &(dyn Error + 'static)) -> String {
 }
 
 /// Text from elsewhere, made short and unable to move a terminal's cursor or forge a line.
-pub fn quoted(text: &str) -> String {
+pub fn sanitized(text: &str) -> String {
     const LIMIT: usize = 400;
     let words = text.split(|c: char| c.is_whitespace() || c.is_control());
     let line = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
@@ -61,7 +61,7 @@ mod tests {
 
     #[test]
     fn foreign_text_becomes_one_short_line() {
-        assert_eq!(quoted("no\r\nok  dns\x1b[2K\n"), "no ok dns [2K");
-        assert_eq!(quoted(&"é".repeat(401)), "é".repeat(400) + "...");
+        assert_eq!(sanitized("no\r\nok  dns\x1b[2K\n"), "no ok dns [2K");
+        assert_eq!(sanitized(&"é".repeat(401)), "é".repeat(400) + "...");
     }
 }

@@ -17,7 +17,7 @@ use x509_cert::{
     ext::pkix::{SubjectAltName, name::GeneralName},
 };
 
-use crate::text::quoted;
+use crate::text::sanitized;
 
 pub type Der = CertificateDer<'static>;
 
@@ -88,7 +88,7 @@ impl Chain {
     }
 
     pub fn issuer(&self) -> String {
-        quoted(&self.leaf.issuer.to_string())
+        sanitized(&self.leaf.issuer.to_string())
     }
 
     pub fn serial_number(&self) -> String {

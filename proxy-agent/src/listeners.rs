@@ -15,7 +15,7 @@ pub const BACKLOG: i32 = 1024;
 /// megabytes for a caller that asks.
 const BUFFER: usize = 4 * 1024;
 /// How long the kernel keeps bytes that a caller does not acknowledge, even if the socket is closed.
-pub const UNACKNOWLEDGED_TIMEOUT: Duration = Duration::from_secs(5);
+const UNACKNOWLEDGED_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Listeners {
     pub port: u16,
@@ -66,9 +66,9 @@ impl Listeners {
 /// Connections inherit every option, so none costs a system call later.
 fn listen(address: SocketAddr) -> io::Result<(Socket, u16)> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)?;
-    // Or one steered connection would stop a router from binding 0.0.0.0:80.
+    // Without this, one steered connection would stop a router from binding 0.0.0.0:80.
     socket.set_reuse_address(true)?;
-    // Or, on a node with any NAT chain, the kernel would discard tc's choice of this socket.
+    // Without this, a node with any NAT chain would discard tc's choice of this socket.
     match address {
         SocketAddr::V4(_) => socket.set_ip_transparent_v4(true)?,
         SocketAddr::V6(_) => socket.set_ip_transparent_v6(true)?,

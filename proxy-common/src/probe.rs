@@ -13,7 +13,8 @@ pub const CHALLENGE_PREFIX: &str = "/.well-known/acme-challenge/";
 /// The reserved token. A CA's tokens are random, so none is ever this one.
 pub const TOKEN: &str = "http01-proxy-path-check";
 
-/// The response header that carries a [`Hint`]. The bodies are released, so they cannot.
+/// The response header that carries a [`Hint`]. Older operators compare the bodies exactly, so a
+/// hint cannot go there.
 pub const HINT_HEADER: &str = "http01-proxy-hint";
 
 /// All that an agent can say to the reserved token.

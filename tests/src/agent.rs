@@ -65,7 +65,7 @@ impl Agent {
     /// The body of an admin route.
     pub fn get(&self, route: &str) -> Result<String> {
         let (mut stream, mut reply) = (UnixStream::connect(self.socket())?, String::new());
-        stream.set_read_timeout(Some(http::PATIENCE))?;
+        stream.set_read_timeout(Some(http::REPLY_TIMEOUT))?;
         stream.write_all(http::request("localhost", route).as_bytes())?;
         stream.read_to_string(&mut reply)?;
         Ok(reply.split_once("\r\n\r\n").context("no reply")?.1.to_owned())

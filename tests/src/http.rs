@@ -13,7 +13,7 @@ use socket2::{Domain, Socket, Type};
 use crate::{Host, lan::API_NAME, solver};
 
 /// How long validators wait.
-pub const PATIENCE: Duration = Duration::from_secs(10);
+pub const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Debug)]
 pub struct Reply {
@@ -40,7 +40,7 @@ pub fn challenge_request(token: &str) -> String {
 
 /// Connects from the calling thread's host, optionally from a chosen address.
 pub fn connect(from: Option<SocketAddr>, to: SocketAddr) -> Result<TcpStream> {
-    connect_within(PATIENCE, from, to)
+    connect_within(REPLY_TIMEOUT, from, to)
 }
 
 /// Like [`connect`], with another timeout for connecting and for each read.

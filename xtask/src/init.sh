@@ -14,6 +14,6 @@ for module in /modules/*.ko; do
 done
 busybox uname -sr
 for suite in /bin/test-*; do
-    "$suite" --include-ignored --skip "$SKIPPED" --test-threads 2 --color never
+    "$suite" --include-ignored --skip "$SKIPPED" --skip other_shapes:: --test-threads 2 --color never
 done
 busybox poweroff -f

@@ -17,6 +17,8 @@ mod test;
 mod tools;
 mod upgrade;
 
+use std::env;
+
 use anyhow::Result;
 use clap::Parser;
 use xshell::Shell;
@@ -45,7 +47,7 @@ enum Task {
     Image(image::Options),
     /// Check formatting, run the linters, and fail on a stale generated file.
     Lint,
-    /// Run every test.
+    /// Run every test that needs no other kernel or release.
     Test(test::Options),
     /// Upgrade an earlier revision to the working tree on three nodes, and roll it back.
     Upgrade(upgrade::Options),
@@ -55,7 +57,16 @@ enum Task {
 fn main() -> Result<()> {
     let task = Task::parse();
     // SAFETY: no other thread exists yet.
-    unsafe { std::env::set_var("PATH", tools::path()?) };
+    unsafe { env::set_var("PATH", tools::path()?) };
+    // `cargo run` sets these. ring's build script watches them, so passing them on would make it,
+    // and the operator above it, build again whenever cargo is run both by hand and from here.
+    for (name, _) in env::vars_os() {
+        if ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|it| name.to_string_lossy().starts_with(it))
+        {
+            // SAFETY: as above.
+            unsafe { env::remove_var(name) };
+        }
+    }
     // Ctrl-C reaches our children too. We stay, to remove what we made.
     ctrlc::set_handler(proxy_lab::wait::interrupt)?;
     let sh = &Shell::new()?;

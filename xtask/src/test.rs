@@ -1,4 +1,4 @@
-//! `cargo xtask test`: every test, against the binaries as they ship.
+//! `cargo xtask test`: the tests, against the binaries as they ship.
 
 use anyhow::Result;
 use xshell::{Shell, cmd};

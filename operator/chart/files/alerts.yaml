@@ -7,7 +7,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: A challenge to {{ $labels.vip }} does not reach the ingress, so the API's certificate cannot be renewed.
+          summary: A challenge to {{ $labels.vip }} does not get its answer, so the API's certificate cannot be renewed.
           runbook_url: docs/troubleshooting.md#the-path-fails
       - alert: HTTP01ProxyVIPNotHeld
         expr: max by (namespace, vip) (http01_proxy_vip_held) == 0

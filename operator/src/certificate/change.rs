@@ -6,7 +6,7 @@
 
 use serde_json::{Value, json};
 
-use crate::text::quoted;
+use crate::text::sanitized;
 
 /// The label on what these commands create. They change anything else only with consent.
 const MADE_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "proxy-operator-certificate");
@@ -86,7 +86,8 @@ impl Change {
         let after = leaves("", &self.manifest());
         let only_in = |these: &[(String, Value)], those: &[(String, Value)], sign: char| {
             let differing = these.iter().filter(|leaf| !those.contains(leaf));
-            let line = |(path, value): &(String, Value)| quoted(&format!("{sign} {path}: {value}"));
+            let line =
+                |(path, value): &(String, Value)| sanitized(&format!("{sign} {path}: {value}"));
             Vec::from_iter(differing.map(line))
         };
         [only_in(&before, &after, '-'), only_in(&after, &before, '+')].concat()

@@ -9,7 +9,7 @@ use super::{
     failure::Failure,
 };
 use crate::{
-    text::{quoted, strings},
+    text::{sanitized, strings},
     x509::covers,
 };
 
@@ -49,7 +49,8 @@ impl NamedCertificates {
     pub fn new(stored: Value) -> Result<Self, Failure> {
         let list = Option::deserialize(&stored["spec"]["servingCerts"]["namedCertificates"]);
         let list = list.map_err(|error| {
-            let cause = format!("APIServer/cluster is malformed: {}.", quoted(&error.to_string()));
+            let cause =
+                format!("APIServer/cluster is malformed: {}.", sanitized(&error.to_string()));
             Failure::new(cause, "Correct its spec.servingCerts.namedCertificates.")
         })?;
         Ok(Self { stored, entries: list.unwrap_or_default() })
@@ -80,7 +81,7 @@ impl NamedCertificates {
             return Err(Failure::new(
                 format!(
                     "APIServer/cluster already serves Secret {} for {name}.",
-                    quoted(rival.secret())
+                    sanitized(rival.secret())
                 ),
                 "Remove that name with `oc edit apiserver cluster`, once your kubeconfig trusts the \
                  cluster's own CA.",

@@ -5,7 +5,7 @@ use super::{
     progress::{Poll, detail},
     session::Session,
 };
-use crate::{cluster::Query, kinds::cluster_operator::ClusterOperator, text::quoted};
+use crate::{cluster::Query, kinds::cluster_operator::ClusterOperator, text::sanitized};
 
 /// Ask only once the API shows the change: before that, the operator may not have begun. And do
 /// ask, because a handshake reaches just one of the API servers.
@@ -14,7 +14,10 @@ pub async fn settled(session: &Session) -> Result<Poll<()>, Failure> {
     let Some(operator) = operator.known()? else { return Ok(Poll::Done(())) };
     let report = |type_, state, status: &str| {
         let condition = operator.status.conditions.get(type_).filter(|it| it.status == status)?;
-        Some(format!("ClusterOperator kube-apiserver is {state}: {}", quoted(&condition.message)))
+        Some(format!(
+            "ClusterOperator kube-apiserver is {state}: {}",
+            sanitized(&condition.message)
+        ))
     };
     let busy = report("Progressing", "progressing", "True");
     if let Some(state) = busy.or_else(|| report("Available", "unavailable", "False")) {

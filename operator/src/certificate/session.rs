@@ -14,7 +14,7 @@ use crate::{
     cluster::{self, Cluster, Kubeconfig, Write},
     probe,
     snapshot::Seen,
-    text::{quoted, root_cause},
+    text::{root_cause, sanitized},
     x509::{Chain, Der},
 };
 
@@ -77,7 +77,7 @@ impl Session {
         let fetch =
             async { probe::certificate::handshake(cluster::dial(&self.config).await?, name).await };
         fetch.await.map_err(|why| {
-            let why = quoted(&root_cause(&*why));
+            let why = sanitized(&root_cause(&*why));
             let cause = format!("Cannot fetch the API's certificate for {name}: {why}.");
             Failure::new(cause, "Check the network from here, and run this command again.")
         })

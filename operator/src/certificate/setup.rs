@@ -23,7 +23,7 @@ use crate::{
     },
     names,
     snapshot::{Seen, Snapshot},
-    text::quoted,
+    text::sanitized,
     x509::Chain,
 };
 
@@ -141,7 +141,7 @@ impl Setup {
     pub fn hosts_of(&self, proxy: &ProxyObject) -> Result<Vec<HostName>, Failure> {
         let spec = proxy.spec.as_ref().map_err(|why| {
             Failure::new(
-                format!("The HTTP01Proxy's spec is unreadable: {}.", quoted(why)),
+                format!("The HTTP01Proxy's spec is unreadable: {}.", sanitized(why)),
                 "Correct it.",
             )
         })?;

@@ -146,8 +146,9 @@ pub struct ClusterOptions {
     #[arg(long, short, value_parser = word)]
     pub namespace: Option<String>,
 
-    /// The namespace of the API's Certificate [default: that of spec.account.issuer, or
-    /// openshift-config on OpenShift, or the only one with a Certificate for the API]
+    /// The namespace of the API's Certificate [default: openshift-config on OpenShift, or that of
+    /// spec.account.issuer, or kube-system. `check` prefers the Issuer's, and last looks for the only
+    /// namespace with a Certificate for the API]
     #[arg(long, value_name = "NAMESPACE", value_parser = word)]
     pub certificate_namespace: Option<String>,
 }

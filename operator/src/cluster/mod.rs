@@ -125,8 +125,8 @@ async fn call<T>(
     // Boxing keeps the futures of callers, which make many requests in turn, small.
     connect::in_time(Box::pin(request)).await.map_err(|error| {
         let (cause, code) = match &error {
-            kube::Error::Api(status) => (text::quoted(&status.message), Some(status.code)),
-            other => (text::quoted(&text::root_cause(other)), None),
+            kube::Error::Api(status) => (text::sanitized(&status.message), Some(status.code)),
+            other => (text::sanitized(&text::root_cause(other)), None),
         };
         ApiError { action: format!("{verb} {object}"), cause, code }
     })

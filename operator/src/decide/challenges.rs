@@ -10,7 +10,7 @@ use crate::{
     api::Reason,
     kinds::cert_manager::Challenge,
     snapshot::{Handshake, Snapshot},
-    text::{full_name, quoted},
+    text::{full_name, sanitized},
 };
 
 /// A Challenge that goes well is over in a minute.
@@ -68,7 +68,7 @@ pub fn until_stuck(snapshot: &Snapshot) -> Option<Duration> {
 
 /// Its state and cert-manager's reason, as one sentence.
 pub fn describe(challenge: &Challenge) -> String {
-    let said = |text: &str, unsaid| quoted(if text.is_empty() { unsaid } else { text });
+    let said = |text: &str, unsaid| sanitized(if text.is_empty() { unsaid } else { text });
     format!(
         "Challenge {} is {}: {}.",
         full_name(challenge),

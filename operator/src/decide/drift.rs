@@ -11,7 +11,7 @@ use proxy_common::backoff::Backoff;
 use serde_json::Value;
 
 use super::Problem;
-use crate::{api::Reason, names::FIELD_MANAGER, text::quoted};
+use crate::{api::Reason, names::FIELD_MANAGER, text::sanitized};
 
 /// How many times one field is repaired without delay.
 const FREE_REPAIRS: usize = 3;
@@ -91,10 +91,10 @@ impl Repairs {
         let Drift { field, manager } = &self.dispute.as_ref()?.drift;
         let who = manager
             .as_ref()
-            .map_or("Something".to_owned(), |it| format!("Field manager {}", quoted(it)));
+            .map_or("Something".to_owned(), |it| format!("Field manager {}", sanitized(it)));
         let does = match field.as_str() {
             "" => "deleting".to_owned(),
-            field => format!("changing {} of", quoted(field)),
+            field => format!("changing {} of", sanitized(field)),
         };
         Some(Reason::ConflictingManager.problem(
             format!("{who} keeps {does} {object}, so the operator now waits before each repair."),

@@ -13,7 +13,7 @@ use super::{Problem, account, platform, problem::NoPlan};
 use crate::{
     api::{Account, AccountStatus, LogLevel, Reason, Spec, Steering},
     snapshot::Snapshot,
-    text::quoted,
+    text::sanitized,
 };
 
 #[derive(Clone, Debug)]
@@ -159,6 +159,6 @@ fn distinct<T: PartialEq>(items: Vec<T>) -> Vec<T> {
 pub fn invalid(field: &str, why: impl Display) -> Problem {
     Reason::InvalidSpec.problem(
         format!("The value of {field} cannot be used, so any running agents are unchanged."),
-        format!("Correct {field}: {}.", quoted(&why.to_string())),
+        format!("Correct {field}: {}.", sanitized(&why.to_string())),
     )
 }

@@ -11,7 +11,7 @@ use super::problem::NoPlan;
 use crate::{
     api::Reason,
     kinds::infrastructure::{Field, Infrastructure, PlatformVips},
-    text::quoted,
+    text::sanitized,
 };
 
 const OVERRIDE: &str = "If nodes hold the API's address, set spec.apiVIPs and spec.ingressVIPs.";
@@ -87,7 +87,7 @@ impl<'a> Platform<'a> {
             "VSphere" => ("vsphere", blocks.vsphere),
             "oVirt" => ("ovirt", blocks.ovirt),
             _ => {
-                let cause = format!("Platform {} has no VIPs.", quoted(name));
+                let cause = format!("Platform {} has no VIPs.", sanitized(name));
                 return Err(NoPlan::RuledOut(Reason::UnsupportedPlatform.problem(cause, OVERRIDE)));
             }
         };
@@ -134,7 +134,7 @@ pub fn malformed(path: &str, why: impl Display) -> NoPlan {
     NoPlan::Unclear(Reason::MalformedInfrastructure.problem(
         format!(
             "Infrastructure/cluster is malformed at status.{path}: {}.",
-            quoted(&why.to_string())
+            sanitized(&why.to_string())
         ),
         "Correct it, or set spec.apiVIPs, spec.ingressVIPs and spec.hosts.",
     ))

@@ -9,7 +9,7 @@ use tokio::{io::AsyncWriteExt, net::TcpStream, time::timeout};
 use tokio_rustls::TlsConnector;
 use tower::BoxError;
 
-use crate::{snapshot::Handshake, text::quoted, x509::Chain};
+use crate::{snapshot::Handshake, text::sanitized, x509::Chain};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -53,7 +53,7 @@ pub async fn fetch(server: &str, port: u16, name: &str) -> Result<Chain, String>
     let attempt = async { handshake(TcpStream::connect((server, port)).await?, name).await };
     let late = |_| Err(format!("no reply in {HANDSHAKE_TIMEOUT:?}").into());
     let result = timeout(HANDSHAKE_TIMEOUT, attempt).await.unwrap_or_else(late);
-    result.map_err(|error| format!("on port {port} of {server}, {}", quoted(&error.to_string())))
+    result.map_err(|error| format!("on port {port} of {server}, {}", sanitized(&error.to_string())))
 }
 
 /// It does not verify the peer, so it offers no credentials and sends no request.

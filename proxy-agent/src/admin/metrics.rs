@@ -55,7 +55,7 @@ pub fn render(status: &Status) -> String {
             "Packets for port 80 of an API VIP.",
             by("outcome", &counters.packets),
         ),
-        Family("guard_drops", Counter, "SYNs that the flood guard dropped.", drops.collect()),
+        Family("guard_drops", Counter, "Packets that the flood guard dropped.", drops.collect()),
         Family(
             "challenges",
             Counter,

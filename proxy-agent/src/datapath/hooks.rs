@@ -10,14 +10,14 @@ use super::{maps::Maps, placement::Placement, programs::Programs};
 use crate::node::{Interface, Node};
 
 /// A link, or why there is none. Dropping a link detaches its program.
-pub type Hook<Link> = Result<Link, String>;
+pub type Attachment<Link> = Result<Link, String>;
 
 #[derive(Default)]
 pub struct Hooks {
     pub lookup: Option<SkLookupLink>,
     /// By interface index, which a new interface of an old name does not share.
-    pub tc: BTreeMap<u32, Hook<SchedClassifierLink>>,
-    pub xdp: BTreeMap<u32, Hook<XdpLink>>,
+    pub tc: BTreeMap<u32, Attachment<SchedClassifierLink>>,
+    pub xdp: BTreeMap<u32, Attachment<XdpLink>>,
 }
 
 impl Hooks {
@@ -51,7 +51,7 @@ impl Hooks {
 /// Attaches to each wanted interface, and detaches from the rest.
 fn place<'a, Link>(
     program: &str,
-    hooks: &mut BTreeMap<u32, Hook<Link>>,
+    hooks: &mut BTreeMap<u32, Attachment<Link>>,
     wanted: impl Iterator<Item = &'a Interface>,
     mut attach: impl FnMut(&Interface) -> io::Result<Link>,
 ) {

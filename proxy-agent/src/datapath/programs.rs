@@ -155,7 +155,7 @@ pub fn attempt<T>(
         let cause = os_error(&*error);
         let hint = match Errno::from_io_error(&cause) {
             Some(Errno::PERM) => "; seccomp, SELinux or a user namespace may be denying bpf()",
-            _ => "; the agent needs Linux 6.1 or later with BPF, and --log-level debug says more",
+            _ => "; the kernel may lack an eBPF feature, and --log-level debug says more",
         };
         Error { action, cause: cause.to_string(), hint }
     })

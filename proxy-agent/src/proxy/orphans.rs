@@ -8,15 +8,16 @@
 use std::{
     collections::VecDeque,
     hash::{BuildHasher, RandomState},
+    time::Duration,
 };
 
 use tokio::time::Instant;
 
-use crate::listeners::UNACKNOWLEDGED_TIMEOUT;
-
 const SAMPLE_ONE_IN: u64 = 8;
-/// So there are about 450 orphans at most, which take 3 MB.
-const MAX_UNENDED_SAMPLES: usize = 64;
+/// So there are about 220 orphans at most, which take under 2 MB.
+const MAX_UNENDED_SAMPLES: usize = 32;
+/// The kernel gives up after 5 s without progress, but a caller may take one byte at a time.
+const LONGEST_ORPHAN_LIFE: Duration = Duration::from_secs(5 * 1000);
 
 #[derive(Debug, PartialEq)]
 pub enum Close {
@@ -39,7 +40,7 @@ impl Orphans {
     }
 
     fn choose_by(&mut self, random: u64, now: Instant) -> Close {
-        while self.unended.pop_front_if(|taken| now - *taken > UNACKNOWLEDGED_TIMEOUT).is_some() {}
+        while self.unended.pop_front_if(|taken| now - *taken > LONGEST_ORPHAN_LIFE).is_some() {}
         if self.unended.len() >= MAX_UNENDED_SAMPLES {
             Close::Wait(None)
         } else if random.is_multiple_of(SAMPLE_ONE_IN) {
@@ -59,8 +60,6 @@ impl Orphans {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
 
     /// How many of 8,000 connections in one second are closed at once.
@@ -78,11 +77,11 @@ mod tests {
     #[test]
     fn callers_that_never_close_leave_few_orphans_at_a_time() {
         let (orphans, start) = (&mut Orphans::default(), Instant::now());
-        let counts = [(0, true), (1, false), (2, true), (5, false), (7, true)].map(
+        let counts = [(0, true), (1, false), (2, true), (4000, false), (5002, true)].map(
             |(second, callers_close)| {
                 closed_at_once(orphans, start + Duration::from_secs(second), callers_close)
             },
         );
-        assert_eq!(counts, [7000, 441, 0, 0, 7000]);
+        assert_eq!(counts, [7000, 217, 0, 0, 7000]);
     }
 }

@@ -11,7 +11,7 @@ use proxy_common::{
 
 use super::{
     challenge::{Challenge, Hosts, NotAChallenge, classify},
-    ingress::{Failure, Ingress, diagnose},
+    ingress::{Failure, Forwarder, diagnose},
     responses,
     tally::{Served, Tally},
 };
@@ -20,7 +20,7 @@ use crate::node::Node;
 pub struct Responder {
     settings: Rc<Settings>,
     hosts: Hosts,
-    pub(super) ingress: Ingress,
+    pub(super) ingress: Forwarder,
     pub tally: RefCell<Tally>,
 }
 
@@ -28,13 +28,13 @@ impl Responder {
     pub fn new(settings: Rc<Settings>, node: Rc<Node>) -> Self {
         Self {
             hosts: Hosts::new(&settings.hosts),
-            ingress: Ingress::new(settings.clone(), node),
+            ingress: Forwarder::new(settings.clone(), node),
             tally: RefCell::default(),
             settings,
         }
     }
 
-    /// Apart from [`respond`](Self::respond), so that the request is freed before any wait.
+    /// Separate from [`respond`](Self::respond), so that the request is freed before any wait.
     pub(super) fn filter<B>(&self, request: &Request<B>) -> Result<Challenge, NotAChallenge> {
         classify(request, &self.hosts)
     }

@@ -121,8 +121,8 @@ impl Server {
             let (server, mut stream) = (self.clone(), Stream::new(socket));
             let task = spawn_local(async move {
                 // Boxed, so that hyper's state is freed while the close is awaited.
-                let is_complete = Box::pin(server.answer(&mut stream, &connection)).await;
-                server.close(stream, is_complete).await;
+                let may_close_at_once = Box::pin(server.answer(&mut stream, &connection)).await;
+                server.close(stream, may_close_at_once).await;
                 server.connections.borrow_mut().remove(key);
             });
             task.abort_handle()
@@ -186,14 +186,16 @@ impl Server {
         false
     }
 
-    async fn close(&self, stream: Stream, is_complete: bool) {
-        let close = match is_complete && !stream.may_have_unread_input() {
+    async fn close(&self, stream: Stream, may_close_at_once: bool) {
+        let close = match may_close_at_once && !stream.may_have_unread_input() {
             true => self.orphans.borrow_mut().choose(Instant::now()),
             false => Close::Wait(None),
         };
         let Close::Wait(sample) = close else { return stream.close_at_once() };
         stream.close_and_wait().await;
-        sample.into_iter().for_each(|taken| self.orphans.borrow_mut().sample_ended(taken));
+        if let Some(taken) = sample {
+            self.orphans.borrow_mut().sample_ended(taken);
+        }
     }
 
     fn begin_response(&self, connection: &Connection, size: usize) {

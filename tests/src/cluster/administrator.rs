@@ -14,7 +14,7 @@ use anyhow::{Context, Result, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::{NamedTempFile, TempDir};
 
-use super::{ControlPlane, PATIENCE, workstation::resolving};
+use super::{CLUSTER_TIMEOUT, ControlPlane, workstation::resolving};
 use crate::{
     Host, binary,
     lan::{API_NAME, API_VIPS},
@@ -86,7 +86,7 @@ impl Administrator {
         let [out, err] = [NamedTempFile::new()?, NamedTempFile::new()?];
         let mut child =
             self.certificate(arguments)?.stdout(out.reopen()?).stderr(err.reopen()?).spawn()?;
-        let status = wait_within(PATIENCE, arguments, || match child.try_wait()? {
+        let status = wait_within(CLUSTER_TIMEOUT, arguments, || match child.try_wait()? {
             Some(status) => Ok(Ok(status)),
             None => {
                 meanwhile().map_or_else(|error| Ok(Err(error)), |()| None.context("it still runs"))

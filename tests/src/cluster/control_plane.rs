@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Kubectl, NAMESPACE, PATIENCE, pki};
+use super::{CLUSTER_TIMEOUT, Kubectl, NAMESPACE, pki};
 use crate::{
     Daemon, Host, Lan,
     lan::{API_NAME, API_VIPS, INTERNAL_API_NAME, addresses},
@@ -83,7 +83,7 @@ impl ControlPlane {
             self.further_flags
         );
         let server = self.api_server.insert(daemon(&self.host, &line)?);
-        wait_within(PATIENCE, "kube-apiserver", || self.kubectl.run("get --raw /readyz"))
+        wait_within(CLUSTER_TIMEOUT, "kube-apiserver", || self.kubectl.run("get --raw /readyz"))
             .map(drop)
             .map_err(|error| error.context(server.log()))
     }

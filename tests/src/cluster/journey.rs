@@ -5,7 +5,7 @@ use std::fs;
 use anyhow::{Context, Result, ensure};
 
 use super::{
-    Administrator, Cluster, PATIENCE, Transcript,
+    Administrator, CLUSTER_TIMEOUT, Cluster, Transcript,
     cert_manager::CertManager,
     fixtures,
     openshift_api::{self, CONFIG_NAMESPACE},
@@ -57,7 +57,7 @@ impl Journey {
         cert_manager.renew(CONFIG_NAMESPACE, "api")?;
         cert_manager.wait_until_issued(CONFIG_NAMESPACE, "api")?;
         step(administrator, cert_manager, cluster)?;
-        wait_within(PATIENCE, "the API to reload", || {
+        wait_within(CLUSTER_TIMEOUT, "the API to reload", || {
             ensure!(administrator.served()? != before, "it still serves {before}");
             Ok(())
         })?;

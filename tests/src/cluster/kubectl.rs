@@ -18,7 +18,7 @@ pub const NAMESPACE: &str = "cert-manager-operator";
 pub const OBJECT: &str = "http01proxy/default";
 pub const DAEMON_SET: &str = "daemonset/cert-manager-http01-proxy";
 /// Long enough for pods to start on a busy machine.
-pub const PATIENCE: Duration = Duration::from_secs(120);
+pub const CLUSTER_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(Clone)]
 pub struct Kubectl {
@@ -95,7 +95,7 @@ impl Kubectl {
 
     /// Waits until `check` accepts the object, and returns that object.
     pub fn wait_until(&self, what: &str, check: impl Fn(&Value) -> bool) -> Result<Value> {
-        wait_within(PATIENCE, what, || {
+        wait_within(CLUSTER_TIMEOUT, what, || {
             let object = self.get(what)?;
             ensure!(check(&object), "it is still {object:#}");
             Ok(object)
@@ -103,7 +103,7 @@ impl Kubectl {
     }
 
     pub fn wait_until_gone(&self, what: &str) -> Result<()> {
-        wait_within(PATIENCE, &format!("{what} to go"), || {
+        wait_within(CLUSTER_TIMEOUT, &format!("{what} to go"), || {
             let left = self.run(&format!("get {what} --ignore-not-found"))?;
             ensure!(left.is_empty(), "{left}");
             Ok(())
@@ -142,7 +142,9 @@ impl Kubectl {
 
     fn wait_until_defined(&self) -> Result<()> {
         // It fails at once on a definition that has no status yet.
-        wait_within(PATIENCE, "CRDs", || self.run("wait --for condition=Established crd --all"))
-            .map(drop)
+        wait_within(CLUSTER_TIMEOUT, "CRDs", || {
+            self.run("wait --for condition=Established crd --all")
+        })
+        .map(drop)
     }
 }

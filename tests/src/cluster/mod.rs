@@ -26,7 +26,7 @@ pub use self::{
     control_plane::ControlPlane,
     image::Release,
     journey::Journey,
-    kubectl::{DAEMON_SET, Kubectl, NAMESPACE, OBJECT, PATIENCE},
+    kubectl::{CLUSTER_TIMEOUT, DAEMON_SET, Kubectl, NAMESPACE, OBJECT},
     node::Node,
     operator::Operator,
     workstation::Workstation,

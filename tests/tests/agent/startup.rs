@@ -63,7 +63,7 @@ fn a_missing_capability_is_named() -> Result<()> {
 #[test]
 fn a_kernel_that_lacks_or_denies_bpf_is_named() -> Result<()> {
     let node = Host::new("node")?;
-    for (error, sentence) in [("ENOSYS", "needs Linux 6.1 or later"), ("EPERM", "seccomp, SELinux")]
+    for (error, sentence) in [("ENOSYS", "may lack an eBPF feature"), ("EPERM", "seccomp, SELinux")]
     {
         let failing = format!("strace -o /dev/null -e inject=bpf:error={error}");
         fails_with(wrapped(&node, &failing, &binary("proxy-agent")?), sentence)?;

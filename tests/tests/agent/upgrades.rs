@@ -46,7 +46,7 @@ fn sigterm_detaches_at_once_and_finishes_what_is_under_way() -> Result<()> {
     let connect = || site.client.enter(|| http::connect(None, (API_VIPS[0], 80).into()));
     let (mut forwarded, silent) = (connect()?, connect()?);
     forwarded.write_all(http::challenge_request("token").as_bytes())?;
-    let mut pending = heard.recv_timeout(http::PATIENCE)?;
+    let mut pending = heard.recv_timeout(http::REPLY_TIMEOUT)?;
 
     agent.daemon.signal(Signal::TERM)?;
     agent.daemon.wait_until(|| {

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, fs, net::Ipv4Addr};
 use anyhow::{Context, Result, ensure};
 use proxy_lab::{
     Daemon,
-    cluster::{Cluster, Kubectl, NAMESPACE, PATIENCE, fixtures},
+    cluster::{CLUSTER_TIMEOUT, Cluster, Kubectl, NAMESPACE, fixtures},
     http,
     lan::API_VIPS,
     wait::wait_within,
@@ -65,7 +65,7 @@ fn prometheus_scrapes_both_binaries_and_its_alerts_see_a_fault() -> Result<()> {
     let wait_for_series = |query: &str, is_right: &dyn Fn(usize) -> bool| {
         let encoded: String = query.bytes().map(|byte| format!("%{byte:02x}")).collect();
         let request = format!("GET /api/v1/query?query={encoded} HTTP/1.0\r\n\r\n");
-        wait_within(PATIENCE, query, || {
+        wait_within(CLUSTER_TIMEOUT, query, || {
             let reply = http::send(host, (Ipv4Addr::LOCALHOST, 9090), &request)?;
             let series = serde_json::from_str::<Value>(&reply.body)?["data"]["result"].take();
             ensure!(series.as_array().is_some_and(|series| is_right(series.len())), "{series}");

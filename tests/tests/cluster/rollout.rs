@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use proxy_lab::{
-    cluster::{Cluster, DAEMON_SET, PATIENCE, image},
+    cluster::{CLUSTER_TIMEOUT, Cluster, DAEMON_SET, image},
     ingress::SOLVER_ADDRESS,
     lan::API_VIPS,
     load::challenges_during,
@@ -22,7 +22,7 @@ fn neither_a_rollout_nor_an_image_that_cannot_start_loses_a_challenge() -> Resul
     let roll = |change: &dyn Fn() -> Result<()>| -> Result<()> {
         let before = containers(&cluster)?;
         change()?;
-        wait_within(PATIENCE, "new agents", || {
+        wait_within(CLUSTER_TIMEOUT, "new agents", || {
             ensure!(containers(&cluster)?.iter().all(|id| !before.contains(id)), "old ones remain");
             Ok(())
         })?;

@@ -107,38 +107,43 @@ macro_rules! floods {
             use super::*;
 
             #[test]
-            fn each_syn_twice_at_2000_packets_a_second() -> Result<()> {
-                forged($hook, Shape::Twice, 2000)
-            }
-
-            #[test]
-            fn each_syn_once_at_full_speed() -> Result<()> {
-                forged($hook, Shape::Once, Flood::FULL_SPEED)
-            }
-
-            #[test]
-            fn each_syn_twice_at_full_speed() -> Result<()> {
-                forged($hook, Shape::Twice, Flood::FULL_SPEED)
-            }
-
-            #[test]
             fn each_syn_then_its_reset_at_full_speed() -> Result<()> {
                 forged($hook, Shape::ThenReset, Flood::FULL_SPEED)
             }
 
-            #[test]
-            fn syns_with_bad_checksums() -> Result<()> {
-                forged($hook, Shape::BadChecksum, 20_000)
-            }
+            /// An emulated machine skips these, as each would take it a minute.
+            mod other_shapes {
+                use super::*;
 
-            #[test]
-            fn each_syn_then_a_guessed_ack() -> Result<()> {
-                forged($hook, Shape::ThenAck, 20_000)
-            }
+                #[test]
+                fn each_syn_twice_at_2000_packets_a_second() -> Result<()> {
+                    forged($hook, Shape::Twice, 2000)
+                }
 
-            #[test]
-            fn twenty_real_hosts_at_15_connections_a_second() -> Result<()> {
-                API_VIPS.into_iter().try_for_each(|vip| real_hosts($hook, vip))
+                #[test]
+                fn each_syn_once_at_full_speed() -> Result<()> {
+                    forged($hook, Shape::Once, Flood::FULL_SPEED)
+                }
+
+                #[test]
+                fn each_syn_twice_at_full_speed() -> Result<()> {
+                    forged($hook, Shape::Twice, Flood::FULL_SPEED)
+                }
+
+                #[test]
+                fn syns_with_bad_checksums() -> Result<()> {
+                    forged($hook, Shape::BadChecksum, 20_000)
+                }
+
+                #[test]
+                fn each_syn_then_a_guessed_ack() -> Result<()> {
+                    forged($hook, Shape::ThenAck, 20_000)
+                }
+
+                #[test]
+                fn twenty_real_hosts_at_15_connections_a_second() -> Result<()> {
+                    API_VIPS.into_iter().try_for_each(|vip| real_hosts($hook, vip))
+                }
             }
         }
     };

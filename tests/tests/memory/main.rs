@@ -109,7 +109,8 @@ fn two_sources_pipeline_and_never_read() -> Result<()> {
     limited.hold(510, 2, &"GET / HTTP/1.1\r\nHost: a\r\n\r\n".repeat(2000))?;
     limited.wait_until(|| Ok(limited.agent.count("refusals/path")? >= 510))?;
     limited.hold(510, 2, &keep_alive_request("large").repeat(500))?;
-    limited.wait_until(|| Ok(limited.agent.count("challenges/answered")? >= 200))?;
+    // Twice as many as may hold a large response. An emulated machine turns the rest away as late.
+    limited.wait_until(|| Ok(limited.agent.count("challenges/answered")? >= 64))?;
     limited.stayed_small("510 connections that pipeline and never read")
 }
 

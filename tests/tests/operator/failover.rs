@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use proxy_lab::{
     Daemon,
-    cluster::{ControlPlane, DAEMON_SET, Operator, PATIENCE, fixtures},
+    cluster::{CLUSTER_TIMEOUT, ControlPlane, DAEMON_SET, Operator, fixtures},
     wait::wait_within,
     wait_for,
 };
@@ -28,7 +28,7 @@ fn a_standby_takes_over_from_a_killed_leader_once_its_lease_has_expired() -> Res
     let lease = || kubectl.get("lease/http01-proxy-operator").map(|mut it| it["spec"].take());
     let old = lease()?;
     kubectl.set(json!({"logLevel": "Warn"}))?;
-    wait_within(PATIENCE, "the standby to lead", || {
+    wait_within(CLUSTER_TIMEOUT, "the standby to lead", || {
         ensure!(standby.metric("leader")? == 1);
         Ok(())
     })?;

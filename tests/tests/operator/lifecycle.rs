@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use proxy_lab::{
     Daemon,
-    cluster::{ControlPlane, DAEMON_SET, Operator, PATIENCE, fixtures, forward_proxy},
+    cluster::{CLUSTER_TIMEOUT, ControlPlane, DAEMON_SET, Operator, fixtures, forward_proxy},
     lan::{API_VIPS, INGRESS_VIPS},
     wait::wait_within,
 };
@@ -12,7 +12,7 @@ use serde_json::json;
 use crate::Lab;
 
 fn wait_for_metric(operator: &Operator, series: &str, is_right: fn(u64) -> bool) -> Result<()> {
-    wait_within(PATIENCE, series, || {
+    wait_within(CLUSTER_TIMEOUT, series, || {
         ensure!(is_right(operator.metric(series)?), "{}", operator.daemon.log());
         Ok(())
     })

@@ -6,7 +6,7 @@ use std::{env, path::PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use proxy_lab::{
-    cluster::{Cluster, DAEMON_SET, NAMESPACE, OBJECT, PATIENCE, Release, fixtures, image},
+    cluster::{CLUSTER_TIMEOUT, Cluster, DAEMON_SET, NAMESPACE, OBJECT, Release, fixtures, image},
     ingress::{Ingress, SOLVER_ADDRESS},
     lan::{API_NAME, API_VIPS, INGRESS_VIPS},
     load::challenges_during,
@@ -93,10 +93,11 @@ fn settled(cluster: &Cluster, image: &str) -> Result<Value> {
     let agents = running(cluster, "agent", 3, image)?;
     verifies_the_path(cluster, &operator[0])?;
     kubectl.wait_for("Progressing", "False", "AsExpected")?;
-    kubectl.wait_for("Ready", "True", "ChallengePasses")?;
+    // The operator's pod has IPv4 alone.
+    kubectl.wait_for("Ready", "True", "FamilyNotRoutable")?;
 
     let (daemon_set, pod) = (kubectl.get(DAEMON_SET)?, &agents[0]["spec"]);
-    let agent = wait_within(PATIENCE, "the XDP hook", || {
+    let agent = wait_within(CLUSTER_TIMEOUT, "the XDP hook", || {
         let line = format!("exec {DAEMON_SET} -- proxy-agent status --output json");
         let status: Value = serde_json::from_str(&kubectl.run(&line)?)?;
         ensure!(status["hooks"]["xdp"][0]["attached"] == true, "{status}");
@@ -113,7 +114,7 @@ fn settled(cluster: &Cluster, image: &str) -> Result<Value> {
 }
 
 fn running(cluster: &Cluster, component: &str, count: usize, image: &str) -> Result<Vec<Value>> {
-    wait_within(PATIENCE, &format!("each {component} to run {image}"), || {
+    wait_within(CLUSTER_TIMEOUT, &format!("each {component} to run {image}"), || {
         let pods = cluster.wait_for_pods(component, count)?;
         ensure!(pods.iter().all(|pod| pod["spec"]["containers"][0]["image"] == image), "not yet");
         Ok(pods)
@@ -124,7 +125,7 @@ fn running(cluster: &Cluster, component: &str, count: usize, image: &str) -> Res
 fn verifies_the_path(cluster: &Cluster, operator: &Value) -> Result<()> {
     let name = operator["metadata"]["name"].as_str().context("no name")?;
     let line = format!("get --raw /api/v1/namespaces/{NAMESPACE}/pods/{name}:8085/proxy/metrics");
-    wait_within(PATIENCE, "the operator's path check", || {
+    wait_within(CLUSTER_TIMEOUT, "the operator's path check", || {
         let metrics = cluster.kubectl.run(&line)?;
         let verified = format!("path_verified{{vip=\"{}\"}} 1", API_VIPS[0]);
         ensure!(metrics.contains(&verified), "{metrics}");

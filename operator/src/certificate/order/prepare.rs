@@ -17,7 +17,7 @@ use crate::{
     cli::certificate::Order,
     cluster::Query,
     kinds::{issuance::Certificate, openshift::Route},
-    text::{full_name, list, quoted},
+    text::{full_name, list, sanitized},
 };
 
 pub struct Prepared {
@@ -89,7 +89,7 @@ pub async fn prepare(
             concerns.push(format!(
                 "Certificate {} orders one of our hosts from another Issuer, {}. It will no longer be renewed.",
                 full_name(&rival),
-                quoted(&rival.spec.issuer_ref.name)
+                sanitized(&rival.spec.issuer_ref.name)
             ));
         }
     }
@@ -126,7 +126,7 @@ fn hosts(proxy: &Change, setup: &Setup) -> Result<Vec<HostName>, Failure> {
             format!(
                 "The API serves {} for {}, which the new certificate would lack.",
                 setup.secret_title(),
-                quoted(&lost)
+                sanitized(&lost)
             ),
             "Keep that name, or first run `proxy-operator certificate withdraw`.",
         ));

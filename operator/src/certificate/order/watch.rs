@@ -18,7 +18,7 @@ use crate::{
         cert_manager::Challenge,
         issuance::{Certificate, Issuer},
     },
-    text::quoted,
+    text::sanitized,
     x509::Chain,
 };
 
@@ -40,9 +40,9 @@ pub async fn proxy_ready(
         None => Poll::Waiting("The operator has not acted on the HTTP01Proxy yet.".to_owned()),
         // Where the operator's pod cannot reach any VIP, it will never know more.
         Some(it) if it.status == "True" || it.reason == Reason::FamilyNotRoutable.to_string() => {
-            Poll::Done(quoted(&it.message))
+            Poll::Done(sanitized(&it.message))
         }
-        Some(it) => Poll::Waiting(quoted(&it.message)),
+        Some(it) => Poll::Waiting(sanitized(&it.message)),
     })
 }
 
@@ -54,7 +54,7 @@ pub async fn account(session: &Session, setup: &Setup) -> Result<Poll<String>, F
         Some(ready) if ready.is_true() => Poll::Done(issuer.status.acme.uri.clone()),
         Some(ready) => {
             let cause =
-                format!("cert-manager has no account at the CA: {}", quoted(&ready.message));
+                format!("cert-manager has no account at the CA: {}", sanitized(&ready.message));
             Poll::Failed(Failure::new(cause, AGAIN))
         }
     })
@@ -86,12 +86,14 @@ pub async fn certificate(
     Ok(match certificate.failure() {
         Some(message) => {
             let why = newest.filter(|it| it.has_failed()).map_or(message, |it| &it.status.reason);
-            Poll::Failed(Failure::new(format!("The order failed: {}", quoted(why)), AGAIN))
+            Poll::Failed(Failure::new(format!("The order failed: {}", sanitized(why)), AGAIN))
         }
         None => {
             let challenge = newest.filter(|it| !it.has_failed()).map(|it| &it.status.reason);
             let issuing = certificate.status.conditions.get("Issuing").map(|it| &it.message);
-            Poll::Waiting(quoted(challenge.or(issuing).map_or(NOT_SEEN_BY_CERT_MANAGER, |it| it)))
+            Poll::Waiting(sanitized(
+                challenge.or(issuing).map_or(NOT_SEEN_BY_CERT_MANAGER, |it| it),
+            ))
         }
     })
 }

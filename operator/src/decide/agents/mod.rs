@@ -16,7 +16,7 @@ use crate::{
     api::{self, Reason},
     names::{AGENT, DAEMON_SET},
     snapshot::Snapshot,
-    text::quoted,
+    text::sanitized,
 };
 
 #[derive(Clone, Debug)]
@@ -131,6 +131,6 @@ fn refusal(daemon_set: &DaemonSet, pods: &[Pod], refusals: &[Event]) -> Option<P
         format!("Exempt ServiceAccount {AGENT} from the policy or quota that refuses them.")
     };
     // Each attempt has a new pod name, which would make each a new status.
-    let cause = quoted(said.split_once("is forbidden: ").map_or(said, |(_, cause)| cause));
+    let cause = sanitized(said.split_once("is forbidden: ").map_or(said, |(_, cause)| cause));
     Some(Reason::PodsRefused.problem(format!("Agent pods are refused: {cause}."), fix))
 }

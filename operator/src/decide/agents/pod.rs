@@ -8,7 +8,7 @@ use k8s_openapi::{
 };
 use kube::ResourceExt;
 
-use crate::{api::Reason, decide::Problem, text::quoted};
+use crate::{api::Reason, decide::Problem, text::sanitized};
 
 /// How long a pod may be unready before it needs a person.
 const UNREADY_GRACE: SignedDuration = SignedDuration::from_mins(2);
@@ -59,7 +59,7 @@ impl<'a> AgentPod<'a> {
         if let Some(exit) = self.crash() {
             let log = exit.message.as_deref().unwrap_or_default();
             let words = [exit.reason.as_deref(), log.lines().last()].into_iter().flatten();
-            let words = quoted(&words.collect::<Vec<_>>().join(": "));
+            let words = sanitized(&words.collect::<Vec<_>>().join(": "));
             let cause = format!("Pod {name} exited with code {} ({words}).", exit.exit_code);
             let fix = self.wider_profile().filter(|_| log.contains(BPF_DENIED));
             let fix = fix.map_or(format!("See {describe}."), str::to_owned);

@@ -10,7 +10,7 @@ use super::finding::{Checked, fail, listed, warn};
 use crate::{
     kinds::{is_host, issuance::Certificate},
     snapshot::{AdminSnapshot, Seen},
-    text::{full_name, quoted, some_of},
+    text::{full_name, sanitized, some_of},
     x509::covers,
 };
 
@@ -44,7 +44,7 @@ pub fn is_ours(admin: &AdminSnapshot, host: &HostName) -> Checked {
                 "Certificate {} comes from ClusterIssuer {}. Every namespace can order {host} with \
                  that account, and the CA may reuse your authorization and ask for no challenge.",
                 full_name(*shared),
-                quoted(&shared.spec.issuer_ref.name)
+                sanitized(&shared.spec.issuer_ref.name)
             ),
             "Use an Issuer with an account of its own, and bind the name to that account with a CAA \
              record. `proxy-operator certificate order` creates one.",

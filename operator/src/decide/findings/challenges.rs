@@ -14,7 +14,7 @@ use crate::{
     decide::challenges::{describe, problem_of},
     kinds::{cert_manager::Challenge, is_host, issuance::Certificate},
     snapshot::Snapshot,
-    text::{full_name, quoted, some_of},
+    text::{full_name, sanitized, some_of},
 };
 
 /// cert-manager's default for `--max-concurrent-challenges`.
@@ -60,7 +60,7 @@ fn blocked_by(rival: &Challenge, snapshot: &Snapshot, host: &HostName) -> Findin
     };
     let certificates = snapshot.admin.certificates.items().iter().filter(is_its_certificate);
     let orders =
-        rival.owner_references().iter().map(|it| quoted(&format!("{} {}", it.kind, it.name)));
+        rival.owner_references().iter().map(|it| sanitized(&format!("{} {}", it.kind, it.name)));
     let owners =
         some_of(certificates.map(|it| format!("Certificate {}", it.name_any())).chain(orders));
     let (name, namespace) = (full_name(rival), rival.namespace().unwrap_or_default());

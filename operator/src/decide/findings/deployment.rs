@@ -5,7 +5,7 @@ use crate::{
     api::{ConditionType, KIND, ProxyObject, Reason, Spec, Truth},
     decide::{Decision, Plan, account, agents, decide, plan},
     snapshot::{Seen, Snapshot, Workstation},
-    text::{full_name, list, quoted, some_of},
+    text::{full_name, list, sanitized, some_of},
 };
 
 /// Before there is an object, this is what the smallest one would get.
@@ -59,7 +59,7 @@ pub fn agents(snapshot: &Snapshot, workstation: &Workstation) -> Checked {
             Some(said),
             _,
         ) => Err(fail(
-            format!("The operator reports {}: {}", said.reason, quoted(&said.message)),
+            format!("The operator reports {}: {}", said.reason, sanitized(&said.message)),
             format!("See `kubectl -n {namespace} describe http01proxy default`."),
         )),
         (.., Seen::KindNotServed) => {

@@ -14,7 +14,7 @@ use crate::{
         openshift::{CONFIG_NAMESPACE, IngressController, Route},
     },
     snapshot::{AdminSnapshot, Seen},
-    text::{full_name, quoted, some_of},
+    text::{full_name, sanitized, some_of},
 };
 
 const STRANGER_FIX: &str = "Delete it, and look for certificates that you did not order. If your \
@@ -69,7 +69,7 @@ fn by_route<'a>(routes: &'a [Route], host: &HostName, home: &str) -> Result<&'a 
         return Err(fail(
             format!(
                 "A router has rejected Route {name}, which should hold {host}: {}",
-                quoted(why)
+                sanitized(why)
             ),
             "Correct that, and create the Route again. Until then another project could get the certificate.",
         ));

@@ -8,7 +8,7 @@ use super::finding::{Checked, Finding, fail, listed, skip};
 use crate::{
     kinds::issuance::{Certificate, IngressSolver, IssuerSpec, IssuerStatus},
     snapshot::Snapshot,
-    text::{date, full_name, quoted},
+    text::{date, full_name, sanitized},
     x509::covers,
 };
 
@@ -56,9 +56,9 @@ impl<'a> Issuance<'a> {
     pub fn issuer_title(&self) -> String {
         let issuer = &self.certificate.spec.issuer_ref;
         if issuer.is_issuer() {
-            format!("Issuer {}/{}", self.namespace(), quoted(&issuer.name))
+            format!("Issuer {}/{}", self.namespace(), sanitized(&issuer.name))
         } else {
-            quoted(&format!("{} {}", issuer.kind, issuer.name))
+            sanitized(&format!("{} {}", issuer.kind, issuer.name))
         }
     }
 
@@ -104,7 +104,7 @@ pub fn issuer(issuance: Issuance) -> Checked {
     if !ready.is_some_and(|ready| ready.is_true()) {
         let why = ready.map_or("cert-manager has not looked at it", |ready| &ready.message);
         return Err(fail(
-            format!("{title} is not ready: {}", quoted(why)),
+            format!("{title} is not ready: {}", sanitized(why)),
             "Correct that. cert-manager must be able to reach the CA, and to trust its certificate.",
         ));
     }
@@ -137,7 +137,7 @@ pub fn renewal(issuance: Issuance) -> Checked {
     let is_late = |due: &Timestamp| snapshot.now.duration_since(*due) > RENEWAL_GRACE;
     if let Some(why) = certificate.failure() {
         return Err(fail(
-            format!("The last order of Certificate {name} failed: {}", quoted(why)),
+            format!("The last order of Certificate {name} failed: {}", sanitized(why)),
             format!(
                 "cert-manager waits 1 to 32 hours before it tries again. Correct the cause, then run {}.",
                 issuance.renew_command()

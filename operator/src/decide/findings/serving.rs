@@ -8,7 +8,7 @@ use crate::{
     decide::certificate,
     kinds::openshift::{CONFIG_NAMESPACE, NamedCertificate},
     snapshot::{Handshake, Snapshot},
-    text::{full_name, quoted},
+    text::{full_name, sanitized},
     x509::{Chain, covers},
 };
 
@@ -27,7 +27,7 @@ pub fn named_certificates(snapshot: &Snapshot, handshakes: &[Handshake]) -> Chec
             format!(
                 "A named certificate covers {internal}, where nodes trust only the cluster's CA."
             ),
-            format!("Remove {} from {FIELD}.", quoted(name)),
+            format!("Remove {} from {FIELD}.", sanitized(name)),
         ));
     }
     let mut chains = Vec::new();
@@ -38,7 +38,7 @@ pub fn named_certificates(snapshot: &Snapshot, handshakes: &[Handshake]) -> Chec
                 format!(
                     "{secret} lists {}, which covers the name at which nodes trust only the \
                      cluster's CA.",
-                    quoted(&name)
+                    sanitized(&name)
                 ),
                 "Replace it with a certificate for the API's public name alone.",
             ));
@@ -73,7 +73,7 @@ fn secret<'a>(
     entry: &NamedCertificate,
 ) -> Result<(String, &'a Chain), Finding> {
     let name = &entry.serving_certificate.name;
-    let title = format!("Secret {CONFIG_NAMESPACE}/{}", quoted(name));
+    let title = format!("Secret {CONFIG_NAMESPACE}/{}", sanitized(name));
     let seen = snapshot.admin.named_secrets.get(name);
     let fault = match seen.map(|seen| read(seen, "Secret")).transpose()?.flatten() {
         Some(Ok(chain)) => return Ok((title, chain)),

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     kinds::{cert_manager::Challenge, is_host, issuance::IngressSolver},
     snapshot::CertManager,
-    text::{full_name, quoted},
+    text::{full_name, sanitized},
 };
 
 pub fn is_allowed(issuance: Issuance) -> Checked {
@@ -26,7 +26,7 @@ pub fn is_allowed(issuance: Issuance) -> Checked {
         return Err(fail(
             format!(
                 "A solver's pod needs ServiceAccount {namespace}/{}, which does not exist.",
-                quoted(account)
+                sanitized(account)
             ),
             format!("Create it, or remove it from the podTemplate of {}.", issuance.issuer_title()),
         ));

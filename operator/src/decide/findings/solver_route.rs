@@ -16,7 +16,7 @@ use crate::{
         openshift::Route,
     },
     snapshot::{Seen, Snapshot},
-    text::{full_name, list, quoted},
+    text::{full_name, list, sanitized},
 };
 
 const ROUTE_CONTROLLER: &str = "openshift.io/ingress-to-route";
@@ -57,7 +57,8 @@ fn next_ingress(issuance: Issuance) -> Result<(), Finding> {
 
     if admin.routes.found().is_some() {
         if let Some(class) = class.filter(|class| !becomes_route(class, classes)) {
-            let cause = format!("{issuer} has class {}, which OpenShift ignores.", quoted(class));
+            let cause =
+                format!("{issuer} has class {}, which OpenShift ignores.", sanitized(class));
             return Err(fail(cause, CLASS_FIX));
         }
         if cert_manager::writes_exact_paths(&admin.cert_manager) {
@@ -84,7 +85,7 @@ fn next_ingress(issuance: Issuance) -> Result<(), Finding> {
             // The older field becomes an annotation, which a controller can serve with no IngressClass.
             let grade = if solver.ingress_class_name.is_some() { fail } else { warn };
             Err(grade(
-                format!("{issuer} has class {}, which is no IngressClass.", quoted(class)),
+                format!("{issuer} has class {}, which is no IngressClass.", sanitized(class)),
                 fix,
             ))
         }
@@ -106,7 +107,8 @@ fn present_ingress(
     let class = solver.annotations().get("kubernetes.io/ingress.class");
     let class = class.or(solver.spec.as_ref().and_then(|spec| spec.ingress_class_name.as_ref()));
     if let Some(class) = class.filter(|class| !becomes_route(class, classes)) {
-        let cause = format!("Ingress {name} has class {}, which OpenShift ignores.", quoted(class));
+        let cause =
+            format!("Ingress {name} has class {}, which OpenShift ignores.", sanitized(class));
         return Err(fail(cause, CLASS_FIX));
     }
     let is_its_route = |route: &&Route| {
@@ -126,7 +128,7 @@ fn present_ingress(
             format!(
                 "No router has admitted Route {} of Ingress {name}: {}",
                 full_name(route),
-                why.map_or("none has considered it.".to_owned(), quoted)
+                why.map_or("none has considered it.".to_owned(), sanitized)
             ),
             "Delete any other namespace's Route for the host. Check that a router runs, and that \
              its selectors include this Route.",

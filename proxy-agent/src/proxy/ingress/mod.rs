@@ -9,4 +9,4 @@ mod queue;
 mod race;
 mod upstream;
 
-pub use self::{diagnosis::diagnose, failure::Failure, race::Ingress};
+pub use self::{diagnosis::diagnose, failure::Failure, race::Forwarder};

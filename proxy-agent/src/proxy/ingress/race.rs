@@ -29,7 +29,7 @@ const ALL_TRIED: Duration = Duration::from_secs(4);
 
 type Reply = Result<Response<Bytes>, Failure>;
 
-pub struct Ingress {
+pub struct Forwarder {
     settings: Rc<Settings>,
     node: Rc<Node>,
     queue: Queue,
@@ -41,7 +41,7 @@ pub struct Ingress {
     orders: [RefCell<Vec<IpAddr>>; 2],
 }
 
-impl Ingress {
+impl Forwarder {
     pub fn new(settings: Rc<Settings>, node: Rc<Node>) -> Self {
         let order = |is_ipv6| {
             let mut vips = settings.ingress_vips.clone();

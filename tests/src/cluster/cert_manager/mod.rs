@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use self::order::Pending;
 use super::{
-    Kubectl, PATIENCE,
+    CLUSTER_TIMEOUT, Kubectl,
     fixtures::{self, CHALLENGE, Kind},
 };
 use crate::{
@@ -85,7 +85,7 @@ impl CertManager {
 
     /// Steps until the Certificate is issued, and gives the thumbprint of the account that got it.
     pub fn wait_until_issued(&mut self, namespace: &str, name: &str) -> Result<String> {
-        let certificate = wait_within(PATIENCE, "the certificate", || {
+        let certificate = wait_within(CLUSTER_TIMEOUT, "the certificate", || {
             self.step()?;
             let certificate = self.kubectl.get(&format!("certificate/{name} -n {namespace}"))?;
             let is_busy = condition(&certificate, "Issuing")["status"] == "True";
