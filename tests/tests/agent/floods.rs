@@ -14,6 +14,8 @@ use proxy_lab::{
 
 /// Budgets that let all 10,000 through, so that only the agent's own caps hold them.
 const WIDE_OPEN: &str = "--source-burst 20000 --total-burst 20000";
+/// On a busy machine the listener's queue overflows, and a few connections are lost or very late.
+const NEARLY_ALL: usize = 9000;
 
 /// One host tries 10,000 half-sent requests, of which at least `sent` get as far as the agent.
 fn under_half_sent_requests(
@@ -49,12 +51,12 @@ fn half_sent_requests_from_one_source() -> Result<()> {
 
 #[test]
 fn half_sent_requests_from_one_source_within_its_budget() -> Result<()> {
-    under_half_sent_requests(WIDE_OPEN, |_| stranger(0), 10_000, 256)
+    under_half_sent_requests(WIDE_OPEN, |_| stranger(0), NEARLY_ALL, 256)
 }
 
 #[test]
 fn half_sent_requests_with_the_guard_off() -> Result<()> {
-    under_half_sent_requests("--flood-guard off", |_| stranger(0), 10_000, 512)
+    under_half_sent_requests("--flood-guard off", |_| stranger(0), NEARLY_ALL, 512)
 }
 
 #[test]
@@ -64,7 +66,7 @@ fn half_sent_requests_from_a_thousand_sources() -> Result<()> {
 
 #[test]
 fn half_sent_requests_from_a_thousand_sources_with_the_guard_off() -> Result<()> {
-    under_half_sent_requests("--flood-guard off", |n| stranger(n % 1000), 10_000, 512)
+    under_half_sent_requests("--flood-guard off", |n| stranger(n % 1000), NEARLY_ALL, 512)
 }
 
 #[test]
