@@ -107,13 +107,19 @@ macro_rules! floods {
             use super::*;
 
             #[test]
-            fn each_syn_then_its_reset_at_full_speed() -> Result<()> {
-                forged($hook, Shape::ThenReset, Flood::FULL_SPEED)
+            fn each_syn_then_its_reset_at_2000_packets_a_second() -> Result<()> {
+                forged($hook, Shape::ThenReset, 2000)
             }
 
-            /// An emulated machine skips these, as each would take it a minute.
+            /// An emulated machine skips these. Each would take it a minute, and a flood at full
+            /// speed leaves it too little CPU for the validators.
             mod other_shapes {
                 use super::*;
+
+                #[test]
+                fn each_syn_then_its_reset_at_full_speed() -> Result<()> {
+                    forged($hook, Shape::ThenReset, Flood::FULL_SPEED)
+                }
 
                 #[test]
                 fn each_syn_twice_at_2000_packets_a_second() -> Result<()> {

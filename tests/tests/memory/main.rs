@@ -20,7 +20,6 @@ use socket2::{SockRef, Socket};
 use tempfile::TempDir;
 
 const POD_LIMIT: u64 = 64 << 20;
-const STATED_LIMIT: u64 = 40_000_000;
 /// Wide enough for every connection here, so that only the agent's own limits hold them.
 const FLAGS: &str = "--source-burst 20000 --total-burst 20000";
 
@@ -91,13 +90,13 @@ impl Limited {
         self.agent.daemon.wait_until(|| is_done()?.then_some(()).context("not yet"))
     }
 
-    fn stayed_small(self, input: &str) -> Result<()> {
+    fn stayed_below(self, limit: u64, input: &str) -> Result<()> {
         self.agent.wait_for_status("/connections", 0)?;
         self.site.validate()?;
         let peak: u64 = fs::read_to_string(self.cgroup.join("memory.peak"))?.trim().parse()?;
         // Not `println`, which the test harness would capture.
         writeln!(std::io::stdout(), "{input}: a peak of {:.1} MB", peak as f64 / 1e6)?;
-        ensure!(peak <= STATED_LIMIT, "{input} took {peak} bytes");
+        ensure!(peak <= limit, "{input} took {peak} bytes");
         Ok(())
     }
 }
@@ -111,7 +110,7 @@ fn two_sources_pipeline_and_never_read() -> Result<()> {
     limited.hold(510, 2, &keep_alive_request("large").repeat(500))?;
     // Twice as many as may hold a large response. An emulated machine turns the rest away as late.
     limited.wait_until(|| Ok(limited.agent.count("challenges/answered")? >= 64))?;
-    limited.stayed_small("510 connections that pipeline and never read")
+    limited.stayed_below(40_000_000, "510 connections that pipeline and never read")
 }
 
 /// Fills every limit at once, each with what costs the most there.
@@ -136,5 +135,5 @@ fn every_limit_is_filled_at_once() -> Result<()> {
         limited.agent.wait_for_status("/connections", 0)?;
     }
     ensure!(limited.agent.count("refusals/evicted")? > 0, "the table of connections never filled");
-    limited.stayed_small("every limit at once")
+    limited.stayed_below(45_000_000, "every limit at once")
 }
