@@ -15,7 +15,8 @@ use serde_json::json;
 use crate::floods::Guarded;
 
 /// It spends the total, and never fills a listener's queue.
-const FLOOD: Flood = Flood { vip: API_VIPS[1], shape: Shape::BadChecksum, rate: 10_000 };
+/// It is slow, because an emulated machine loses packets of every kind under a faster one.
+const FLOOD: Flood = Flood { vip: API_VIPS[1], shape: Shape::BadChecksum, rate: 2000 };
 
 /// Validates until `counter` rises, as a lucky call finds a token in the total. All must pass.
 pub fn validate_until(site: &Site, agent: &Agent, vip: IpAddr, counter: &str) -> Result<()> {
