@@ -5,6 +5,7 @@ pub mod certificate;
 use std::{net::SocketAddr, path::PathBuf};
 
 use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
+pub use proxy_common::settings::Format;
 use proxy_common::settings::HostName;
 
 use crate::{
@@ -151,12 +152,6 @@ pub struct ClusterOptions {
     /// namespace with a Certificate for the API]
     #[arg(long, value_name = "NAMESPACE", value_parser = word)]
     pub certificate_namespace: Option<String>,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Format {
-    Text,
-    Json,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

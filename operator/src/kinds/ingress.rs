@@ -1,6 +1,7 @@
 //! Which requests an Ingress asks for.
 
-use k8s_openapi::api::networking::v1::{Ingress, IngressRule};
+use k8s_openapi::api::networking::v1::{Ingress, IngressClass, IngressRule};
+use kube::ResourceExt;
 use proxy_common::settings::HostName;
 
 use crate::x509::covers;
@@ -12,6 +13,11 @@ pub enum Match {
     WildcardHost,
     NoHost,
     DefaultBackend,
+}
+
+pub fn is_default_class(class: &IngressClass) -> bool {
+    let mark = class.annotations().get("ingressclass.kubernetes.io/is-default-class");
+    mark.is_some_and(|mark| mark == "true")
 }
 
 pub fn rules(ingress: &Ingress) -> impl Iterator<Item = &IngressRule> {

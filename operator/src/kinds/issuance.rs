@@ -103,6 +103,12 @@ pub struct AcmeAccount {
     pub uri: String,
 }
 
+impl IngressSolver {
+    pub fn class_name(&self) -> Option<&str> {
+        self.ingress_class_name.as_deref().or(self.class.as_deref())
+    }
+}
+
 impl IssuerSpec {
     /// The solver that cert-manager chooses: the first of those with the most specific selector.
     pub fn solver(&self, certificate: &Certificate, host: &HostName) -> Option<&Solver> {
@@ -128,7 +134,7 @@ impl IssuerSpec {
     pub fn ingress_classes(&self) -> impl Iterator<Item = &str> {
         let solvers = self.acme.iter().flat_map(|acme| &acme.solvers);
         let ingresses = solvers.filter_map(|solver| solver.http01.as_ref()?.ingress.as_ref());
-        ingresses.filter_map(|it| it.ingress_class_name.as_deref().or(it.class.as_deref()))
+        ingresses.filter_map(IngressSolver::class_name)
     }
 }
 

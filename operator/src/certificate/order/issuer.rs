@@ -13,6 +13,7 @@ use crate::{
     cli::certificate::Order,
     cluster::Query,
     kinds::{
+        ingress::is_default_class,
         issuance::{ClusterIssuer, Issuer},
         openshift::Route,
     },
@@ -97,10 +98,7 @@ async fn ingress_class(
     }
     let classes = session.cluster.list(&Query::<IngressClass>::all()).await;
     let classes = classes.known()?.map_or(&[][..], Vec::as_slice);
-    let is_default = |class: &&IngressClass| {
-        let mark = class.annotations().get("ingressclass.kubernetes.io/is-default-class");
-        classes.len() == 1 || mark.is_some_and(|mark| mark == "true")
-    };
+    let is_default = |class: &&IngressClass| classes.len() == 1 || is_default_class(class);
     classes.iter().find(is_default).map(ResourceExt::name_any).ok_or_else(|| {
         Failure::new("This cluster has no default IngressClass.", "Name one with --ingress-class.")
     })

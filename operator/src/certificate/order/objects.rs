@@ -11,7 +11,7 @@ use crate::{
         setup::{NAME, REPLACES, Setup},
     },
     cli::certificate::Order,
-    kinds::cert_manager::SOLVER_LABEL,
+    kinds::cert_manager::{SOLVER_LABEL, SOLVER_PORT},
     names,
     text::strings,
 };
@@ -42,7 +42,7 @@ pub fn solver_policy(namespace: &str) -> Value {
     let spec = json!({
         "podSelector": {"matchLabels": {SOLVER_LABEL: "true"}},
         "policyTypes": ["Ingress"],
-        "ingress": [{"ports": [{"protocol": "TCP", "port": 8089}]}],
+        "ingress": [{"ports": [{"protocol": "TCP", "port": SOLVER_PORT}]}],
     });
     let policy =
         object("networking.k8s.io/v1", "NetworkPolicy", Some(namespace), "http01-proxy-solver");

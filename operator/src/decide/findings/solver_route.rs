@@ -53,7 +53,7 @@ fn next_ingress(issuance: Issuance) -> Result<(), Finding> {
     };
     let (admin, issuer) = (&issuance.snapshot.admin, issuance.issuer_title());
     let classes = listed(&admin.ingress_classes)?;
-    let class = solver.ingress_class_name.as_deref().or(solver.class.as_deref());
+    let class = solver.class_name();
 
     if admin.routes.found().is_some() {
         if let Some(class) = class.filter(|class| !becomes_route(class, classes)) {
@@ -67,16 +67,12 @@ fn next_ingress(issuance: Issuance) -> Result<(), Finding> {
         }
         return Ok(());
     }
-    let is_default = |class: &IngressClass| {
-        let mark = class.annotations().get("ingressclass.kubernetes.io/is-default-class");
-        mark.is_some_and(|mark| mark == "true")
-    };
     let fix = match list(classes.iter().map(ResourceExt::name_any)).as_str() {
         "" => "Install an ingress controller, or use account mode, which needs none.".to_owned(),
         names => format!("Set ingressClassName in its http01 solver to one of: {names}."),
     };
     match class {
-        None if classes.iter().any(is_default) => Ok(()),
+        None if classes.iter().any(ingress::is_default_class) => Ok(()),
         None => {
             Err(warn(format!("{issuer} names no class, and no IngressClass is the default."), fix))
         }
