@@ -12,13 +12,13 @@ mod node;
 mod privileges;
 mod proxy;
 mod run;
-mod runtime;
 mod source;
 
 use std::{io, process::ExitCode};
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
+use tokio::runtime::{Builder, LocalOptions};
 
 use crate::cli::Command;
 
@@ -30,7 +30,8 @@ fn main() -> ExitCode {
 }
 
 fn execute(command: Command) -> Result<ExitCode> {
-    let runtime = runtime::new()?;
+    // All of the work is on one thread, so nothing needs a lock.
+    let runtime = Builder::new_current_thread().enable_all().build_local(LocalOptions::default())?;
     match command {
         Command::Run { settings, admin } => runtime.block_on(run::run(settings, admin))?,
         Command::Status(query) => return Ok(runtime.block_on(admin::print_status(&query))?),

@@ -30,7 +30,6 @@ use tokio::{
 use tracing::{info, warn};
 
 use super::{metrics, status::Agent};
-use crate::proxy::text;
 
 /// For each listener, so that a crowd on the port cannot fail a probe on the socket.
 const MAX_OPEN: usize = 16;
@@ -116,11 +115,6 @@ async fn answer_all<S: AsyncRead + AsyncWrite + Unpin>(
 }
 
 fn route(agent: &Agent, request: &Request<Incoming>) -> Response<Bytes> {
-    let typed = |kind, body: String| {
-        let mut response = Response::new(body.into());
-        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(kind));
-        response
-    };
     if !matches!(*request.method(), Method::GET | Method::HEAD) {
         return text(StatusCode::METHOD_NOT_ALLOWED, "only GET and HEAD are served\n");
     }
@@ -132,14 +126,27 @@ fn route(agent: &Agent, request: &Request<Incoming>) -> Response<Bytes> {
                 text(StatusCode::SERVICE_UNAVAILABLE, format!("not ready: {missing}\n"))
             }
         },
-        "/metrics" => typed(metrics::CONTENT_TYPE, metrics::render(&agent.status())),
+        "/metrics" => {
+            response(StatusCode::OK, metrics::CONTENT_TYPE, metrics::render(&agent.status()))
+        }
         "/status" => {
             let json = serde_json::to_string_pretty(&agent.status())
                 .expect("the status has only text keys");
-            typed("application/json", json + "\n")
+            response(StatusCode::OK, "application/json", json + "\n")
         }
         _ => {
             text(StatusCode::NOT_FOUND, "the routes are /healthz, /readyz, /metrics and /status\n")
         }
     }
+}
+
+fn text(status: StatusCode, body: impl Into<Bytes>) -> Response<Bytes> {
+    response(status, "text/plain; charset=utf-8", body)
+}
+
+fn response(status: StatusCode, kind: &'static str, body: impl Into<Bytes>) -> Response<Bytes> {
+    let mut response = Response::new(body.into());
+    *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(kind));
+    response
 }

@@ -1,12 +1,12 @@
 //! Steers port 80 of the API VIPs to the listeners, and follows the VIPs as they come and go.
 
 mod cookies;
+mod debug_log;
 mod hooks;
 mod maps;
 mod placement;
 mod programs;
 mod report;
-mod trace;
 mod unguarded;
 
 use std::{

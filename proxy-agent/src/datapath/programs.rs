@@ -22,7 +22,7 @@ use proxy_common::{
 use rustix::io::Errno;
 use tracing::Level;
 
-use super::trace;
+use super::debug_log;
 use crate::node::Interface;
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../../ebpf/http01.bpf.o");
@@ -104,7 +104,7 @@ impl Programs {
             .override_global(aya_log::LEVEL, &level, true)
             .load(OBJECT)?;
         if is_traced {
-            trace::forward(&mut ebpf)?;
+            debug_log::forward(&mut ebpf)?;
         }
         Ok(Self { ebpf, has_tcx, has_cookie_helpers })
     }

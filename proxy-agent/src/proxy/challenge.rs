@@ -5,7 +5,7 @@ use std::rc::Rc;
 use bytes::Bytes;
 use http_body_util::Empty;
 use hyper::{
-    Method, Request, Version,
+    Method, Request, Uri,
     header::{HOST, HeaderValue, VIA},
     http::uri::{Authority, Scheme},
 };
@@ -14,23 +14,32 @@ use proxy_common::{
     settings::{HostName, is_base64url},
 };
 
+use super::head::{BadHead, Head};
+
 const MAX_TOKEN: usize = 255;
 /// Marks the requests that an agent sends, so that one which comes back is recognised.
 const OUR_VIA: &str = "1.1 http01-proxy";
 
 /// The names whose challenges are served, spelt as the ingress is sent them.
-pub struct Hosts(Vec<Rc<str>>);
+pub struct Hosts(Vec<Rc<Host>>);
+
+struct Host {
+    name: HostName,
+    header: HeaderValue,
+}
 
 /// The only parts of a caller's request that are used.
 pub struct Challenge {
     is_head: bool,
-    host: Rc<str>,
-    token: String,
+    host: Rc<Host>,
+    /// The challenges' prefix and a token, and nothing else.
+    path: Uri,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NotAChallenge {
     Malformed,
+    HeadTooLarge,
     Method,
     Path,
     Host,
@@ -38,38 +47,50 @@ pub enum NotAChallenge {
     Loop,
 }
 
-pub fn classify<B>(request: &Request<B>, hosts: &Hosts) -> Result<Challenge, NotAChallenge> {
-    let authority = authority(request)?;
-    if !matches!(*request.method(), Method::GET | Method::HEAD) {
+impl From<BadHead> for NotAChallenge {
+    fn from(bad: BadHead) -> Self {
+        match bad {
+            BadHead::Malformed => Self::Malformed,
+            BadHead::TooLarge => Self::HeadTooLarge,
+        }
+    }
+}
+
+pub fn classify(head: &Head, hosts: &Hosts) -> Result<Challenge, NotAChallenge> {
+    let authority = authority(head)?;
+    if !matches!(head.method, "GET" | "HEAD") {
         return Err(NotAChallenge::Method);
     }
-    let mut hops = request.headers().get_all(VIA).iter().flat_map(HeaderValue::to_str);
-    if hops.any(|hops| hops.contains(OUR_VIA)) {
+    if head.values("via").flat_map(str::from_utf8).any(|hops| hops.contains(OUR_VIA)) {
         return Err(NotAChallenge::Loop);
     }
-    let token = request.uri().path().strip_prefix(CHALLENGE_PREFIX).filter(|token| is_token(token));
+    let path = head.path().filter(|path| token_of(path).is_some_and(is_token));
     Ok(Challenge {
-        is_head: request.method() == Method::HEAD,
-        token: token.ok_or(NotAChallenge::Path)?.to_owned(),
+        is_head: head.method == "HEAD",
+        path: path.ok_or(NotAChallenge::Path)?,
         host: hosts.find(authority.ok_or(NotAChallenge::Host)?)?,
     })
 }
 
 /// Whom the request is for. An absolute target outranks Host (RFC 9112, section 3.2.2).
-fn authority<B>(request: &Request<B>) -> Result<Option<&[u8]>, NotAChallenge> {
-    let mut fields = request.headers().get_all(HOST).iter();
+fn authority<'a>(head: &'a Head) -> Result<Option<&'a [u8]>, NotAChallenge> {
+    let mut fields = head.values("host");
     let field = match (fields.next(), fields.next()) {
-        (Some(field), None) => Some(field.as_bytes()),
-        (None, _) if request.version() == Version::HTTP_10 => None,
+        (Some(field), None) => Some(field),
+        (None, _) if head.is_http_10 => None,
         _ => return Err(NotAChallenge::Malformed),
     };
-    Ok(match request.uri().scheme() {
+    Ok(match head.target.scheme() {
         None => field,
         Some(scheme) if *scheme == Scheme::HTTP => {
-            request.uri().authority().map(|name| name.as_str().as_bytes())
+            head.target.authority().map(|name| name.as_str().as_bytes())
         }
         Some(_) => None,
     })
+}
+
+fn token_of(path: &Uri) -> Option<&str> {
+    path.path().strip_prefix(CHALLENGE_PREFIX)
 }
 
 fn is_token(token: &str) -> bool {
@@ -78,13 +99,17 @@ fn is_token(token: &str) -> bool {
 
 impl Hosts {
     pub fn new(names: &[HostName]) -> Self {
-        Self(names.iter().map(|name| name.as_str().into()).collect())
+        let host = |name: &HostName| {
+            let header = name.as_str().parse().expect("a host name is plain ASCII");
+            Rc::new(Host { name: name.clone(), header })
+        };
+        Self(names.iter().map(host).collect())
     }
 
-    fn find(&self, authority: &[u8]) -> Result<Rc<str>, NotAChallenge> {
+    fn find(&self, authority: &[u8]) -> Result<Rc<Host>, NotAChallenge> {
         let name = authority.strip_suffix(b":80").unwrap_or(authority);
         let name = name.strip_suffix(b".").unwrap_or(name);
-        match self.0.iter().find(|host| host.as_bytes().eq_ignore_ascii_case(name)) {
+        match self.0.iter().find(|host| host.header.as_bytes().eq_ignore_ascii_case(name)) {
             Some(host) => Ok(host.clone()),
             None if Authority::try_from(authority).is_ok() => Err(NotAChallenge::Host),
             None => Err(NotAChallenge::Malformed),
@@ -95,21 +120,20 @@ impl Hosts {
 impl Challenge {
     /// The request that the ingress gets.
     pub fn to_request(&self) -> Request<Empty<Bytes>> {
-        Request::builder()
-            .method(if self.is_head { Method::HEAD } else { Method::GET })
-            .uri([CHALLENGE_PREFIX, &self.token].concat())
-            .header(HOST, &*self.host)
-            .header(VIA, const { HeaderValue::from_static(OUR_VIA) })
-            .body(Empty::new())
-            .expect("the token and the host were checked")
+        let mut request = Request::new(Empty::new());
+        *request.method_mut() = if self.is_head { Method::HEAD } else { Method::GET };
+        *request.uri_mut() = self.path.clone();
+        request.headers_mut().insert(HOST, self.host.header.clone());
+        request.headers_mut().insert(VIA, const { HeaderValue::from_static(OUR_VIA) });
+        request
     }
 
     pub fn host(&self) -> &str {
-        &self.host
+        self.host.name.as_str()
     }
 
     pub fn token(&self) -> &str {
-        &self.token
+        token_of(&self.path).unwrap_or_default()
     }
 
     pub fn is_head(&self) -> bool {
@@ -117,6 +141,6 @@ impl Challenge {
     }
 
     pub fn is_path_check(&self) -> bool {
-        self.token == probe::TOKEN
+        self.token() == probe::TOKEN
     }
 }

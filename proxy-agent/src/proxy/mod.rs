@@ -1,14 +1,16 @@
 //! Serves port 80: one request for each connection, which is filtered, answered and counted.
 
+mod answers;
 mod challenge;
 mod connections;
+mod head;
 mod ingress;
 mod orphans;
 mod recent;
 mod responder;
-mod responses;
+mod response;
 mod server;
 mod stream;
 mod tally;
 
-pub use self::{responder::Responder, responses::text, server::Server};
+pub use self::{responder::Responder, server::Server};

@@ -13,9 +13,9 @@ use std::{
 
 use tokio::time::Instant;
 
-const SAMPLE_ONE_IN: u64 = 8;
-/// So there are about 220 orphans at most, which take under 2 MB.
-const MAX_UNENDED_SAMPLES: usize = 32;
+const SAMPLE_ONE_IN: u64 = 16;
+/// So there are about 300 orphans at most, which take under 2 MB.
+const MAX_UNENDED_SAMPLES: usize = 20;
 /// The kernel gives up after 5 s without progress, but a caller may take one byte at a time.
 const LONGEST_ORPHAN_LIFE: Duration = Duration::from_secs(5 * 1000);
 
@@ -82,6 +82,6 @@ mod tests {
                 closed_at_once(orphans, start + Duration::from_secs(second), callers_close)
             },
         );
-        assert_eq!(counts, [7000, 217, 0, 0, 7000]);
+        assert_eq!(counts, [7500, 285, 0, 0, 7500]);
     }
 }

@@ -2,17 +2,18 @@
 
 use std::{cell::RefCell, net::IpAddr, rc::Rc};
 
-use bytes::Bytes;
-use hyper::{Request, Response, StatusCode};
+use hyper::StatusCode;
 use proxy_common::{
     probe::{Hint, PathCheck},
     settings::{Account, Settings},
 };
 
 use super::{
+    answers,
     challenge::{Challenge, Hosts, NotAChallenge, classify},
+    head::Head,
     ingress::{Failure, Forwarder, diagnose},
-    responses,
+    response::Response,
     tally::{Served, Tally},
 };
 use crate::node::Node;
@@ -35,30 +36,30 @@ impl Responder {
     }
 
     /// Separate from [`respond`](Self::respond), so that the request is freed before any wait.
-    pub(super) fn filter<B>(&self, request: &Request<B>) -> Result<Challenge, NotAChallenge> {
-        classify(request, &self.hosts)
+    pub(super) fn filter(&self, head: &Head) -> Result<Challenge, NotAChallenge> {
+        classify(head, &self.hosts)
     }
 
     pub(super) async fn respond(
         &self,
         caller: IpAddr,
         filtered: Result<Challenge, NotAChallenge>,
-    ) -> Response<Bytes> {
+    ) -> Response {
         let challenge = match filtered {
             Ok(challenge) => challenge,
             Err(reason) => {
                 self.tally.borrow_mut().refused(caller, reason.into());
-                return responses::refusal(reason);
+                return answers::refusal(reason);
             }
         };
         // In account mode the path check needs no case of its own: its token is answered like any.
         let (served, response) = match &self.settings.account {
             Some(Account::Known(thumbprint)) => {
                 let answer = thumbprint.key_authorization(challenge.token());
-                (Served::SelfAnswered, responses::key_authorization(answer))
+                (Served::SelfAnswered, answers::key_authorization(answer))
             }
             Some(Account::Pending) => {
-                (Served::AccountPending, responses::path_check(&PathCheck::AccountPending))
+                (Served::AccountPending, answers::path_check(&PathCheck::AccountPending))
             }
             // Boxed, so that a connection that forwards nothing does not carry this future's state.
             None => Box::pin(self.forward(caller, &challenge)).await,
@@ -67,18 +68,18 @@ impl Responder {
         response
     }
 
-    async fn forward(&self, caller: IpAddr, challenge: &Challenge) -> (Served, Response<Bytes>) {
+    async fn forward(&self, caller: IpAddr, challenge: &Challenge) -> (Served, Response) {
         let reply = self.ingress.forward(challenge, caller).await;
         let hint = diagnose(&reply, challenge.host(), self.settings.ingress_proxy_protocol);
-        let result = reply.as_ref().map(Response::status).map_err(|failure| *failure);
+        let result = reply.as_ref().map(|reply| reply.status).map_err(|failure| *failure);
         self.tally.borrow_mut().heard_from_ingress(result.err(), hint);
         if challenge.is_path_check() {
             let (served, verdict) = judge_path(result, hint);
-            return (served, responses::path_check(&verdict));
+            return (served, answers::path_check(&verdict));
         }
         match reply {
-            Ok(reply) => (Served::Relayed(reply.status()), responses::relayed(reply)),
-            Err(failure) => (Served::Failed(failure), responses::failure(failure, hint)),
+            Ok(reply) => (Served::Relayed(reply.status), answers::relayed(reply)),
+            Err(failure) => (Served::Failed(failure), answers::failure(failure, hint)),
         }
     }
 }

@@ -3,24 +3,13 @@
 //! The flood guard meters connections. With one request on each, it meters requests too.
 
 use std::{
-    cell::{Cell, RefCell},
-    convert::Infallible,
+    cell::RefCell,
     io,
     net::IpAddr,
     rc::Rc,
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
-use bytes::Bytes;
-use http_body_util::Full;
-use hyper::{
-    Request, Response,
-    body::{Body, Incoming},
-    header::{CONNECTION, HeaderValue},
-    server::conn::http1,
-    service::service_fn,
-};
-use hyper_util::rt::TokioIo;
 use rustix::io::Errno;
 use socket2::Socket;
 use tokio::{
@@ -32,17 +21,19 @@ use tokio::{
 use tracing::{Level, warn};
 
 use super::{
+    challenge::{Challenge, NotAChallenge},
     connections::{Connection, Connections, Phase},
+    head::{self, Head},
     orphans::{Close, Orphans},
     responder::Responder,
+    response::Form,
     stream::Stream,
     tally::Refusal,
 };
 use crate::{listeners::Listeners, logging};
 
-const MAX_HEAD: usize = 8 * 1024;
 /// A response of this size fits in one packet.
-const SMALL_RESPONSE: usize = 512;
+const SMALL_RESPONSE: usize = 768;
 const SWEEP_INTERVAL: Duration = Duration::from_millis(100);
 /// How long an unused connection to the ingress is kept.
 const POOL_TIMEOUT: Duration = Duration::from_secs(10);
@@ -56,6 +47,14 @@ pub struct Server {
     connections: RefCell<Connections>,
     orphans: RefCell<Orphans>,
     opened: Notify,
+}
+
+/// All that is kept of a request's head.
+struct Request {
+    filtered: Result<Challenge, NotAChallenge>,
+    form: Form,
+    /// Nothing is left unread, and the caller will send nothing more.
+    is_last_input: bool,
 }
 
 /// The tasks that accept connections. Dropping it closes the listeners.
@@ -120,9 +119,8 @@ impl Server {
         connections.insert(connection.clone(), |key| {
             let (server, mut stream) = (self.clone(), Stream::new(socket));
             let task = spawn_local(async move {
-                // Boxed, so that hyper's state is freed while the close is awaited.
-                let may_close_at_once = Box::pin(server.answer(&mut stream, &connection)).await;
-                server.close(stream, may_close_at_once).await;
+                let may_close_at_once = server.answer(&mut stream, &connection).await;
+                server.close(stream, may_close_at_once.unwrap_or(false)).await;
                 server.connections.borrow_mut().remove(key);
             });
             task.abort_handle()
@@ -148,46 +146,48 @@ impl Server {
 
     /// Reads one request, and writes its response. Returns whether all that is left is to deliver
     /// one packet, to a caller that will send nothing more.
-    async fn answer(&self, stream: &mut Stream, connection: &Connection) -> bool {
-        let is_last_input = Cell::new(false);
-        let service = service_fn(|request: Request<Incoming>| {
-            is_last_input.set(promises_no_more_input(&request));
-            connection.enter(Phase::Forwarding);
-            let (filtered, version) = (self.responder.filter(&request), request.version());
-            async move {
-                let mut response = self.responder.respond(connection.caller, filtered).await;
-                *response.version_mut() = version;
-                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
-                self.begin_response(connection, size(&response));
-                Ok::<_, Infallible>(response.map(Full::new))
+    async fn answer(&self, stream: &mut Stream, connection: &Connection) -> io::Result<bool> {
+        let Request { filtered, form, is_last_input } = self.read_request(stream).await?;
+        connection.enter(Phase::Forwarding);
+        let response = self.responder.respond(connection.caller, filtered).await;
+        let bytes = response.into_bytes(form, SystemTime::now());
+        if let Some(caller) = self.connections.borrow_mut().make_room_for_response(bytes.len()) {
+            self.refuse(caller, Refusal::Evicted);
+        }
+        connection.enter(Phase::Responding(bytes.len()));
+        stream.write_all(&bytes).await?;
+        Ok(is_last_input && bytes.len() <= SMALL_RESPONSE)
+    }
+
+    async fn read_request(&self, stream: &mut Stream) -> io::Result<Request> {
+        let mut input = Vec::new();
+        loop {
+            let seen = input.len();
+            let may_have_more = stream.read(&mut input, head::MAX_LENGTH).await?;
+            // The first bytes are always parsed, so that what is not HTTP is refused at once.
+            if seen > 0 && input.len() < head::MAX_LENGTH && !head::may_have_ended(&input, seen) {
+                continue;
             }
-        });
-        let ended = http1::Builder::new()
-            .keep_alive(false)
-            .max_buf_size(MAX_HEAD)
-            .max_header_size(MAX_HEAD)
-            .header_read_timeout(None)
-            // A caller may stop sending and still want its answer, as `nc` does.
-            .half_close(true)
-            .serve_connection(TokioIo::new(stream), service)
-            .await;
-        // hyper has answered these itself, with 431 and 400.
-        let refusal = match ended {
-            Err(error) if error.is_parse_too_large() => Refusal::HeadTooLarge,
-            Err(error) if error.is_parse() => Refusal::Malformed,
-            Err(_) => return false,
-            Ok(()) => {
-                let is_small = matches!(connection.phase(), Phase::Responding(..=SMALL_RESPONSE));
-                return is_small && is_last_input.get();
-            }
-        };
-        self.refuse(connection.caller, refusal);
-        self.begin_response(connection, 0);
-        false
+            let Some(parsed) = Head::parse(&input).transpose() else { continue };
+            return Ok(match parsed {
+                Ok(head) => Request {
+                    filtered: self.responder.filter(&head),
+                    form: Form { is_http_10: head.is_http_10, is_head: head.method == "HEAD" },
+                    is_last_input: head.promises_no_more_input()
+                        && head.length == input.len()
+                        && !may_have_more,
+                },
+                Err(bad) => Request {
+                    filtered: Err(bad.into()),
+                    form: Form::default(),
+                    is_last_input: false,
+                },
+            });
+        }
     }
 
     async fn close(&self, stream: Stream, may_close_at_once: bool) {
-        let close = match may_close_at_once && !stream.may_have_unread_input() {
+        let close = match may_close_at_once {
             true => self.orphans.borrow_mut().choose(Instant::now()),
             false => Close::Wait(None),
         };
@@ -196,13 +196,6 @@ impl Server {
         if let Some(taken) = sample {
             self.orphans.borrow_mut().sample_ended(taken);
         }
-    }
-
-    fn begin_response(&self, connection: &Connection, size: usize) {
-        if let Some(caller) = self.connections.borrow_mut().make_room_for_response(size) {
-            self.refuse(caller, Refusal::Evicted);
-        }
-        connection.enter(Phase::Responding(size));
     }
 
     fn refuse(&self, caller: IpAddr, refusal: Refusal) {
@@ -232,15 +225,4 @@ impl Server {
             });
         }
     }
-}
-
-/// After `Connection: close` a client may send no further request (RFC 9112, section 9.6).
-fn promises_no_more_input(request: &Request<Incoming>) -> bool {
-    let is_close = |value: &HeaderValue| value.as_bytes().eq_ignore_ascii_case(b"close");
-    request.body().is_end_stream() && request.headers().get(CONNECTION).is_some_and(is_close)
-}
-
-/// The bytes that the ingress may have chosen: the body, and the values of the headers.
-fn size(response: &Response<Bytes>) -> usize {
-    response.body().len() + response.headers().values().map(HeaderValue::len).sum::<usize>()
 }

@@ -7,22 +7,21 @@
 //! reset, because what the kernel holds for it counts towards the pod's memory.
 
 use std::{
-    future::poll_fn,
     io,
     net::Shutdown,
     os::fd::{AsRawFd, RawFd},
-    pin::Pin,
-    task::{Context, Poll, ready},
     time::Duration,
 };
 
 use rustix::net::{RecvFlags, SendFlags, recv, send};
 use socket2::Socket;
 use tokio::{
-    io::{AsyncRead, AsyncWrite, Interest, ReadBuf, unix::AsyncFd},
+    io::{Interest, unix::AsyncFd},
     time::sleep,
 };
 
+/// Most heads fit.
+const READ_SIZE: usize = 1024;
 /// A nearby caller has closed by then, and its connection ends without ever being registered.
 const FIRST_CLOSE_CHECK: Duration = Duration::from_millis(5);
 const CLOSE_CHECK_INTERVAL: Duration = Duration::from_millis(200);
@@ -33,18 +32,36 @@ pub struct Stream {
     /// Declared first, so that it is dropped while the socket is still open.
     registration: Option<AsyncFd<RawFd>>,
     socket: Socket,
-    /// The last read filled its buffer.
-    may_have_unread_input: bool,
     resets_when_dropped: bool,
 }
 
 impl Stream {
     pub fn new(socket: Socket) -> Self {
-        Self { registration: None, socket, may_have_unread_input: false, resets_when_dropped: true }
+        Self { registration: None, socket, resets_when_dropped: true }
     }
 
-    pub fn may_have_unread_input(&self) -> bool {
-        self.may_have_unread_input
+    /// Adds to `input` without taking it past `limit` bytes. Says whether more may be waiting.
+    pub async fn read(&mut self, input: &mut Vec<u8>, limit: usize) -> io::Result<bool> {
+        let wanted = READ_SIZE.min(limit - input.len());
+        let read = |socket: &Socket| {
+            let mut buffer = [0; READ_SIZE];
+            let count = receive(socket, &mut buffer[..wanted])?;
+            input.extend_from_slice(&buffer[..count]);
+            Ok(count)
+        };
+        match self.when_ready(Interest::READABLE, read).await? {
+            0 => Err(io::ErrorKind::UnexpectedEof.into()),
+            count => Ok(count == wanted),
+        }
+    }
+
+    pub async fn write_all(&mut self, mut bytes: &[u8]) -> io::Result<()> {
+        while !bytes.is_empty() {
+            let flags = SendFlags::NOSIGNAL | SendFlags::MORE;
+            let write = |socket: &Socket| Ok(send(socket, bytes, flags)?);
+            bytes = &bytes[self.when_ready(Interest::WRITABLE, write).await?..];
+        }
+        Ok(())
     }
 
     /// Leaves it to the kernel to send the response.
@@ -78,8 +95,7 @@ impl Stream {
         let read_some = |socket: &Socket| receive(socket, &mut [0; 8192]);
         let mut discarded = 0;
         while discarded < MAX_DISCARDED
-            && let Ok(count @ 1..) =
-                poll_fn(|cx| self.poll(cx, Interest::READABLE, read_some)).await
+            && let Ok(count @ 1..) = self.when_ready(Interest::READABLE, read_some).await
         {
             discarded += count;
         }
@@ -87,12 +103,11 @@ impl Stream {
 
     /// Moves bytes with `call`, waiting for the socket if it has to.
     #[expect(unsafe_code)]
-    fn poll(
+    async fn when_ready(
         &mut self,
-        cx: &mut Context,
         interest: Interest,
         mut call: impl FnMut(&Socket) -> io::Result<usize>,
-    ) -> Poll<io::Result<usize>> {
+    ) -> io::Result<usize> {
         let registration = match &self.registration {
             Some(registration) => registration,
             None => match call(&self.socket) {
@@ -100,18 +115,10 @@ impl Stream {
                     // SAFETY: the socket outlives the registration.
                     self.registration.insert(unsafe { AsyncFd::register(self.socket.as_raw_fd()) }?)
                 }
-                done => return Poll::Ready(done),
+                done => return done,
             },
         };
-        loop {
-            let mut guard = match interest {
-                Interest::READABLE => ready!(registration.poll_read_ready(cx))?,
-                _ => ready!(registration.poll_write_ready(cx))?,
-            };
-            if let Ok(done) = guard.try_io(|_| call(&self.socket)) {
-                return Poll::Ready(done);
-            }
-        }
+        registration.async_io(interest, |_| call(&self.socket)).await
     }
 }
 
@@ -127,40 +134,5 @@ impl Drop for Stream {
             let _ = self.socket.shutdown(Shutdown::Write);
             let _ = self.socket.set_linger(Some(Duration::ZERO));
         }
-    }
-}
-
-impl AsyncRead for Stream {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context,
-        buffer: &mut ReadBuf,
-    ) -> Poll<io::Result<()>> {
-        // Most heads fit, and the rest of hyper's buffer stays untouched, costing no memory.
-        let space = buffer.initialize_unfilled_to(buffer.remaining().min(1024));
-        let count = ready!(self.poll(cx, Interest::READABLE, |socket| receive(socket, space)))?;
-        self.may_have_unread_input = count == space.len();
-        buffer.advance(count);
-        Poll::Ready(Ok(()))
-    }
-}
-
-impl AsyncWrite for Stream {
-    fn poll_write(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context,
-        bytes: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        let flags = SendFlags::NOSIGNAL | SendFlags::MORE;
-        self.poll(cx, Interest::WRITABLE, |socket| Ok(send(socket, bytes, flags)?))
-    }
-
-    fn poll_flush(self: Pin<&mut Self>, _: &mut Context) -> Poll<io::Result<()>> {
-        Poll::Ready(Ok(()))
-    }
-
-    /// Closing the stream does this, also where hyper would not, as after an error.
-    fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context) -> Poll<io::Result<()>> {
-        Poll::Ready(Ok(()))
     }
 }

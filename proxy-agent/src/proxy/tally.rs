@@ -207,6 +207,7 @@ impl From<NotAChallenge> for Refusal {
     fn from(reason: NotAChallenge) -> Self {
         match reason {
             NotAChallenge::Malformed => Self::Malformed,
+            NotAChallenge::HeadTooLarge => Self::HeadTooLarge,
             NotAChallenge::Method => Self::Method,
             NotAChallenge::Path => Self::Path,
             NotAChallenge::Host => Self::Host,

@@ -93,7 +93,7 @@ fn callers_that_never_acknowledge_leave_a_bounded_number_of_sockets() -> Result<
     let sockets = |options| site.node.run(&format!("ss -Htn {options} sport = :80"));
     // A socket that no process holds has no inode.
     let orphans = sockets("-e state closing state last-ack")?.matches(" ino:0 ").count();
-    assert!((1..500).contains(&orphans), "{orphans} orphans");
+    assert!((1..800).contains(&orphans), "{orphans} orphans");
     wait_for("the kernel to give them up", || {
         ensure!(sockets("")?.is_empty(), "some are left");
         Ok(())

@@ -26,6 +26,8 @@ const TABLE: &[(&str, u16)] = &[
     ("GET $t HTTP/1.0|Host: @|Connection: keep-alive||", 200),
     ("GET $t HTTP/1.1\nhOsT:  @ \n\n", 200),
     ("GET $t HTTP/1.1|Host: API.Cluster.Example||", 200),
+    ("|GET $t HTTP/1.1|Host: @||", 200),
+    ("GET $t#secret HTTP/1.1|Host: @||", 200),
     ("GET $t HTTP/1.1|Host: @:80||", 200),
     ("GET $t HTTP/1.1|Host: @.:80||", 200),
     ("GET $t?secret=1 HTTP/1.1|Host: @|Cookie: secret|X-Forwarded-For: secret||", 200),
@@ -63,6 +65,9 @@ const TABLE: &[(&str, u16)] = &[
     ("GET $t HTTP/1.1|Host: @ other||", 400),
     ("GET $t HTTP/1.1|Host : @||", 400),
     ("GET $t HTTP/1.1|Host: @|Content-Length: 1|Content-Length: 2||", 400),
+    ("GET $t HTTP/1.1|Host: @|Content-Length: +1||", 400),
+    ("GET $t HTTP/1.1|Host: @|Transfer-Encoding: chunked, gzip||", 400),
+    ("GET $t HTTP/1.0|Host: @|Transfer-Encoding: chunked||", 400),
     ("GET $t u HTTP/1.1|Host: @||", 400),
     ("GET $t||", 400),
     ("GET $t HTTP/2.0|Host: @||", 400),
@@ -145,14 +150,34 @@ fn whatever_a_client_sends_the_ingress_sees_only_well_formed_challenges() -> Res
 }
 
 #[test]
-fn a_token_may_have_255_characters_and_a_head_8_kib() -> Result<()> {
+fn a_token_may_have_255_characters_and_a_head_8_kib_in_100_headers() -> Result<()> {
     let (site, agent, _solver) = Site::serving("")?;
     let token = |length| http::challenge_request(&"-_aZ9".repeat(60)[..length]);
     assert_eq!((site.send(&token(255))?.status, site.send(&token(256))?.status), (200, 403));
     let start = spell("GET $t HTTP/1.1|Host: @|Padding: ");
     let head = |length: usize| format!("{start}{}\r\n\r\n", "x".repeat(length - start.len() - 4));
     assert_eq!((site.send(&head(8192))?.status, site.send(&head(8193))?.status), (200, 431));
-    agent.wait_for_status("/counters/refusals/head_too_large", 1)
+    let headers =
+        |count: usize| spell(&format!("GET $t HTTP/1.1|Host: @|{}|", "A: b|".repeat(count - 1)));
+    assert_eq!((site.send(&headers(100))?.status, site.send(&headers(101))?.status), (200, 431));
+    agent.wait_for_status("/counters/refusals/head_too_large", 2)
+}
+
+#[test]
+fn a_head_that_comes_a_byte_at_a_time_is_answered() -> Result<()> {
+    let (site, _agent, _solver) = Site::serving("")?;
+    let mut stream = site.client.enter(|| http::connect(None, (API_VIPS[0], 80).into()))?;
+    stream.set_nodelay(true)?;
+    for byte in http::challenge_request("token").bytes() {
+        stream.write_all(&[byte])?;
+        proxy_lab::wait_for("the agent to read it", || {
+            let sockets = site.node.run("ss -Htn state established sport = :80")?;
+            anyhow::ensure!(sockets.lines().all(|line| line.starts_with("0 ")), "{sockets}");
+            Ok(())
+        })?;
+    }
+    assert_eq!(http::exchange(&stream, "")?.body, solver::answer("token"));
+    Ok(())
 }
 
 #[test]

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 /// A module may import only from the rows above its own.
 const LAYERS: &[&[&str]] = &[
-    &["cli", "listeners", "privileges", "runtime", "source"],
+    &["cli", "listeners", "privileges", "source"],
     &["logging"],
     &["node"],
     &["datapath", "proxy"],

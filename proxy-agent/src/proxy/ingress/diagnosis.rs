@@ -1,13 +1,13 @@
 //! Recognises the replies that come from a common mistake in the setup.
 
-use bytes::Bytes;
-use hyper::{Response, StatusCode, Uri, header::LOCATION, http::uri::Scheme};
+use hyper::{StatusCode, Uri, header::LOCATION, http::uri::Scheme};
 use proxy_common::probe::Hint;
 
 use super::failure::Failure;
+use crate::proxy::response::Response;
 
 pub fn diagnose(
-    reply: &Result<Response<Bytes>, Failure>,
+    reply: &Result<Response, Failure>,
     host: &str,
     sends_proxy_protocol: bool,
 ) -> Option<Hint> {
@@ -19,9 +19,10 @@ pub fn diagnose(
         Err(Failure::Loop) => Some(Hint::Loop),
         Err(Failure::NoReply) => Some(proxy_protocol),
         // Our requests are always well formed, so it is the start of the connection that it dislikes.
-        Ok(reply) if reply.status() == StatusCode::BAD_REQUEST => Some(proxy_protocol),
-        Ok(reply) if reply.status().is_redirection() => {
-            let target = Uri::try_from(reply.headers().get(LOCATION)?.as_bytes()).ok()?;
+        Ok(reply) if reply.status == StatusCode::BAD_REQUEST => Some(proxy_protocol),
+        Ok(reply) if reply.status.is_redirection() => {
+            let (_, location) = reply.headers.iter().find(|(name, _)| name == LOCATION)?;
+            let target = Uri::try_from(location.as_bytes()).ok()?;
             let is_same_name = target.host()?.trim_end_matches('.').eq_ignore_ascii_case(host);
             let is_https = target.scheme() == Some(&Scheme::HTTPS)
                 && target.port_u16().is_none_or(|port| port == 443);
@@ -45,8 +46,8 @@ mod tests {
             ("http://api.example/", false),
             ("/moved", false),
         ] {
-            let reply = Response::builder().status(302).header(LOCATION, location);
-            let hint = diagnose(&Ok(reply.body(Bytes::new()).unwrap()), "api.example", false);
+            let reply = Response::new(StatusCode::FOUND, "").with(LOCATION, location);
+            let hint = diagnose(&Ok(reply), "api.example", false);
             assert_eq!(hint, is_warning.then_some(Hint::RedirectsToHttps), "{location}");
         }
     }

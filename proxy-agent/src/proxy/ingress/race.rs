@@ -7,8 +7,6 @@ use std::{
     cell::RefCell, future::poll_fn, net::IpAddr, pin::Pin, rc::Rc, task::Poll, time::Duration,
 };
 
-use bytes::Bytes;
-use hyper::Response;
 use proxy_common::settings::Settings;
 use tokio::{
     sync::Semaphore,
@@ -22,12 +20,15 @@ use super::{
     queue::{MAX_RUNNING, Queue},
     upstream::Upstream,
 };
-use crate::{node::Node, proxy::challenge::Challenge};
+use crate::{
+    node::Node,
+    proxy::{challenge::Challenge, response::Response},
+};
 
 /// Every VIP has been tried by then, at even intervals.
 const ALL_TRIED: Duration = Duration::from_secs(4);
 
-type Reply = Result<Response<Bytes>, Failure>;
+type Reply = Result<Response, Failure>;
 
 pub struct Forwarder {
     settings: Rc<Settings>,

@@ -13,7 +13,7 @@ use std::{
 use bytes::Bytes;
 use http_body_util::{BodyExt, Empty};
 use hyper::{
-    Response, StatusCode,
+    StatusCode,
     body::{Body, Incoming},
     client::conn::http1::{Builder, Connection, SendRequest},
     header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderValue, LOCATION},
@@ -26,7 +26,7 @@ use super::{
     failure::Failure,
     metered::{MAX_RECEIVED, Metered},
 };
-use crate::proxy::challenge::Challenge;
+use crate::proxy::{challenge::Challenge, response::Response};
 
 const MAX_HEADERS: usize = 64;
 const MAX_HEAD: usize = 16 * 1024;
@@ -67,16 +67,18 @@ impl Upstream {
     }
 
     /// Gives the ingress's status, body, Content-Type and Location, and nothing else of its reply.
-    pub async fn send(&mut self, challenge: &Challenge) -> Result<Response<Bytes>, Failure> {
+    pub async fn send(&mut self, challenge: &Challenge) -> Result<Response, Failure> {
         let Self { sender, driver, received, .. } = self;
         received.set(0);
         let response = sender.send_request(challenge.to_request());
         let mut reply = pin!(async {
             let explain = |error| failure(&error, received.get());
             let (head, body) = response.await.map_err(explain)?.into_parts();
-            let hint = head.headers.get(HINT_HEADER);
             if head.status == StatusCode::LOOP_DETECTED
-                && hint.is_some_and(|hint| hint == <&str>::from(Hint::Loop))
+                && head
+                    .headers
+                    .get(HINT_HEADER)
+                    .is_some_and(|hint| hint == <&str>::from(Hint::Loop))
             {
                 return Err(Failure::Loop);
             }
@@ -84,14 +86,13 @@ impl Upstream {
             if head.status.is_informational() {
                 return Err(Failure::NotHttp);
             }
-            let mut reply = Response::new(read_body(body, explain).await?);
-            *reply.status_mut() = head.status;
+            let mut reply = Response::new(head.status, read_body(body, explain).await?);
             let length = challenge.is_head().then_some(CONTENT_LENGTH);
             for name in [CONTENT_TYPE, LOCATION].into_iter().chain(length) {
                 // A copy, because a clone would keep hyper's whole read buffer alive.
                 let copy = |value: &HeaderValue| HeaderValue::from_bytes(value.as_bytes()).ok();
                 if let Some(value) = head.headers.get(&name).and_then(copy) {
-                    reply.headers_mut().insert(name, value);
+                    reply.headers.push((name, value));
                 }
             }
             Ok(reply)
@@ -113,13 +114,13 @@ fn drive(driver: &mut Driver, cx: &mut Context) {
 async fn read_body(
     mut body: Incoming,
     explain: impl Fn(hyper::Error) -> Failure,
-) -> Result<Bytes, Failure> {
+) -> Result<Vec<u8>, Failure> {
     let mut whole = Vec::new();
     loop {
         if whole.len() as u64 + body.size_hint().lower() > MAX_BODY as u64 {
             return Err(Failure::TooLarge);
         }
-        let Some(frame) = body.frame().await else { return Ok(whole.into()) };
+        let Some(frame) = body.frame().await else { return Ok(whole) };
         whole.extend_from_slice(&frame.map_err(&explain)?.into_data().unwrap_or_default());
     }
 }

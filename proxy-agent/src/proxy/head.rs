@@ -1,0 +1,131 @@
+//! A request's head, as httparse reads it. That is the parser inside hyper.
+//!
+//! hyper's server is built for bodies and for many requests on a connection. We have neither, and
+//! it would add an eighth to the CPU of a forwarded challenge and 16 KiB to each connection.
+
+use std::mem::MaybeUninit;
+
+use httparse::{Header, Status};
+use hyper::Uri;
+
+pub const MAX_LENGTH: usize = 8 * 1024;
+const MAX_HEADERS: usize = 100;
+
+pub struct Head<'a> {
+    pub method: &'a str,
+    pub target: Uri,
+    raw_target: &'a str,
+    pub is_http_10: bool,
+    /// In bytes, with the blank line that ends it.
+    pub length: usize,
+    headers: Vec<Header<'a>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BadHead {
+    Malformed,
+    TooLarge,
+}
+
+/// Whether `bytes` has a blank line that does not lie within its first `seen` bytes. Asking this
+/// first spares parsing a head again for each byte that trickles in.
+pub fn may_have_ended(bytes: &[u8], seen: usize) -> bool {
+    let new = &bytes[seen.saturating_sub(2)..];
+    new.windows(2).any(|it| it == b"\n\n") || new.windows(3).any(|it| it == b"\n\r\n")
+}
+
+impl<'a> Head<'a> {
+    /// `None` means that more must be read.
+    pub fn parse(bytes: &'a [u8]) -> Result<Option<Self>, BadHead> {
+        let mut slots = [const { MaybeUninit::uninit() }; MAX_HEADERS];
+        let mut parsed = httparse::Request::new(&mut []);
+        let length = match parsed.parse_with_uninit_headers(bytes, &mut slots) {
+            Ok(Status::Complete(length)) => length,
+            Ok(Status::Partial) if bytes.len() < MAX_LENGTH => return Ok(None),
+            Ok(Status::Partial) | Err(httparse::Error::TooManyHeaders) => {
+                return Err(BadHead::TooLarge);
+            }
+            Err(_) => return Err(BadHead::Malformed),
+        };
+        let raw_target = parsed.path.unwrap_or_default();
+        let head = Self {
+            method: parsed.method.unwrap_or_default(),
+            target: raw_target.parse().map_err(|_| BadHead::Malformed)?,
+            raw_target,
+            is_http_10: parsed.version == Some(0),
+            length,
+            headers: parsed.headers.to_vec(),
+        };
+        head.has_body()?;
+        Ok(Some(head))
+    }
+
+    /// The target without its scheme, authority, query or fragment. It seldom has any.
+    pub fn path(&self) -> Option<Uri> {
+        let path = self.target.path();
+        if path == self.raw_target { Some(self.target.clone()) } else { path.parse().ok() }
+    }
+
+    /// The value of each header with this name.
+    pub fn values(&self, name: &str) -> impl Iterator<Item = &'a [u8]> {
+        let named = self.headers.iter().filter(|header| header.name.eq_ignore_ascii_case(name));
+        named.map(|header| header.value)
+    }
+
+    /// After `Connection: close` a client may send no further request (RFC 9112, section 9.6).
+    pub fn promises_no_more_input(&self) -> bool {
+        self.values("connection").any(|value| value.eq_ignore_ascii_case(b"close"))
+            && self.has_body() == Ok(false)
+    }
+
+    /// A body is never read, but one of unclear length must be refused (RFC 9112, section 6.3).
+    fn has_body(&self) -> Result<bool, BadHead> {
+        if let Some(codings) = self.values("transfer-encoding").last() {
+            let last = codings.rsplit(|&byte| byte == b',').next().unwrap_or_default();
+            let is_chunked = last.trim_ascii().eq_ignore_ascii_case(b"chunked");
+            return if is_chunked && !self.is_http_10 { Ok(true) } else { Err(BadHead::Malformed) };
+        }
+        let mut lengths = self.values("content-length").map(decimal);
+        match lengths.next() {
+            None => Ok(false),
+            Some(Some(first)) if lengths.all(|other| other == Some(first)) => Ok(first > 0),
+            Some(_) => Err(BadHead::Malformed),
+        }
+    }
+}
+
+fn decimal(digits: &[u8]) -> Option<u64> {
+    str::from_utf8(digits).ok().filter(|digits| !digits.starts_with('+'))?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_end_of_a_head_is_seen_wherever_the_packets_are_cut() {
+        for text in ["GET / HTTP/1.1\r\nA: b\r\n\r\n", "GET / HTTP/1.1\nA: b\n\n"] {
+            let bytes = text.as_bytes();
+            for cut in 1..bytes.len() {
+                assert!(!may_have_ended(&bytes[..cut], 0) && may_have_ended(bytes, cut), "{cut}");
+                assert!(matches!(Head::parse(&bytes[..cut]), Ok(None)), "{cut}");
+            }
+        }
+    }
+
+    #[test]
+    fn only_a_caller_that_closes_and_has_no_body_promises_no_more_input() {
+        for (headers, promises) in [
+            ("Connection: Close\n", true),
+            ("Connection: close\nContent-Length: 0\n", true),
+            ("Connection: close\nContent-Length: 1\n", false),
+            ("Connection: close\nTransfer-Encoding: gzip, Chunked\n", false),
+            ("Connection: keep-alive\n", false),
+            ("", false),
+        ] {
+            let text = format!("GET / HTTP/1.1\n{headers}\n");
+            let head = Head::parse(text.as_bytes()).unwrap().unwrap();
+            assert_eq!(head.promises_no_more_input(), promises, "{headers}");
+        }
+    }
+}
