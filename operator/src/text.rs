@@ -38,6 +38,11 @@ pub fn root_cause(error: &(dyn Error + 'static)) -> String {
     error.source().map_or_else(|| error.to_string(), root_cause)
 }
 
+/// A parser's error without its further lines, which quote the file with its tokens and passwords.
+pub fn first_line(error: impl Display) -> String {
+    error.to_string().lines().next().unwrap_or_default().to_owned()
+}
+
 /// Text from elsewhere, made short and unable to move a terminal's cursor or forge a line.
 pub fn sanitized(text: &str) -> String {
     const LIMIT: usize = 400;

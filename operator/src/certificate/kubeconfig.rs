@@ -2,6 +2,7 @@
 
 use std::{
     error::Error,
+    fmt::Display,
     fs,
     io::{self, Write},
     os::unix::fs::{MetadataExt, fchown},
@@ -15,7 +16,7 @@ use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
 use super::failure::Failure;
-use crate::x509::Der;
+use crate::{text::first_line, x509::Der};
 
 /// A new version of a file, not yet written.
 pub struct Edit {
@@ -48,7 +49,7 @@ impl Edit {
             let before = fs::read(&path)?;
             Ok(Self { after: with_roots(&before, cluster, roots)?, path, before })
         };
-        edit().map_err(|error| cannot_update(file, &error))
+        edit().map_err(|error| cannot_update(file, error))
     }
 
     /// Returns the backup's path. An interruption leaves the old file or the new one, never a part.
@@ -63,7 +64,7 @@ impl Edit {
             self.sibling(self.after.as_bytes())?.persist(&self.path)?;
             Ok(backup)
         };
-        write().map_err(|error| cannot_update(&self.path, &error))
+        write().map_err(|error| cannot_update(&self.path, error))
     }
 
     /// A file beside the kubeconfig with its owner and mode, and private until it has them.
@@ -93,11 +94,9 @@ fn with_roots(file: &[u8], cluster: &str, roots: &[Der]) -> Result<String, Box<d
     Ok(serde_saphyr::to_string(&document)?)
 }
 
-fn cannot_update(file: &Path, error: &dyn ToString) -> Failure {
-    // A parser's further lines quote the file, with its tokens and passwords.
-    let error = error.to_string();
+fn cannot_update(file: &Path, error: impl Display) -> Failure {
     Failure::new(
-        format!("Cannot update {}: {}.", file.display(), error.lines().next().unwrap_or_default()),
+        format!("Cannot update {}: {}.", file.display(), first_line(error)),
         "Correct that, or use a copy that you can write: `kubectl config view --flatten` makes one.",
     )
 }

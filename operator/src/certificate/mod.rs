@@ -11,7 +11,7 @@ mod order;
 mod progress;
 mod purge;
 mod rollout;
-mod secret;
+mod servable;
 mod serve;
 mod session;
 mod setup;

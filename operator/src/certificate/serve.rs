@@ -7,7 +7,7 @@ use super::{
     change::concerns,
     failure::Failure,
     progress::{Poll, Progress, detail, say},
-    rollout, secret,
+    rollout, servable,
     session::Session,
     setup::Setup,
     trust,
@@ -69,7 +69,7 @@ fn checked_chain(setup: &Setup, hosts: &[HostName]) -> Result<Chain, Failure> {
             "Run `proxy-operator certificate order` again, which finishes that.",
         ));
     }
-    secret::servable(&title, setup.secret.as_ref(), hosts, internal.as_deref(), Timestamp::now())
+    servable::check(&title, setup.secret.as_ref(), hosts, internal.as_deref(), Timestamp::now())
 }
 
 async fn look(session: &Session, setup: &Setup, hosts: &[HostName]) -> Result<Poll<()>, Failure> {

@@ -8,7 +8,6 @@ use proxy_common::settings::HostName;
 use super::{
     failure::Failure,
     named::{NamedCertificates, api_server},
-    secret,
     session::{SERVICE_NAME, Session, usual_internal_name},
 };
 use crate::{
@@ -20,6 +19,7 @@ use crate::{
         infrastructure::Infrastructure,
         issuance::{Certificate, Issuer},
         openshift::CONFIG_NAMESPACE,
+        secret,
     },
     names,
     snapshot::{Seen, Snapshot},
@@ -102,7 +102,7 @@ impl Setup {
         session: &Session,
         name: &str,
     ) -> Result<Option<Chain>, Failure> {
-        Ok(self.read_secret(session, name).await?.as_ref().and_then(secret::chain))
+        Ok(self.read_secret(session, name).await?.and_then(|it| secret::chain(&it).ok()))
     }
 
     pub fn secret_name(&self) -> &str {
@@ -114,7 +114,7 @@ impl Setup {
     }
 
     pub fn chain(&self) -> Option<Chain> {
-        self.secret.as_ref().and_then(secret::chain)
+        secret::chain(self.secret.as_ref()?).ok()
     }
 
     /// Whether the Secret still holds a certificate from the Issuer's previous CA.

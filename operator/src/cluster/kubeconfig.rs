@@ -2,10 +2,13 @@
 
 use std::{
     env,
+    fmt::Display,
     path::{Path, PathBuf},
 };
 
 use kube::config::{self, Config, KubeConfigOptions, KubeconfigError};
+
+use crate::text::first_line;
 
 pub struct Kubeconfig {
     pub config: Config,
@@ -15,15 +18,13 @@ pub struct Kubeconfig {
     pub cluster: String,
 }
 
-/// It holds only the first line of the cause: a parser's further lines quote the file, with its
-/// tokens and passwords.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot use the kubeconfig: {0}")]
 pub struct UnusableKubeconfig(String);
 
 impl UnusableKubeconfig {
-    pub fn new(error: impl ToString) -> Self {
-        Self(error.to_string().lines().next().unwrap_or_default().to_owned())
+    pub fn new(error: impl Display) -> Self {
+        Self(first_line(error))
     }
 }
 

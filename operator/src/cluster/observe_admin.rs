@@ -15,6 +15,7 @@ use crate::{
         ingress, is_host,
         issuance::Certificate,
         openshift::{CONFIG_NAMESPACE, MachineConfig, Route},
+        secret,
     },
     names,
     snapshot::{AdminSnapshot, CertManager, Home, Monitoring, Seen, Snapshot},
@@ -128,12 +129,11 @@ async fn monitoring(cluster: &Cluster, namespace: &str) -> Monitoring {
 
 /// The certificate in a TLS Secret, or why a server could not load it.
 fn chain(secret: Secret) -> Result<Chain, String> {
-    let data = secret.data.unwrap_or_default();
-    let file = |name| data.get(name).map_or(&[][..], |bytes| &bytes.0);
-    let chain = Chain::from_pem(file("tls.crt")).map_err(|why| format!("in tls.crt, {why}"))?;
+    let key = secret::entry(&secret, "tls.key");
+    let chain = secret::chain(&secret).map_err(|why| format!("in tls.crt, {why}"))?;
     // Go loads kinds of key that we cannot, so only a certain mismatch counts.
-    match chain.matches_key(file("tls.key")) {
-        _ if file("tls.key").is_empty() => Err("it has no tls.key".to_owned()),
+    match chain.matches_key(key) {
+        _ if key.is_empty() => Err("it has no tls.key".to_owned()),
         Ok(false) => Err("its key does not match its certificate".to_owned()),
         Ok(true) | Err(_) => Ok(chain),
     }

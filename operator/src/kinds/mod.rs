@@ -43,6 +43,7 @@ pub mod ingress;
 pub mod issuance;
 pub mod monitoring;
 pub mod openshift;
+pub mod secret;
 
 /// Whether a name in one of these objects is `host`, however it is spelt.
 pub fn is_host(name: &str, host: &HostName) -> bool {

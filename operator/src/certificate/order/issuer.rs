@@ -7,15 +7,14 @@ use proxy_common::settings::HostName;
 use super::objects::{IssuerSettings, NO_CLASS};
 use crate::{
     acme::Directory,
-    certificate::{
-        failure::Failure, kubeconfig::bundle, secret, session::Session, setup::Setup, trust,
-    },
+    certificate::{failure::Failure, kubeconfig::bundle, session::Session, setup::Setup, trust},
     cli::certificate::Order,
     cluster::Query,
     kinds::{
         ingress::is_default_class,
         issuance::{ClusterIssuer, Issuer},
         openshift::Route,
+        secret,
     },
 };
 

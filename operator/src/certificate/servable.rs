@@ -4,22 +4,13 @@ use k8s_openapi::{api::core::v1::Secret, jiff::Timestamp};
 use proxy_common::settings::HostName;
 
 use super::failure::Failure;
-use crate::{text::date, x509::Chain};
+use crate::{kinds::secret, text::date, x509::Chain};
 
 const ORDER: &str = "Run `proxy-operator certificate order`.";
 const RENEW: &str = "Run `proxy-operator check` to see why it was not renewed.";
 
-pub fn entry<'a>(secret: &'a Secret, key: &str) -> &'a [u8] {
-    secret.data.as_ref().and_then(|data| data.get(key)).map_or(&[], |value| &value.0)
-}
-
-/// The Secret's certificate, whatever its faults.
-pub fn chain(secret: &Secret) -> Option<Chain> {
-    Chain::from_pem(entry(secret, "tls.crt")).ok()
-}
-
 /// `title` names the Secret. `internal_name` is the one by which nodes call the API.
-pub fn servable(
+pub fn check(
     title: &str,
     secret: Option<&Secret>,
     hosts: &[HostName],
@@ -29,7 +20,7 @@ pub fn servable(
     let refuse = |why: String, fix: &str| Failure::new(format!("{title} {why}."), fix);
     let unusable = |key, error| refuse(format!("has an unusable {key}: {error}"), ORDER);
     let secret = secret.ok_or_else(|| refuse("does not exist".into(), ORDER))?;
-    let chain = Chain::from_pem(entry(secret, "tls.crt")).map_err(|e| unusable("tls.crt", e))?;
+    let chain = secret::chain(secret).map_err(|e| unusable("tls.crt", e))?;
 
     if chain.not_after() < now {
         return Err(refuse(format!("expired on {}", date(chain.not_after())), RENEW));
@@ -47,7 +38,7 @@ pub fn servable(
         let why = format!("covers {internal}, where nodes trust only the cluster's CA");
         return Err(refuse(why, &format!("Order a certificate without {name}.")));
     }
-    if !chain.matches_key(entry(secret, "tls.key")).map_err(|e| unusable("tls.key", e))? {
+    if !chain.matches_key(secret::entry(secret, "tls.key")).map_err(|e| unusable("tls.key", e))? {
         let fix = "Delete the Secret, and cert-manager issues a new one.";
         return Err(refuse("has a key that does not match its certificate".into(), fix));
     }
