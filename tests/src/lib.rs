@@ -27,7 +27,10 @@ pub mod syscall;
 pub mod vrrp;
 pub mod wait;
 
-use std::path::{Path, PathBuf};
+use std::{
+    env,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Result, ensure};
 
@@ -38,19 +41,20 @@ pub fn workspace() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the lab is inside the workspace")
 }
 
-/// The target that the static binaries are built for.
-pub fn static_target() -> String {
-    format!("{}-unknown-linux-gnu", std::env::consts::ARCH)
+/// Rust's target for a machine as `uname -m` names it.
+pub fn target(machine: &str) -> String {
+    format!("{machine}-unknown-linux-gnu")
 }
 
-/// Where the static release binaries are built.
-pub fn release_dir() -> PathBuf {
-    workspace().join("target").join(static_target()).join("release")
+/// Where the static release binaries for that machine are built.
+pub fn release_dir(machine: &str) -> PathBuf {
+    workspace().join("target").join(target(machine)).join("release")
 }
 
 /// One of our binaries as it ships, or the one in `$LAB_BIN_DIR`.
 pub fn binary(name: &str) -> Result<PathBuf> {
-    let path = std::env::var_os("LAB_BIN_DIR").map_or_else(release_dir, PathBuf::from).join(name);
+    let dir = env::var_os("LAB_BIN_DIR").map(PathBuf::from);
+    let path = dir.unwrap_or_else(|| release_dir(env::consts::ARCH)).join(name);
     ensure!(path.exists(), "{} is missing: `cargo xtask test` builds it", path.display());
     Ok(path)
 }

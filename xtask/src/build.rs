@@ -56,15 +56,11 @@ impl Arch {
 
     /// Where [`release_for`] leaves a package's binary.
     pub fn binary(self, package: &str) -> PathBuf {
-        proxy_lab::workspace().join("target").join(self.target()).join("release").join(package)
+        proxy_lab::release_dir(self.machine()).join(package)
     }
 
     fn is_native(self) -> bool {
         self.machine() == ARCH
-    }
-
-    fn target(self) -> String {
-        format!("{}-unknown-linux-gnu", self.machine())
     }
 
     /// The cross compiler, which links and builds ring's C, and its Debian package.
@@ -82,7 +78,7 @@ pub fn release(sh: &Shell, packages: &[&str]) -> Result<()> {
 }
 
 pub fn release_for(sh: &Shell, arch: Arch, packages: &[&str]) -> Result<()> {
-    let (target, (compiler, its_package)) = (arch.target(), arch.compiler());
+    let (target, (compiler, its_package)) = (proxy_lab::target(arch.machine()), arch.compiler());
     let (mut flags, mut rust) = ("-Ctarget-feature=+crt-static".to_owned(), None);
     if !arch.is_native() {
         tools::install(sh, &[&[Debian(compiler, its_package)]])?;

@@ -73,7 +73,7 @@ fn refusal(order: Result<String>, kind: &str) -> Result<String> {
     said.lines().find(|line| line.contains(&urn)).map(str::to_owned).ok_or(error)
 }
 
-fn step(title: &str) {
+pub fn step(title: &str) {
     println!("\n==> {title}");
 }
 

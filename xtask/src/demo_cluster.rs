@@ -4,35 +4,33 @@ use anyhow::Result;
 use proxy_lab::{cluster::Journey, lan::API_NAME};
 use xshell::Shell;
 
-use crate::{lab, tools};
+use crate::{demo::step, lab, tools};
 
 pub fn run(sh: &Shell) -> Result<()> {
     tools::need_root("demo --cluster")?;
     lab::prepare_clusters(sh)?;
 
-    println!(
-        "\n1. Starting three Kubernetes nodes in a closed network, and installing the chart\n   \
-         The CA is pebble. Stand-ins play cert-manager and OpenShift's API server operator."
-    );
+    step("Starting three Kubernetes nodes in a closed network, and installing the chart");
+    println!("The CA is pebble. Stand-ins play cert-manager and OpenShift's API server operator.");
     let journey = &mut Journey::start()?;
     journey.cluster.wait_for_pods("operator", 1)?;
     kubectl(journey, "get nodes")?;
     show_served(journey)?;
 
-    println!("\n2. Ordering a certificate, with no ingress running");
+    step("Ordering a certificate, with no ingress running");
     let server = journey.ca.directory.clone();
     certificate(journey, &format!("order --server {server} --ca-bundle pebble.pem"))?;
     kubectl(journey, "get http01proxy --all-namespaces")?;
 
-    println!("\n3. Serving it");
+    step("Serving it");
     certificate(journey, "serve --update-kubeconfig --roots root.pem --yes")?;
     show_served(journey)?;
 
-    println!("\n4. Renewing it, which restarts nothing");
+    step("Renewing it, which restarts nothing");
     journey.renew()?;
     show_served(journey)?;
 
-    println!("\n5. Going back to the cluster's own certificate");
+    step("Going back to the cluster's own certificate");
     certificate(journey, "withdraw --purge --yes")?;
     show_served(journey)?;
     println!("\nkubectl trusted the API after every step.");

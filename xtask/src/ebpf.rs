@@ -1,6 +1,7 @@
 //! Builds the eBPF object, and keeps the committed one tied to its source by a digest.
 
 use std::{
+    env::consts::ARCH,
     fs,
     os::unix::fs::symlink,
     path::{Path, PathBuf},
@@ -53,7 +54,7 @@ pub fn build(sh: &Shell) -> Result<PathBuf> {
     let stripped = built.with_extension("o");
     // DWARF is needed only to make BTF from, and BTF survives this.
     let lib = toolchain.rust.sysroot.join("lib");
-    let objcopy = lib.join("rustlib").join(proxy_lab::static_target()).join("bin/rust-objcopy");
+    let objcopy = lib.join("rustlib").join(proxy_lab::target(ARCH)).join("bin/rust-objcopy");
     cmd!(sh, "{objcopy} --strip-debug {built} {stripped}")
         .env("LD_LIBRARY_PATH", lib)
         .quiet()

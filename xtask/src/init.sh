@@ -1,5 +1,5 @@
 #!/bin/busybox sh
-# The emulated machine's first process. The kernel's command line sets SKIPPED.
+# The emulated machine's first process. The kernel's command line sets TESTS.
 # shellcheck shell=dash
 export PATH=/bin LAB_BIN_DIR=/bin LAB_EBPF_OBJECT=/http01.bpf.o
 busybox mkdir -p /proc /sys /dev /tmp
@@ -14,6 +14,7 @@ for module in /modules/*.ko; do
 done
 busybox uname -sr
 for suite in /bin/test-*; do
-    "$suite" --include-ignored --skip "$SKIPPED" --skip other_shapes:: --test-threads 2 --color never
+    # shellcheck disable=SC2086 # TESTS holds several arguments.
+    "$suite" --include-ignored $TESTS --test-threads 2 --color never
 done
 busybox poweroff -f

@@ -48,7 +48,7 @@ pub enum Kernel {
     V6_12,
 }
 
-pub fn test(sh: &Shell, kernel: Kernel) -> Result<()> {
+pub fn test(sh: &Shell, kernel: Kernel, filters: &[String]) -> Result<()> {
     let (series, suites, skipped): (_, &[&str], _) = match kernel {
         Kernel::V6_1 => ("6.1", &["datapath"], "with_tcx::"),
         Kernel::V6_12 => ("6.12", &["datapath", "memory"], "without_tcx::"),
@@ -75,15 +75,23 @@ pub fn test(sh: &Shell, kernel: Kernel) -> Result<()> {
     cmd!(sh, "cpio --quiet -o -H newc -D {root} -O {initramfs}").stdin(files).quiet().run()?;
 
     let image = unpacked.join(format!("boot/vmlinuz-{release}"));
-    let line = format!("console=ttyS0 quiet panic=-1 SKIPPED={skipped}");
-    cmd!(sh, "timeout --foreground 20m qemu-system-x86_64 -accel tcg -cpu max -smp 2 -m 1G -nodefaults -display none -no-reboot")
+    let choice = match filters {
+        [] => format!("--skip {skipped} --skip other_shapes::"),
+        _ => format!("--skip {skipped} {}", filters.join(" ")),
+    };
+    // QEMU keeps what it has translated only while programs load at the same address.
+    let line =
+        format!("console=ttyS0 quiet panic=-1 norandmaps mitigations=off TESTS=\"{choice}\"");
+    cmd!(sh, "timeout --foreground 20m qemu-system-x86_64 -accel tcg -cpu Nehalem -smp 2 -m 1G -nodefaults -display none -no-reboot")
         .args(["-serial", "chardev:console", "-chardev", &format!("stdio,id=console,logfile={}", log.display())])
         .args(["-append", &line])
         .args(["-kernel".as_ref(), image.as_os_str(), "-initrd".as_ref(), initramfs.as_os_str()])
         .stdin("")
         .run()?;
-    let passed = sh.read_file(log)?.matches("test result: ok.").count();
-    ensure!(passed == suites.len(), "the tests failed on Linux {release}");
+    let log = sh.read_file(log)?;
+    let suites_that = |end| log.matches(end).count();
+    ensure!(suites_that("test result: ok.") == suites.len(), "the tests failed on Linux {release}");
+    ensure!(suites_that("ok. 0 passed") < suites.len(), "no test matches {filters:?}");
     Ok(())
 }
 

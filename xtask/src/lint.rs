@@ -14,17 +14,16 @@ use crate::{
 pub fn run(sh: &Shell) -> Result<()> {
     tools::install(
         sh,
-        &[&[
-            Conda("cargo-deny", "cargo-deny"),
-            Debian("g++", "g++"),
-            Debian("shellcheck", "shellcheck"),
-        ]],
+        &[&[Conda("cargo-deny", "cargo-deny"), Debian("shellcheck", "shellcheck")]],
     )?;
     for manifest in ["Cargo.toml", "proxy-ebpf/Cargo.toml", "fuzz/Cargo.toml"] {
         cmd!(sh, "cargo fmt --all --check --manifest-path {manifest}").run()?;
     }
     cmd!(sh, "cargo clippy --locked --workspace --all-targets -- -Dwarnings").run()?;
-    cmd!(sh, "cargo clippy --locked --manifest-path fuzz/Cargo.toml -- -Dwarnings").run()?;
+    // Nothing is linked, so libFuzzer's C++ need not be built.
+    cmd!(sh, "cargo clippy --locked --manifest-path fuzz/Cargo.toml -- -Dwarnings")
+        .env("CUSTOM_LIBFUZZER_PATH", "/dev/null")
+        .run()?;
     cmd!(sh, "cargo-deny --locked --workspace check licenses").run()?;
     ebpf::clippy(sh)?;
     ebpf::check_digest(sh)?;

@@ -20,7 +20,7 @@ const TOOLS: &[Tool] = &[
 #[derive(clap::Args)]
 pub struct Options {
     /// Run the data path's tests on this kernel, in QEMU.
-    #[arg(long, conflicts_with = "filters")]
+    #[arg(long)]
     kernel: Option<Kernel>,
     /// Run only the unit tests, which need neither root nor other programs.
     #[arg(long, conflicts_with = "kernel")]
@@ -35,7 +35,7 @@ pub fn run(sh: &Shell, Options { kernel, unit, filters }: &Options) -> Result<()
     }
     tools::need_root("test")?;
     if let Some(kernel) = kernel {
-        return kernel::test(sh, *kernel);
+        return kernel::test(sh, *kernel, filters);
     }
     tools::install(sh, &[TOOLS])?;
     tools::cargo_install(sh, "cargo-nextest", "0.9.143")?;

@@ -15,8 +15,10 @@ use serde_json::json;
 use crate::floods::Guarded;
 
 /// It spends the total, and never fills a listener's queue.
-/// It is slow, because an emulated machine loses packets of every kind under a faster one.
-const FLOOD: Flood = Flood { vip: API_VIPS[1], shape: Shape::BadChecksum, rate: 2000 };
+pub const FLOOD: Flood = Flood { vip: API_VIPS[1], shape: Shape::BadChecksum, rate: 1000 };
+/// At the default rate several tokens come back between two of the flood's batches, and a validator
+/// would nearly always find one.
+pub const SMALL_TOTAL: &str = "--total-rate 1 --total-burst 64";
 
 /// Validates until `counter` rises, as a lucky call finds a token in the total. All must pass.
 pub fn validate_until(site: &Site, agent: &Agent, vip: IpAddr, counter: &str) -> Result<()> {
@@ -31,7 +33,7 @@ pub fn validate_until(site: &Site, agent: &Agent, vip: IpAddr, counter: &str) ->
 
 #[test]
 fn with_cookies_turned_off_the_reserve_serves_and_the_status_says_so() -> Result<()> {
-    let Guarded { site, agent, flooder, .. } = &Guarded::by("xdp")?;
+    let Guarded { site, agent, flooder, .. } = &Guarded::by("xdp", SMALL_TOTAL)?;
     assert_eq!(agent.status("/warnings")?, json!([]));
     site.node.sysctl("ipv4/tcp_syncookies", "0")?;
     FLOOD.during(flooder, || validate_until(site, agent, API_VIPS[0], "reserve_drawn"))?;
@@ -51,7 +53,7 @@ mod with_tcx {
 
     #[test]
     fn a_cookie_has_the_right_checksum_when_its_syn_left_that_to_the_hardware() -> Result<()> {
-        let guarded = Guarded::by("tc")?;
+        let guarded = Guarded::by("tc", SMALL_TOTAL)?;
         // The node now finishes such checksums itself, and so the client verifies them.
         guarded.site.node.run("ethtool -K eth0 tx off")?;
         validate_under_flood(&guarded, &guarded.agent)?;
@@ -62,8 +64,8 @@ mod with_tcx {
 
     #[test]
     fn a_newer_agents_cookies_are_accepted_during_an_upgrade() -> Result<()> {
-        let older = Guarded::by("tc")?;
-        let newer = Agent::start(&older.site.node, "")?;
+        let older = Guarded::by("tc", "")?;
+        let newer = Agent::start(&older.site.node, SMALL_TOTAL)?;
         // The older agent sees only what the newer one admits, so it has no use for cookies.
         validate_under_flood(&older, &newer)
     }

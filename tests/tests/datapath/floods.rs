@@ -18,6 +18,7 @@ use proxy_lab::{
     forged::{Flood, Shape},
     lan::API_VIPS,
     remote::Remote,
+    site::NODE,
     solver::Server,
     wait_for,
 };
@@ -32,10 +33,10 @@ pub struct Guarded {
 }
 
 impl Guarded {
-    pub fn by(hook: &'static str) -> Result<Self> {
+    pub fn by(hook: &'static str, flags: &str) -> Result<Self> {
         let is_xdp = hook == "xdp";
-        let flags = if is_xdp { "--steering socket --xdp-interface eth0" } else { "" };
-        let (site, agent, solver) = Site::serving(flags)?;
+        let hook_flags = if is_xdp { "--steering socket --xdp-interface eth0" } else { "" };
+        let (site, agent, solver) = Site::serving(&format!("{hook_flags} {flags}"))?;
         let port = is_xdp.then(|| bpf::on_switch_port(&site, XDP_PASS)).transpose()?;
         let flooder = Flooder::new(&site)?.deaf()?;
         Ok(Self { site, agent, flooder, hook, _parts: (solver, port) })
@@ -52,7 +53,12 @@ impl Guarded {
     fn validations_pass(&self, remote: &Remote, start: Instant) -> Result<()> {
         for vip in API_VIPS {
             let failed = remote.failed_validations(vip);
-            ensure!(failed.is_empty(), "{} validations of {vip} failed: {failed:?}", failed.len());
+            ensure!(
+                failed.is_empty(),
+                "{} validations of {vip} failed: {failed:?}\nThe node's switch port:\n{}",
+                failed.len(),
+                self.site.lan.switch.run(&format!("ip -statistics link show port{NODE}"))?
+            );
         }
         let seconds = env::var("LAB_FLOOD_SECONDS").map_or(Ok(2), |seconds| seconds.parse())?;
         thread::sleep(Duration::from_secs(seconds).saturating_sub(start.elapsed()));
@@ -71,7 +77,7 @@ impl Guarded {
 /// Floods each family in turn, and validates in both.
 fn forged(hook: &'static str, shape: Shape, rate: u32) -> Result<()> {
     for vip in API_VIPS {
-        let (guarded, flood) = (Guarded::by(hook)?, Flood { vip, shape, rate });
+        let (guarded, flood) = (Guarded::by(hook, "")?, Flood { vip, shape, rate });
         let (remote, start) = (Remote::new(&guarded.site)?, Instant::now());
         let rate = flood.during(&guarded.flooder, || {
             guarded.wait_for("cookie_sent")?;
@@ -84,7 +90,7 @@ fn forged(hook: &'static str, shape: Shape, rate: u32) -> Result<()> {
 }
 
 fn real_hosts(hook: &'static str, vip: IpAddr) -> Result<()> {
-    let guarded = Guarded::by(hook)?;
+    let guarded = Guarded::by(hook, "")?;
     let (remote, start) = (Remote::new(&guarded.site)?, Instant::now());
     // By themselves they would take 20 s to spend the total's burst.
     let flood = Flood { vip, shape: Shape::Once, rate: 20_000 };
@@ -111,8 +117,7 @@ macro_rules! floods {
                 forged($hook, Shape::ThenReset, 2000)
             }
 
-            /// An emulated machine skips these. Each would take it a minute, and a flood at full
-            /// speed leaves it too little CPU for the validators.
+            /// An emulated machine runs these only when they are asked for, as they take it long.
             mod other_shapes {
                 use super::*;
 

@@ -6,7 +6,6 @@ use anyhow::{Result, ensure};
 use proxy_lab::{
     Agent, Host, Site,
     flood::{HalfSent, conntrack_entries},
-    forged::{Flood, Shape},
     http,
     lan::{self, API_VIPS, addresses},
     site::{CLIENT, NODE, ROUTER},
@@ -85,7 +84,7 @@ mod with_tcx {
     use proxy_lab::flood::Flooder;
 
     use super::*;
-    use crate::cookies::validate_until;
+    use crate::cookies::{FLOOD, SMALL_TOTAL, validate_until};
 
     fn guarded_by_the_default_route(interface: &str) -> Result<()> {
         let (site, agent, _solver) = Site::serving("")?;
@@ -153,7 +152,7 @@ mod with_tcx {
     #[test]
     #[ignore = "needs the 8021q module: cargo xtask test --kernel 6.12"]
     fn a_cookie_from_a_vlans_parent_keeps_its_tag() -> Result<()> {
-        let (site, agent, _solver) = Site::serving("")?;
+        let (site, agent, _solver) = Site::serving(SMALL_TOTAL)?;
         let flooder = Flooder::new(&site)?.deaf()?;
         for (host, address) in [(&site.node, "198.51.100.1"), (&site.client, "198.51.100.2")] {
             host.run("ip link add vlan5 link eth0 up type vlan id 5")?;
@@ -166,8 +165,7 @@ mod with_tcx {
         let rules = "table ip untagged { chain in { type filter hook input priority 0; iif eth0 tcp sport 80 drop; }; }";
         site.client.feed("nft -f -", rules)?;
         agent.wait_for_status("/hooks/tc", json!(["eth0", "vlan5"]))?;
-        let flood = Flood { vip: API_VIPS[1], shape: Shape::Once, rate: 10_000 };
-        flood.during(&flooder, || validate_until(&site, &agent, API_VIPS[0], "cookie_redeemed"))?;
+        FLOOD.during(&flooder, || validate_until(&site, &agent, API_VIPS[0], "cookie_redeemed"))?;
         Ok(())
     }
 

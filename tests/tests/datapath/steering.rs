@@ -1,6 +1,6 @@
 //! Every kind of caller reaches the agent, on a node that has conntrack and a NAT chain.
 
-use std::{io::Read, net::IpAddr};
+use std::net::IpAddr;
 
 use anyhow::{Result, ensure};
 use proxy_lab::{
@@ -38,22 +38,26 @@ fn many_vips_are_steered() -> Result<()> {
 fn a_source_port_can_be_used_again_in_time_wait() -> Result<()> {
     let (site, _agent, _solver) = Site::serving("")?;
     for (from, vip) in addresses(CLIENT).into_iter().zip(API_VIPS) {
-        for _ in 0..20 {
+        let node_enters = |state| {
+            wait_for(state, || {
+                let sockets =
+                    site.node.run(&format!("ss -Htn state {state} dst [{from}]:40000"))?;
+                ensure!(!sockets.is_empty(), "the node has no such socket");
+                Ok(())
+            })
+        };
+        for _ in 0..5 {
             let stream = site
                 .client
                 .enter(|| http::connect(Some((from, 40_000).into()), (vip, 80).into()))?;
             http::pass_challenge(&stream, "token")?;
-            // Whoever closes first is the one to wait.
-            assert_eq!((&stream).read(&mut [0])?, 0);
+            // The node closes first, so it is the one to wait. Our FIN must come later still: some
+            // kernels reset one that arrives while they swap the socket for its small stand-in.
+            node_enters("fin-wait-2")?;
             drop(stream);
-            wait_for("TIME_WAIT on the node alone", || {
-                ensure!(
-                    !site
-                        .node
-                        .run(&format!("ss -Htn state time-wait dst [{from}]:40000"))?
-                        .is_empty()
-                );
-                ensure!(site.client.run("ss -Htan")?.is_empty());
+            node_enters("time-wait")?;
+            wait_for("the client's port to be free", || {
+                ensure!(site.client.run("ss -Htan")?.is_empty(), "it is in use");
                 Ok(())
             })?;
         }

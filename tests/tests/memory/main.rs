@@ -135,5 +135,5 @@ fn every_limit_is_filled_at_once() -> Result<()> {
         limited.agent.wait_for_status("/connections", 0)?;
     }
     ensure!(limited.agent.count("refusals/evicted")? > 0, "the table of connections never filled");
-    limited.stayed_below(45_000_000, "every limit at once")
+    limited.stayed_below(40_000_000, "every limit at once")
 }

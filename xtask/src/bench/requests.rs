@@ -75,7 +75,7 @@ pub fn measure(results: &mut Results, cores: Cores) -> Result<()> {
             // A warm-up, which does not count.
             sample(&mut Results::default(), contender, load, script.path())?;
         }
-        rounds(load.name, if load.status == 200 { 11 } else { 5 }, || {
+        rounds(load.name, if load.status == 200 { 31 } else { 5 }, || {
             contenders.iter().try_for_each(|one| sample(results, one, load, script.path()))
         })?;
     }

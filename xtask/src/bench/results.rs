@@ -24,6 +24,20 @@ pub struct Subject {
     samples: Vec<f64>,
 }
 
+impl Subject {
+    /// The median of the ratios within each round. The machine's speed drifts from round to round,
+    /// and this cancels that.
+    pub fn ratio_to(&self, other: &Self) -> f64 {
+        median(self.samples.iter().zip(&other.samples).map(|(own, other)| own / other).collect())
+    }
+}
+
+fn median(mut samples: Vec<f64>) -> f64 {
+    samples.sort_by(f64::total_cmp);
+    let last = samples.len() - 1;
+    samples[last / 2].midpoint(samples[last.div_ceil(2)])
+}
+
 impl Results {
     pub fn add(&mut self, measure: &str, subject: &str, sample: f64) {
         let new = || Measure { name: measure.to_owned(), subjects: Vec::new() };
@@ -31,11 +45,9 @@ impl Results {
         let new = || Subject { name: subject.to_owned(), ..Subject::default() };
         let subject = entry(subjects, |found| found.name == subject, new);
         subject.samples.push(sample);
-        let mut sorted = subject.samples.clone();
-        sorted.sort_by(f64::total_cmp);
-        let last = sorted.len() - 1;
-        (subject.least, subject.most) = (sorted[0], sorted[last]);
-        subject.median = sorted[last / 2].midpoint(sorted[last.div_ceil(2)]);
+        subject.least = subject.samples.iter().copied().fold(sample, f64::min);
+        subject.most = subject.samples.iter().copied().fold(sample, f64::max);
+        subject.median = median(subject.samples.clone());
     }
 
     pub fn measure(&self, name: &str) -> Option<&Measure> {
@@ -63,14 +75,13 @@ pub fn figure(value: f64) -> String {
 
 impl fmt::Display for Results {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "Median, range, and ratio to the first line.")?;
+        writeln!(f, "Median, range, and median ratio to the first line within a round.")?;
         for Measure { name, subjects } in &self.0 {
             writeln!(f, "\n{name}")?;
             for subject in subjects {
                 let range = format!("{} to {}", figure(subject.least), figure(subject.most));
                 let range = if subject.samples.len() > 1 { &range } else { "" };
-                let ratio =
-                    Some(subject.median / subjects[0].median).filter(|ratio| ratio.is_finite());
+                let ratio = Some(subject.ratio_to(&subjects[0])).filter(|ratio| ratio.is_finite());
                 let ratio = ratio.map(|ratio| format!("{ratio:.2}×")).unwrap_or_default();
                 writeln!(
                     f,

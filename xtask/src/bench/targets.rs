@@ -23,7 +23,9 @@ pub struct Target {
 
 pub fn judge(results: &Results) -> Vec<Target> {
     let median = |measure, subject| Some(results.subject(measure, subject)?.median);
-    let ratio = |measure, over, under| Some(median(measure, over)? / median(measure, under)?);
+    let ratio = |measure, over, under| {
+        Some(results.subject(measure, over)?.ratio_to(results.subject(measure, under)?))
+    };
     let lead =
         |measure| Some(ratio(measure, PEERS[0], AGENT)?.min(ratio(measure, PEERS[1], AGENT)?));
     let at_least = |target, bound, measured: Option<f64>| {
