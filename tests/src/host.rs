@@ -56,6 +56,8 @@ impl Host {
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let namespace = Arc::clone(&self.namespace);
         let mut command = Command::new(program);
+        // Kubernetes' programs are written in Go, and take a sixth less CPU if they collect less often.
+        command.env("GOGC", "400");
         let enter = move || {
             move_into_link_name_space(namespace.as_fd(), None)?;
             Ok(set_parent_process_death_signal(Some(Signal::KILL))?)
