@@ -16,6 +16,7 @@ pub fn run(sh: &Shell) -> Result<()> {
         sh,
         &[&[Conda("cargo-deny", "cargo-deny"), Debian("shellcheck", "shellcheck")]],
     )?;
+    ebpf::check_digest(sh)?;
     for manifest in ["Cargo.toml", "proxy-ebpf/Cargo.toml", "fuzz/Cargo.toml"] {
         cmd!(sh, "cargo fmt --all --check --manifest-path {manifest}").run()?;
     }
@@ -26,7 +27,6 @@ pub fn run(sh: &Shell) -> Result<()> {
         .run()?;
     cmd!(sh, "cargo-deny --locked --workspace check licenses").run()?;
     ebpf::clippy(sh)?;
-    ebpf::check_digest(sh)?;
     generate::run(sh, &generate::Options { check: true })?;
     Ok(cmd!(sh, "shellcheck .ci/run xtask/src/init.sh").run()?)
 }

@@ -27,11 +27,17 @@ pub enum BadHead {
     TooLarge,
 }
 
-/// Whether `bytes` has a blank line that does not lie within its first `seen` bytes. Asking this
-/// first spares parsing a head again for each byte that trickles in.
+/// Whether the bytes after the first `seen` end a blank line that follows a line of text. Asking
+/// this first spares parsing a head again for each byte that trickles in.
 pub fn may_have_ended(bytes: &[u8], seen: usize) -> bool {
-    let new = &bytes[seen.saturating_sub(2)..];
-    new.windows(2).any(|it| it == b"\n\n") || new.windows(3).any(|it| it == b"\n\r\n")
+    (seen..bytes.len()).any(|last| {
+        let text = without_line_end(&bytes[..=last]).and_then(without_line_end);
+        text.and_then(<[u8]>::last).is_some_and(|&byte| byte != b'\n')
+    })
+}
+
+fn without_line_end(bytes: &[u8]) -> Option<&[u8]> {
+    bytes.strip_suffix(b"\r\n").or_else(|| bytes.strip_suffix(b"\n"))
 }
 
 impl<'a> Head<'a> {
@@ -94,7 +100,7 @@ impl<'a> Head<'a> {
     }
 }
 
-fn decimal(digits: &[u8]) -> Option<u64> {
+pub fn decimal(digits: &[u8]) -> Option<u64> {
     str::from_utf8(digits).ok().filter(|digits| !digits.starts_with('+'))?.parse().ok()
 }
 
@@ -104,7 +110,7 @@ mod tests {
 
     #[test]
     fn the_end_of_a_head_is_seen_wherever_the_packets_are_cut() {
-        for text in ["GET / HTTP/1.1\r\nA: b\r\n\r\n", "GET / HTTP/1.1\nA: b\n\n"] {
+        for text in ["GET / HTTP/1.1\r\nA: b\r\n\r\n", "\n\r\n\nGET / HTTP/1.1\nA: b\n\n"] {
             let bytes = text.as_bytes();
             for cut in 1..bytes.len() {
                 assert!(!may_have_ended(&bytes[..cut], 0) && may_have_ended(bytes, cut), "{cut}");

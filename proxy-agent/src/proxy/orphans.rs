@@ -14,7 +14,7 @@ use std::{
 use tokio::time::Instant;
 
 const SAMPLE_ONE_IN: u64 = 16;
-/// So there are about 300 orphans at most, which take under 2 MB.
+/// So there are about 300 orphans at worst, and seldom over 500, which take under 3 MB.
 const MAX_UNENDED_SAMPLES: usize = 20;
 /// The kernel gives up after 5 s without progress, but a caller may take one byte at a time.
 const LONGEST_ORPHAN_LIFE: Duration = Duration::from_secs(5 * 1000);

@@ -179,7 +179,7 @@ impl Server {
                 },
                 Err(bad) => Request {
                     filtered: Err(bad.into()),
-                    form: Form::default(),
+                    form: Form { is_http_10: false, is_head: input.starts_with(b"HEAD ") },
                     is_last_input: false,
                 },
             });

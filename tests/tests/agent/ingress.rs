@@ -48,6 +48,16 @@ fn a_redirect_is_relayed_with_two_headers_in_a_sandbox_and_never_followed() -> R
 }
 
 #[test]
+fn a_length_that_is_no_number_is_not_relayed() -> Result<()> {
+    let site = Site::new()?;
+    let _ingress = replying(&site, "HTTP/1.1 200 OK\r\nContent-Length: abc\r\n\r\n".to_owned())?;
+    let _agent = Agent::start(&site.node, "")?;
+    let reply = site.send(&http::challenge_request("token").replace("GET", "HEAD"))?;
+    assert_eq!((reply.status, reply.header("content-length")), (200, None));
+    Ok(())
+}
+
+#[test]
 fn head_is_forwarded_as_head_and_keeps_the_length() -> Result<()> {
     let site = Site::new()?;
     let ingress = replying(&site, "HTTP/1.1 200 OK\r\nContent-Length: 87\r\n\r\n".into())?;

@@ -164,12 +164,14 @@ fn a_token_may_have_255_characters_and_a_head_8_kib_in_100_headers() -> Result<(
 }
 
 #[test]
-fn a_head_that_comes_a_byte_at_a_time_is_answered() -> Result<()> {
+fn a_head_that_comes_in_pieces_is_answered() -> Result<()> {
     let (site, _agent, _solver) = Site::serving("")?;
     let mut stream = site.client.enter(|| http::connect(None, (API_VIPS[0], 80).into()))?;
     stream.set_nodelay(true)?;
-    for byte in http::challenge_request("token").bytes() {
-        stream.write_all(&[byte])?;
+    let request = http::challenge_request("token");
+    let (start, end) = request.as_bytes().split_at(request.len() - 6);
+    for part in start.chunks(40).chain(end.chunks(1)) {
+        stream.write_all(part)?;
         proxy_lab::wait_for("the agent to read it", || {
             let sockets = site.node.run("ss -Htn state established sport = :80")?;
             anyhow::ensure!(sockets.lines().all(|line| line.starts_with("0 ")), "{sockets}");
@@ -177,6 +179,17 @@ fn a_head_that_comes_a_byte_at_a_time_is_answered() -> Result<()> {
         })?;
     }
     assert_eq!(http::exchange(&stream, "")?.body, solver::answer("token"));
+    Ok(())
+}
+
+#[test]
+fn a_refused_head_request_gets_no_body() -> Result<()> {
+    let (site, _agent, _solver) = Site::serving("")?;
+    for (row, status) in [("HEAD / HTTP/1.1|Host: @||", 403), ("HEAD $t HTTP/1.1|Host : @||", 400)]
+    {
+        let reply = site.send(&spell(row))?;
+        assert_eq!((reply.status, reply.body.as_str()), (status, ""));
+    }
     Ok(())
 }
 

@@ -16,8 +16,8 @@ use crate::floods::Guarded;
 
 /// It spends the total, and never fills a listener's queue.
 pub const FLOOD: Flood = Flood { vip: API_VIPS[1], shape: Shape::BadChecksum, rate: 1000 };
-/// At the default rate several tokens come back between two of the flood's batches, and a validator
-/// would nearly always find one.
+/// Flags for a total budget that the flood keeps empty. At the default rate several tokens come back
+/// between two of its batches, and a validator would nearly always find one.
 pub const SMALL_TOTAL: &str = "--total-rate 1 --total-burst 64";
 
 /// Validates until `counter` rises, as a lucky call finds a token in the total. All must pass.

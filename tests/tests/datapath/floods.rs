@@ -117,7 +117,7 @@ macro_rules! floods {
                 forged($hook, Shape::ThenReset, 2000)
             }
 
-            /// An emulated machine runs these only when they are asked for, as they take it long.
+            /// An emulated machine runs these only when they are asked for, because they are slow there.
             mod other_shapes {
                 use super::*;
 

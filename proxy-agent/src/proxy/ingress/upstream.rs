@@ -26,7 +26,7 @@ use super::{
     failure::Failure,
     metered::{MAX_RECEIVED, Metered},
 };
-use crate::proxy::{challenge::Challenge, response::Response};
+use crate::proxy::{challenge::Challenge, head::decimal, response::Response};
 
 const MAX_HEADERS: usize = 64;
 const MAX_HEAD: usize = 16 * 1024;
@@ -87,7 +87,9 @@ impl Upstream {
                 return Err(Failure::NotHttp);
             }
             let mut reply = Response::new(head.status, read_body(body, explain).await?);
-            let length = challenge.is_head().then_some(CONTENT_LENGTH);
+            // hyper does not check the length of a body that is not sent.
+            let stated = head.headers.get(CONTENT_LENGTH).and_then(|it| decimal(it.as_bytes()));
+            let length = (challenge.is_head() && stated.is_some()).then_some(CONTENT_LENGTH);
             for name in [CONTENT_TYPE, LOCATION].into_iter().chain(length) {
                 // A copy, because a clone would keep hyper's whole read buffer alive.
                 let copy = |value: &HeaderValue| HeaderValue::from_bytes(value.as_bytes()).ok();
