@@ -15,6 +15,6 @@ done
 busybox uname -sr
 for suite in /bin/test-*; do
     # shellcheck disable=SC2086 # TESTS holds several arguments.
-    "$suite" --include-ignored $TESTS --test-threads 2 --color never
+    "$suite" --include-ignored $TESTS --test-threads 1 --color never
 done
 busybox poweroff -f

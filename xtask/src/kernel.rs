@@ -82,7 +82,8 @@ pub fn test(sh: &Shell, kernel: Kernel, filters: &[String]) -> Result<()> {
     // QEMU keeps what it has translated only while programs load at the same address.
     let line =
         format!("console=ttyS0 quiet panic=-1 norandmaps mitigations=off TESTS=\"{choice}\"");
-    cmd!(sh, "timeout --foreground 20m qemu-system-x86_64 -accel tcg -cpu Nehalem -smp 2 -m 1G -nodefaults -display none -no-reboot")
+    // With two CPUs, QEMU sometimes runs code that the kernel has since patched, which panics it.
+    cmd!(sh, "timeout --foreground 20m qemu-system-x86_64 -accel tcg -cpu Nehalem -smp 1 -m 1G -nodefaults -display none -no-reboot")
         .args(["-serial", "chardev:console", "-chardev", &format!("stdio,id=console,logfile={}", log.display())])
         .args(["-append", &line])
         .args(["-kernel".as_ref(), image.as_os_str(), "-initrd".as_ref(), initramfs.as_os_str()])
