@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use aya::programs::Xdp;
 use proxy_lab::{
     Agent, Site,
@@ -81,10 +81,16 @@ fn forged(hook: &'static str, shape: Shape, rate: u32) -> Result<()> {
         let (remote, start) = (Remote::new(&guarded.site)?, Instant::now());
         let rate = flood.during(&guarded.flooder, || {
             guarded.wait_for("cookie_sent")?;
-            guarded.validations_pass(&remote, start)
+            // On a slow machine all fifty can find tokens between the flood's batches.
+            for _ in 0..10 {
+                guarded.validations_pass(&remote, start)?;
+                if guarded.agent.count("packets/cookie_redeemed")? > 0 {
+                    return Ok(());
+                }
+            }
+            bail!("no validator needed a cookie")
         })?;
         guarded.conntrack_is_bounded(&format!("{shape:?} to {vip} at {rate:.0}/s"), start)?;
-        assert!(guarded.agent.count("packets/cookie_redeemed")? > 0);
     }
     Ok(())
 }
