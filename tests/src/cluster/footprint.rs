@@ -20,8 +20,8 @@ use crate::{
 
 /// Half are pods and half DaemonSets, all in the operator's own namespace.
 pub const UNRELATED_OBJECTS: usize = 5000;
-/// A multiple of the operator's short periods: its lease, and its looking for absent kinds.
-const REST: Duration = Duration::from_secs(30);
+/// The operator renews each watch this often, so a rest of this length sees each renewed once.
+const REST: Duration = Duration::from_secs(40);
 /// `kubectl proxy`, which spares each request the start of a kubectl.
 const PROXY: (Ipv4Addr, u16) = (Ipv4Addr::LOCALHOST, 8001);
 
