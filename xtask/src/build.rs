@@ -94,7 +94,12 @@ pub fn release_for(sh: &Shell, arch: Arch, packages: &[&str]) -> Result<()> {
         )
         .env("RUSTFLAGS", &flags);
         match &rust {
-            Some(rust) => rust.build_std(build, "std,panic_abort").run()?,
+            // Macros are built differently with this, and in a shared directory each architecture
+            // would make the other build everything again.
+            Some(rust) => rust
+                .build_std(build, "std,panic_abort")
+                .env("CARGO_BUILD_BUILD_DIR", sh.current_dir().join("target/cross"))
+                .run()?,
             None => build.run()?,
         }
     }
