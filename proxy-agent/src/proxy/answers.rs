@@ -8,11 +8,17 @@ use proxy_common::probe::{HINT_HEADER, Hint, PathCheck};
 
 use super::{challenge::NotAChallenge, ingress::Failure, response::Response};
 
+const MALFORMED: &str = "http01-proxy: the request is malformed\n";
+
+/// Whether an agent refused a request that was meant for the ingress. This is how a loop shows
+/// when our requests begin with a PROXY header, which keeps that agent from reading their Via.
+pub fn is_from_an_agent(reply: &Response) -> bool {
+    reply.status == StatusCode::BAD_REQUEST && reply.body == MALFORMED.as_bytes()
+}
+
 pub fn refusal(reason: NotAChallenge) -> Response {
     match reason {
-        NotAChallenge::Malformed => {
-            text(StatusCode::BAD_REQUEST, "http01-proxy: the request is malformed\n")
-        }
+        NotAChallenge::Malformed => text(StatusCode::BAD_REQUEST, MALFORMED),
         NotAChallenge::HeadTooLarge => text(
             StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE,
             "http01-proxy: the request's head is too large\n",

@@ -64,7 +64,8 @@ pub fn classify(head: &Head, hosts: &Hosts) -> Result<Challenge, NotAChallenge> 
     if head.values("via").flat_map(str::from_utf8).any(|hops| hops.contains(OUR_VIA)) {
         return Err(NotAChallenge::Loop);
     }
-    let path = head.path().filter(|path| token_of(path).is_some_and(is_token));
+    // The path alone, without any scheme, authority, query or fragment.
+    let path = head.target.path().parse().ok().filter(|path| token_of(path).is_some_and(is_token));
     Ok(Challenge {
         is_head: head.method == "HEAD",
         path: path.ok_or(NotAChallenge::Path)?,

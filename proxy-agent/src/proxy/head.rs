@@ -14,10 +14,10 @@ const MAX_HEADERS: usize = 100;
 pub struct Head<'a> {
     pub method: &'a str,
     pub target: Uri,
-    raw_target: &'a str,
     pub is_http_10: bool,
     /// In bytes, with the blank line that ends it.
     pub length: usize,
+    has_body: bool,
     headers: Vec<Header<'a>>,
 }
 
@@ -53,23 +53,16 @@ impl<'a> Head<'a> {
             }
             Err(_) => return Err(BadHead::Malformed),
         };
-        let raw_target = parsed.path.unwrap_or_default();
-        let head = Self {
+        let mut head = Self {
             method: parsed.method.unwrap_or_default(),
-            target: raw_target.parse().map_err(|_| BadHead::Malformed)?,
-            raw_target,
+            target: parsed.path.unwrap_or_default().parse().map_err(|_| BadHead::Malformed)?,
             is_http_10: parsed.version == Some(0),
             length,
+            has_body: false,
             headers: parsed.headers.to_vec(),
         };
-        head.has_body()?;
+        head.has_body = head.announces_body()?;
         Ok(Some(head))
-    }
-
-    /// The target without its scheme, authority, query or fragment. It seldom has any.
-    pub fn path(&self) -> Option<Uri> {
-        let path = self.target.path();
-        if path == self.raw_target { Some(self.target.clone()) } else { path.parse().ok() }
     }
 
     /// The value of each header with this name.
@@ -81,11 +74,11 @@ impl<'a> Head<'a> {
     /// After `Connection: close` a client may send no further request (RFC 9112, section 9.6).
     pub fn promises_no_more_input(&self) -> bool {
         self.values("connection").any(|value| value.eq_ignore_ascii_case(b"close"))
-            && self.has_body() == Ok(false)
+            && !self.has_body
     }
 
     /// A body is never read, but one of unclear length must be refused (RFC 9112, section 6.3).
-    fn has_body(&self) -> Result<bool, BadHead> {
+    fn announces_body(&self) -> Result<bool, BadHead> {
         if let Some(codings) = self.values("transfer-encoding").last() {
             let last = codings.rsplit(|&byte| byte == b',').next().unwrap_or_default();
             let is_chunked = last.trim_ascii().eq_ignore_ascii_case(b"chunked");

@@ -69,7 +69,10 @@ impl Responder {
     }
 
     async fn forward(&self, caller: IpAddr, challenge: &Challenge) -> (Served, Response) {
-        let reply = self.ingress.forward(challenge, caller).await;
+        let reply = match self.ingress.forward(challenge, caller).await {
+            Ok(reply) if answers::is_from_an_agent(&reply) => Err(Failure::Loop),
+            reply => reply,
+        };
         let hint = diagnose(&reply, challenge.host(), self.settings.ingress_proxy_protocol);
         let result = reply.as_ref().map(|reply| reply.status).map_err(|failure| *failure);
         self.tally.borrow_mut().heard_from_ingress(result.err(), hint);

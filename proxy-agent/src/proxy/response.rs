@@ -13,10 +13,12 @@ pub struct Response {
     /// These types cannot hold a line break, so the ingress's values cannot add a header.
     pub headers: Vec<(HeaderName, HeaderValue)>,
     pub body: Vec<u8>,
+    /// For Content-Length. A reply to HEAD has no body, and may state the length of a GET's.
+    pub length: Option<u64>,
 }
 
 /// What a request decides about the form of its response.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Form {
     pub is_http_10: bool,
     pub is_head: bool,
@@ -24,7 +26,8 @@ pub struct Form {
 
 impl Response {
     pub fn new(status: StatusCode, body: impl Into<Vec<u8>>) -> Self {
-        Self { status, headers: Vec::new(), body: body.into() }
+        let body = body.into();
+        Self { status, headers: Vec::new(), length: Some(body.len() as u64), body }
     }
 
     pub fn with(mut self, name: HeaderName, value: &'static str) -> Self {
@@ -33,7 +36,7 @@ impl Response {
     }
 
     pub fn into_bytes(self, form: Form, now: SystemTime) -> Vec<u8> {
-        let Self { status, headers, body } = self;
+        let Self { status, headers, body, length } = self;
         let mut bytes = Vec::with_capacity(256 + body.len());
         let mut add = |parts: &[&[u8]]| parts.iter().for_each(|part| bytes.extend_from_slice(part));
         let version = if form.is_http_10 { b"HTTP/1.0 " } else { b"HTTP/1.1 " };
@@ -43,11 +46,10 @@ impl Response {
             add(&[name.as_ref(), b": ", value.as_bytes(), b"\r\n"]);
         }
         add(&[b"connection: close\r\n"]);
-        // The ingress's reply to a HEAD has no body to measure. Its own length is among the headers.
         let is_bodiless = matches!(status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED);
-        if !(is_bodiless || form.is_head && body.is_empty()) {
+        if let Some(length) = length.filter(|_| !is_bodiless) {
             // Writing to a Vec cannot fail.
-            let _ = write!(bytes, "content-length: {}\r\n", body.len());
+            let _ = write!(bytes, "content-length: {length}\r\n");
         }
         let _ = write!(bytes, "date: {}\r\n\r\n", HttpDate::from(now));
         if !form.is_head {
@@ -63,13 +65,14 @@ mod tests {
 
     #[test]
     fn the_length_and_the_body_are_sent_only_where_http_allows() {
-        let (get, head) = (Form::default(), Form { is_head: true, is_http_10: true });
+        let get = Form { is_head: false, is_http_10: false };
+        let head = Form { is_head: true, is_http_10: true };
         for (status, body, form, expected) in [
             (200, "ok", get, "HTTP/1.1 200 OK|…|content-length: 2|date||ok"),
             (200, "ok", head, "HTTP/1.0 200 OK|…|content-length: 2|date||"),
-            (200, "", head, "HTTP/1.0 200 OK|…|date||"),
             (299, "", get, "HTTP/1.1 299 |…|content-length: 0|date||"),
             (204, "", get, "HTTP/1.1 204 No Content|…|date||"),
+            (204, "", head, "HTTP/1.0 204 No Content|…|date||"),
             (304, "", get, "HTTP/1.1 304 Not Modified|…|date||"),
         ] {
             let response = Response::new(StatusCode::from_u16(status).unwrap(), body);

@@ -48,12 +48,15 @@ fn a_redirect_is_relayed_with_two_headers_in_a_sandbox_and_never_followed() -> R
 }
 
 #[test]
-fn a_length_that_is_no_number_is_not_relayed() -> Result<()> {
+fn a_length_that_is_no_number_or_is_not_allowed_is_not_relayed() -> Result<()> {
     let site = Site::new()?;
-    let _ingress = replying(&site, "HTTP/1.1 200 OK\r\nContent-Length: abc\r\n\r\n".to_owned())?;
     let _agent = Agent::start(&site.node, "")?;
-    let reply = site.send(&http::challenge_request("token").replace("GET", "HEAD"))?;
-    assert_eq!((reply.status, reply.header("content-length")), (200, None));
+    for (status, length) in [(200, "abc"), (204, "5")] {
+        let headers = format!("Connection: close\r\nContent-Length: {length}");
+        let _ingress = replying(&site, format!("HTTP/1.1 {status} OK\r\n{headers}\r\n\r\n"))?;
+        let reply = site.send(&http::challenge_request("token").replace("GET", "HEAD"))?;
+        assert_eq!((reply.status, reply.header("content-length")), (status, None));
+    }
     Ok(())
 }
 

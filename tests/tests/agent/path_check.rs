@@ -5,7 +5,7 @@ use std::iter::repeat_n;
 use anyhow::{Result, ensure};
 use proxy_common::probe::{self, HINT_HEADER, Hint, PathCheck};
 use proxy_lab::{
-    Agent, Site,
+    Agent, Host, Site,
     crowd::busy_during,
     http,
     ingress::Ingress,
@@ -28,7 +28,13 @@ fn status_and_log_name(agent: &Agent, hint: Hint) -> Result<()> {
 }
 
 /// `translator` sends what comes for the ingress VIP back to the API VIP.
-fn a_loop_is_cut_and_named(site: &Site, translator: &proxy_lab::Host, hook: &str) -> Result<()> {
+fn a_loop_is_cut_and_named(
+    site: &Site,
+    translator: &Host,
+    hook: &str,
+    flags: &str,
+    refusal: &str,
+) -> Result<()> {
     let rules = format!(
         "table ip back {{
             chain there {{ type nat hook {hook} priority -100; ip daddr {} dnat to {}; }}
@@ -37,25 +43,31 @@ fn a_loop_is_cut_and_named(site: &Site, translator: &proxy_lab::Host, hook: &str
         INGRESS_VIPS[0], API_VIPS[0]
     );
     translator.feed("nft -f -", &rules)?;
-    let agent = Agent::start(&site.node, &format!("--ingress-vip {}", INGRESS_VIPS[0]))?;
+    let agent = Agent::start(&site.node, &format!("--ingress-vip {} {flags}", INGRESS_VIPS[0]))?;
     assert_eq!(ask(site)?, Some(PathCheck::IngressDown(Some(Hint::Loop))));
     let reply = site.send(&http::challenge_request("token"))?;
     assert!(reply.status == 502 && reply.body.contains("loop"), "{reply:?}");
-    assert_eq!((agent.count("refusals/loop")?, agent.count("challenges/loop")?), (2, 1));
+    assert_eq!((agent.count(refusal)?, agent.count("challenges/loop")?), (2, 1));
     status_and_log_name(&agent, Hint::Loop)
 }
 
 #[test]
 fn a_loop_on_the_node_is_cut_at_the_first_hop() -> Result<()> {
     let site = Site::new()?;
-    a_loop_is_cut_and_named(&site, &site.node, "output")
+    a_loop_is_cut_and_named(&site, &site.node, "output", "", "refusals/loop")
 }
 
 #[test]
 fn a_loop_through_another_host_is_cut_at_the_first_hop() -> Result<()> {
     let site = Site::new()?;
     site.router.sysctl("ipv4/ip_forward", "1")?;
-    a_loop_is_cut_and_named(&site, &site.router, "prerouting")
+    a_loop_is_cut_and_named(&site, &site.router, "prerouting", "", "refusals/loop")
+}
+
+#[test]
+fn a_loop_is_not_taken_for_a_proxy_protocol_mismatch() -> Result<()> {
+    let (site, flags) = (Site::new()?, "--ingress-proxy-protocol");
+    a_loop_is_cut_and_named(&site, &site.node, "output", flags, "refusals/malformed")
 }
 
 #[test]

@@ -87,10 +87,12 @@ impl Upstream {
                 return Err(Failure::NotHttp);
             }
             let mut reply = Response::new(head.status, read_body(body, explain).await?);
-            // hyper does not check the length of a body that is not sent.
-            let stated = head.headers.get(CONTENT_LENGTH).and_then(|it| decimal(it.as_bytes()));
-            let length = (challenge.is_head() && stated.is_some()).then_some(CONTENT_LENGTH);
-            for name in [CONTENT_TYPE, LOCATION].into_iter().chain(length) {
+            if challenge.is_head() {
+                // hyper does not check the length of a body that is not sent.
+                reply.length =
+                    head.headers.get(CONTENT_LENGTH).and_then(|it| decimal(it.as_bytes()));
+            }
+            for name in [CONTENT_TYPE, LOCATION] {
                 // A copy, because a clone would keep hyper's whole read buffer alive.
                 let copy = |value: &HeaderValue| HeaderValue::from_bytes(value.as_bytes()).ok();
                 if let Some(value) = head.headers.get(&name).and_then(copy) {
