@@ -12,12 +12,12 @@ use tokio::time::{Instant, sleep};
 use super::failure::Failure;
 use crate::cli::certificate::Common;
 
-const POLL: Duration = Duration::from_secs(1);
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// A wait that has nothing new to say still shows this often that it is alive.
 const REMINDER: Duration = Duration::from_secs(30);
 
 /// What one look at the cluster found.
-pub enum Poll<T> {
+pub enum WaitState<T> {
     Done(T),
     Waiting(String),
     /// More waiting cannot help.
@@ -85,11 +85,11 @@ impl Progress {
     pub async fn wait<T>(
         &mut self,
         what: &str,
-        mut look: impl AsyncFnMut() -> Result<Poll<T>, Failure>,
+        mut look: impl AsyncFnMut() -> Result<WaitState<T>, Failure>,
     ) -> Result<Option<T>, Failure> {
         if self.dry_run || self.timeout.is_zero() {
             if !self.dry_run
-                && let Ok(Poll::Done(value)) = look().await
+                && let Ok(WaitState::Done(value)) = look().await
             {
                 return Ok(Some(value));
             }
@@ -100,12 +100,12 @@ impl Progress {
         let mut shown = (String::new(), start);
         loop {
             let state = match look().await {
-                Ok(Poll::Done(value)) => {
+                Ok(WaitState::Done(value)) => {
                     self.waited += start.elapsed();
                     return Ok(Some(value));
                 }
-                Ok(Poll::Failed(failure)) => return Err(failure),
-                Ok(Poll::Waiting(state)) | Err(Failure { cause: state, .. }) => state,
+                Ok(WaitState::Failed(failure)) => return Err(failure),
+                Ok(WaitState::Waiting(state)) | Err(Failure { cause: state, .. }) => state,
             };
             if self.waited + start.elapsed() >= self.timeout {
                 let timeout = humantime::format_duration(self.timeout);
@@ -118,7 +118,7 @@ impl Progress {
                 detail(format_args!("Waiting ({}s): {state}", start.elapsed().as_secs()));
                 shown = (state, Instant::now());
             }
-            sleep(POLL).await;
+            sleep(POLL_INTERVAL).await;
         }
     }
 }
@@ -136,7 +136,8 @@ mod tests {
     async fn ride_out(progress: &mut Progress, seconds: u64) -> Result<Option<()>, Failure> {
         let end = Instant::now() + Duration::from_secs(seconds);
         let refused = || Failure::new("Connection refused.", "");
-        let look = async || (Instant::now() >= end).then_some(Poll::Done(())).ok_or_else(refused);
+        let look =
+            async || (Instant::now() >= end).then_some(WaitState::Done(())).ok_or_else(refused);
         progress.wait("the API", look).await
     }
 

@@ -6,7 +6,7 @@ use proxy_common::settings::HostName;
 use super::{
     change::concerns,
     failure::Failure,
-    progress::{Poll, Progress, detail, say},
+    progress::{Progress, WaitState, detail, say},
     rollout, servable,
     session::Session,
     setup::Setup,
@@ -72,13 +72,17 @@ fn checked_chain(setup: &Setup, hosts: &[HostName]) -> Result<Chain, Failure> {
     servable::check(&title, setup.secret.as_ref(), hosts, internal.as_deref(), Timestamp::now())
 }
 
-async fn look(session: &Session, setup: &Setup, hosts: &[HostName]) -> Result<Poll<()>, Failure> {
+async fn look(
+    session: &Session,
+    setup: &Setup,
+    hosts: &[HostName],
+) -> Result<WaitState<()>, Failure> {
     let ours = setup.read_chain(session, setup.secret_name()).await?;
     for host in hosts {
         let served = session.served(host.as_str()).await?;
         if !ours.as_ref().is_some_and(|ours| ours.has_same_leaf(&served)) {
             let issuer = served.issuer();
-            return Ok(Poll::Waiting(format!(
+            return Ok(WaitState::Waiting(format!(
                 "{host} still has another certificate, from {issuer}."
             )));
         }

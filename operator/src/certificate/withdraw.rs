@@ -6,7 +6,7 @@ use proxy_common::settings::HostName;
 use super::{
     change::concerns,
     failure::Failure,
-    progress::{Poll, Progress, detail},
+    progress::{Progress, WaitState, detail},
     purge::Purge,
     rollout,
     session::Session,
@@ -126,7 +126,11 @@ async fn successor(session: &Session, setup: &Setup, host: &str) -> Result<Optio
     Ok(None)
 }
 
-async fn look(session: &Session, setup: &Setup, hosts: &[HostName]) -> Result<Poll<()>, Failure> {
+async fn look(
+    session: &Session,
+    setup: &Setup,
+    hosts: &[HostName],
+) -> Result<WaitState<()>, Failure> {
     let ours = setup.read_chain(session, setup.secret_name()).await?;
     let own = setup.own_certificate(session).await?;
     for host in hosts.iter().map(HostName::as_str) {
@@ -139,7 +143,9 @@ async fn look(session: &Session, setup: &Setup, hosts: &[HostName]) -> Result<Po
         };
         if !is_back {
             let issuer = served.issuer();
-            return Ok(Poll::Waiting(format!("{host} still has a certificate from {issuer}.")));
+            return Ok(WaitState::Waiting(format!(
+                "{host} still has a certificate from {issuer}."
+            )));
         }
     }
     rollout::settled(session).await

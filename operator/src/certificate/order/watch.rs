@@ -9,7 +9,7 @@ use crate::{
     certificate::{
         change::with,
         failure::Failure,
-        progress::Poll,
+        progress::WaitState,
         session::Session,
         setup::{NAME, Setup},
     },
@@ -30,32 +30,32 @@ pub async fn proxy_ready(
     session: &Session,
     setup: &Setup,
     group: &str,
-) -> Result<Poll<String>, Failure> {
+) -> Result<WaitState<String>, Failure> {
     let namespace = setup.operator_namespace.as_deref().unwrap_or_default();
     let proxy = read(session, Query::proxies(group).name(api::NAME).within(namespace)).await?;
     let mut conditions = proxy.status.conditions.iter();
     let ready = conditions
         .find(|it| it.type_ == "Ready" && it.observed_generation == proxy.metadata.generation);
     Ok(match ready {
-        None => Poll::Waiting("The operator has not acted on the HTTP01Proxy yet.".to_owned()),
+        None => WaitState::Waiting("The operator has not acted on the HTTP01Proxy yet.".to_owned()),
         // Where the operator's pod cannot reach any VIP, it will never know more.
         Some(it) if it.status == "True" || it.reason == Reason::FamilyNotRoutable.to_string() => {
-            Poll::Done(sanitized(&it.message))
+            WaitState::Done(sanitized(&it.message))
         }
-        Some(it) => Poll::Waiting(sanitized(&it.message)),
+        Some(it) => WaitState::Waiting(sanitized(&it.message)),
     })
 }
 
 /// Gives the account's URI.
-pub async fn account(session: &Session, setup: &Setup) -> Result<Poll<String>, Failure> {
+pub async fn account(session: &Session, setup: &Setup) -> Result<WaitState<String>, Failure> {
     let issuer = read(session, Query::<Issuer>::named(NAME).within(&setup.namespace)).await?;
     Ok(match issuer.status.conditions.current("Ready", &issuer.metadata) {
-        None => Poll::Waiting(NOT_SEEN_BY_CERT_MANAGER.to_owned()),
-        Some(ready) if ready.is_true() => Poll::Done(issuer.status.acme.uri.clone()),
+        None => WaitState::Waiting(NOT_SEEN_BY_CERT_MANAGER.to_owned()),
+        Some(ready) if ready.is_true() => WaitState::Done(issuer.status.acme.uri.clone()),
         Some(ready) => {
             let cause =
                 format!("cert-manager has no account at the CA: {}", sanitized(&ready.message));
-            Poll::Failed(Failure::new(cause, AGAIN))
+            WaitState::Failed(Failure::new(cause, AGAIN))
         }
     })
 }
@@ -64,7 +64,7 @@ pub async fn certificate(
     session: &Session,
     setup: &Setup,
     replaces: Option<&str>,
-) -> Result<Poll<Chain>, Failure> {
+) -> Result<WaitState<Chain>, Failure> {
     let home = &setup.namespace;
     let certificate = read(session, Query::<Certificate>::named(NAME).within(home)).await?;
     let ready = certificate.status.conditions.current("Ready", &certificate.metadata);
@@ -74,7 +74,7 @@ pub async fn certificate(
     {
         let chain = setup.read_chain(session, setup.secret_name()).await?;
         if let Some(chain) = chain.filter(|chain| Some(&*chain.serial_number()) != replaces) {
-            return Ok(Poll::Done(chain));
+            return Ok(WaitState::Done(chain));
         }
     }
 
@@ -86,12 +86,12 @@ pub async fn certificate(
     Ok(match certificate.failure() {
         Some(message) => {
             let why = newest.filter(|it| it.has_failed()).map_or(message, |it| &it.status.reason);
-            Poll::Failed(Failure::new(format!("The order failed: {}", sanitized(why)), AGAIN))
+            WaitState::Failed(Failure::new(format!("The order failed: {}", sanitized(why)), AGAIN))
         }
         None => {
             let challenge = newest.filter(|it| !it.has_failed()).map(|it| &it.status.reason);
             let issuing = certificate.status.conditions.get("Issuing").map(|it| &it.message);
-            Poll::Waiting(sanitized(
+            WaitState::Waiting(sanitized(
                 challenge.or(issuing).map_or(NOT_SEEN_BY_CERT_MANAGER, |it| it),
             ))
         }
