@@ -59,7 +59,7 @@ impl Arch {
         proxy_lab::release_dir(self.machine()).join(package)
     }
 
-    fn is_native(self) -> bool {
+    pub fn is_native(self) -> bool {
         self.machine() == ARCH
     }
 

@@ -27,6 +27,8 @@ pub struct Options {
 pub fn run(sh: &Shell, Options { push, arch }: &Options) -> Result<()> {
     let target = push.as_deref().map(repository_and_tag).transpose()?;
     let mut architectures = if arch.is_empty() { Arch::at_hand()? } else { arch.clone() };
+    // This machine's goes first, so that it is the one in `ARCHIVE`.
+    architectures.sort_by_key(|arch| !arch.is_native());
     architectures.dedup();
     // Once in buildah's user namespace, below, we are root and everything is built.
     if std::env::var_os("_CONTAINERS_USERNS_CONFIGURED").is_none() {
