@@ -6,8 +6,7 @@ use anyhow::Result;
 
 use crate::{
     Agent, Host, Lan,
-    acme::Ca,
-    acme_account::Account,
+    acme::{Account, Ca},
     ingress::Ingress,
     lan::{API_VIPS, INGRESS_VIPS, addresses},
     site::{CLIENT, ROUTER},

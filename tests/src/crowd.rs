@@ -11,7 +11,7 @@ use std::{
 use anyhow::Result;
 use proxy_common::probe::CHALLENGE_PREFIX;
 
-use crate::{Host, host::join, http, lan::API_NAME};
+use crate::{Host, host::join, http, lan::API_NAME, load::StopOnDrop};
 
 const MAX_TIME: Duration = Duration::from_secs(60);
 /// How soon a caller notices that it should stop.
@@ -30,19 +30,11 @@ pub fn busy_during<T>(
     vip: IpAddr,
     action: impl FnOnce() -> Result<T>,
 ) -> Result<T> {
-    struct Stop<'a>(&'a AtomicBool);
-    impl Drop for Stop<'_> {
-        fn drop(&mut self) {
-            self.0.store(true, Ordering::Relaxed);
-        }
-    }
-
     let (stopped, start) = (AtomicBool::new(false), Instant::now());
     let goes_on = || !stopped.load(Ordering::Relaxed) && start.elapsed() < MAX_TIME;
     let from = Vec::from_iter(from);
     thread::scope(|scope| {
-        // Also when `action` panics.
-        let _stop = Stop(&stopped);
+        let _stop = StopOnDrop(&stopped);
         // A thread is born on the host of the one that starts it.
         host.enter(|| {
             for &address in &from {

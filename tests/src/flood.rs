@@ -8,13 +8,16 @@ use std::{
 };
 
 use anyhow::Result;
-use rustix::io::Errno;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use socket2::{Domain, Socket, Type};
+use rustix::{
+    io::Errno,
+    process::{Resource, Rlimit, getrlimit, setrlimit},
+};
+use socket2::Socket;
 
 use crate::{
     Host, Site,
     forged::IPV4_SOURCES,
+    http,
     lan::{API_VIPS, addresses},
     packet::{self, STRANGERS, Wire},
     site::NODE,
@@ -88,16 +91,9 @@ impl HalfSent {
         let mut held = Self { connecting: Vec::new(), sent: Vec::new() };
         host.enter(|| {
             for n in 0..count {
-                let socket =
-                    Socket::new(Domain::for_address(to), Type::STREAM.nonblocking(), None)?;
+                let socket = http::begin_connection((from(n), 10_000 + n as u16).into(), to)?;
                 // So that the ports are free again as soon as these are dropped.
                 socket.set_linger(Some(Duration::ZERO))?;
-                if to.is_ipv6() {
-                    socket.set_freebind_v6(true)?;
-                }
-                socket.bind(&SocketAddr::new(from(n), 10_000 + n as u16).into())?;
-                // It is under way, and a failure shows as a request that is never sent.
-                let _ = socket.connect(&to.into());
                 held.offer(socket);
             }
             Ok(held)

@@ -118,6 +118,16 @@ impl Host {
         Ok(!self.run(&format!("ip -oneline address show to {vip}"))?.is_empty())
     }
 
+    /// One of the kernel's counters for this host, such as `TcpExtSyncookiesSent`.
+    pub fn counter(&self, name: &str) -> Result<u64> {
+        let listed = self.run(&format!("nstat -asz {name}"))?;
+        Ok(listed
+            .split_whitespace()
+            .nth(2)
+            .with_context(|| format!("no counter {name}"))?
+            .parse()?)
+    }
+
     pub fn listens_on(&self, port: u16) -> Result<()> {
         let sockets = self.run(&format!("ss -Hltn sport = :{port}"))?;
         ensure!(!sockets.is_empty(), "nothing listens on port {port} of {}", self.name);

@@ -49,6 +49,21 @@ pub fn connect_within(
     from: Option<SocketAddr>,
     to: SocketAddr,
 ) -> Result<TcpStream> {
+    let socket = socket(from, to)?;
+    socket.connect_timeout(&to.into(), timeout).with_context(|| format!("cannot reach {to}"))?;
+    socket.set_read_timeout(Some(timeout))?;
+    Ok(socket.into())
+}
+
+/// Sends the SYN and returns. The socket does not block, and a failure shows when it is used.
+pub fn begin_connection(from: SocketAddr, to: SocketAddr) -> Result<Socket> {
+    let socket = socket(Some(from), to)?;
+    socket.set_nonblocking(true)?;
+    let _in_progress = socket.connect(&to.into());
+    Ok(socket)
+}
+
+fn socket(from: Option<SocketAddr>, to: SocketAddr) -> Result<Socket> {
     let socket = Socket::new(Domain::for_address(to), Type::STREAM, None)?;
     if let Some(from) = from {
         socket.set_reuse_address(true)?;
@@ -57,9 +72,7 @@ pub fn connect_within(
         }
         socket.bind(&from.into())?;
     }
-    socket.connect_timeout(&to.into(), timeout).with_context(|| format!("cannot reach {to}"))?;
-    socket.set_read_timeout(Some(timeout))?;
-    Ok(socket.into())
+    Ok(socket)
 }
 
 /// Reads up to the blank line that ends a request's or a reply's head.

@@ -4,8 +4,6 @@
 //! dies with the thread that started it. So even a killed run leaves no address, link or server.
 
 pub mod acme;
-pub mod acme_account;
-mod acme_client;
 pub mod agent;
 pub mod bare_metal;
 pub mod bpf;
@@ -17,6 +15,7 @@ pub mod forged;
 pub mod host;
 pub mod http;
 pub mod ingress;
+pub mod json;
 pub mod lan;
 pub mod load;
 pub mod packet;

@@ -14,6 +14,15 @@ use crate::{Host, host::join, http};
 const MAX_ROUNDS: u32 = 100_000;
 const MAX_TIME: Duration = Duration::from_secs(300);
 
+/// Tells a load to stop, even if what runs beside it panics.
+pub(crate) struct StopOnDrop<'a>(pub &'a AtomicBool);
+
+impl Drop for StopOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+}
+
 /// Repeats `request`, `pause` apart, while `action` runs. Fails if any request failed, or if the
 /// load reached its bound first. Returns how many passed.
 pub fn repeat_during(
@@ -21,13 +30,6 @@ pub fn repeat_during(
     request: impl Fn(u32) -> Result<()> + Sync,
     action: impl FnOnce() -> Result<()>,
 ) -> Result<u32> {
-    struct Finish<'a>(&'a AtomicBool);
-    impl Drop for Finish<'_> {
-        fn drop(&mut self) {
-            self.0.store(true, Ordering::Relaxed);
-        }
-    }
-
     let (done, start) = (AtomicBool::new(false), Instant::now());
     thread::scope(|scope| {
         let load = scope.spawn(|| {
@@ -43,8 +45,7 @@ pub fn repeat_during(
             }
         });
         let acted = {
-            // Also when `action` panics.
-            let _finish = Finish(&done);
+            let _stop = StopOnDrop(&done);
             action()
         };
         acted.and(join(load.join()))

@@ -2,14 +2,14 @@
 
 use std::{
     collections::VecDeque,
-    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
+    net::{IpAddr, Ipv4Addr, Ipv6Addr},
     sync::Mutex,
     thread,
     time::{Duration, Instant},
 };
 
 use anyhow::Result;
-use socket2::{Domain, Socket, Type};
+use socket2::Socket;
 
 use crate::{
     Site, crowd::failed_validations, flood::raise_file_limit, http, lan::addresses,
@@ -54,7 +54,10 @@ impl<'a> Remote<'a> {
             open.truncate(hosts * BUSY_RATE as usize);
             self.0.client.enter(|| {
                 for n in VALIDATORS..VALIDATORS + BUSY_HOSTS {
-                    open.push_front(begin_connection(address(n, vip), vip)?);
+                    open.push_front(http::begin_connection(
+                        (address(n, vip), 0).into(),
+                        (vip, 80).into(),
+                    )?);
                 }
                 Ok(())
             })
@@ -69,16 +72,4 @@ fn address(n: u8, vip: IpAddr) -> IpAddr {
         IpAddr::V4(_) => Ipv4Addr::new(198, 51, 100, 128 + n).into(),
         IpAddr::V6(_) => Ipv6Addr::new(0x2001, 0xdb8, 7, n.into(), 0, 0, 0, 1).into(),
     }
-}
-
-fn begin_connection(from: IpAddr, vip: IpAddr) -> Result<Socket> {
-    let to = SocketAddr::new(vip, 80);
-    let socket = Socket::new(Domain::for_address(to), Type::STREAM.nonblocking(), None)?;
-    if vip.is_ipv6() {
-        socket.set_freebind_v6(true)?;
-    }
-    socket.bind(&SocketAddr::new(from, 0).into())?;
-    // This fails with "in progress".
-    let _ = socket.connect(&to.into());
-    Ok(socket)
 }

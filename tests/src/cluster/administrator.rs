@@ -10,7 +10,7 @@ use std::{
     process::{Command, Stdio},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::{NamedTempFile, TempDir};
 
@@ -86,10 +86,14 @@ impl Administrator {
         let [out, err] = [NamedTempFile::new()?, NamedTempFile::new()?];
         let mut child =
             self.certificate(arguments)?.stdout(out.reopen()?).stderr(err.reopen()?).spawn()?;
-        let status = wait_within(CLUSTER_TIMEOUT, arguments, || match child.try_wait()? {
-            Some(status) => Ok(Ok(status)),
-            None => {
-                meanwhile().map_or_else(|error| Ok(Err(error)), |()| None.context("it still runs"))
+        // An error from `meanwhile` must end the wait, so it is passed out as the inner result.
+        let status = wait_within(CLUSTER_TIMEOUT, arguments, || {
+            if let Some(status) = child.try_wait()? {
+                return Ok(Ok(status));
+            }
+            match meanwhile() {
+                Ok(()) => bail!("it still runs"),
+                Err(error) => Ok(Err(error)),
             }
         });
         // Either fails only if the process is gone already.
@@ -105,10 +109,8 @@ impl Administrator {
         let mut lines = BufReader::new(child.stderr.take().context("no pipe")?).lines();
         let mut said = String::new();
         while !said.contains(words) {
-            said += &(lines
-                .next()
-                .with_context(|| format!("it ended without {words:?}:\n{said}"))??
-                + "\n");
+            let line = lines.next().with_context(|| format!("it ended without {words:?}:\n{said}"));
+            said += &(line?? + "\n");
         }
         kill_process(Pid::from_child(&child), Signal::INT)?;
         Ok(child.wait().map(drop)?)

@@ -40,7 +40,7 @@ impl Journey {
         let ca = Ca::start(client, addresses(30)[0], &API_VIPS[..1])?;
         let administrator = Administrator::new(client, control_plane)?;
         fs::copy(ca.https_certificate(), administrator.path("pebble.pem"))?;
-        fs::copy(ca.root(client)?, administrator.path("root.pem"))?;
+        fs::copy(ca.root()?, administrator.path("root.pem"))?;
         Ok(Self { administrator, ca, cert_manager, _load_balancer: load_balancer, cluster })
     }
 

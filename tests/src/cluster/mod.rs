@@ -16,8 +16,6 @@ mod operator;
 mod pki;
 mod workstation;
 
-use std::time::Duration;
-
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
@@ -126,7 +124,7 @@ impl Cluster {
 
     /// Waits until exactly `count` pods of the component exist, and all are ready.
     pub fn wait_for_pods(&self, component: &str, count: usize) -> Result<Vec<Value>> {
-        wait_within(Duration::from_secs(120), &format!("{count} {component} pods"), || {
+        wait_within(CLUSTER_TIMEOUT, &format!("{count} {component} pods"), || {
             let pods = self.pods(component)?;
             let is_ready = |pod: &Value| pod["status"]["containerStatuses"][0]["ready"] == true;
             let is_done = pods.len() == count && pods.iter().all(is_ready);

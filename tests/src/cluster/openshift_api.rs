@@ -11,7 +11,10 @@ use super::{
     ControlPlane,
     fixtures::{self, API_SERVER, Kind},
 };
-use crate::{Daemon, Host, acme_client::text};
+use crate::{
+    Daemon, Host,
+    json::{items, text},
+};
 
 pub const CLUSTER_OPERATOR: Kind =
     fixtures::global("config.openshift.io", "ClusterOperator", "clusteroperators");
@@ -55,9 +58,7 @@ pub fn install(control_plane: &ControlPlane) -> Result<()> {
 pub fn step(control_plane: &mut ControlPlane) -> Result<()> {
     let config = control_plane.kubectl.get("apiserver/cluster")?;
     let mut flags = Vec::new();
-    for entry in
-        config["spec"]["servingCerts"]["namedCertificates"].as_array().into_iter().flatten()
-    {
+    for entry in items(&config["spec"]["servingCerts"]["namedCertificates"]) {
         let name = text(&entry["servingCertificate"]["name"]);
         let secret = control_plane.kubectl.get(&format!("secret/{name} -n {CONFIG_NAMESPACE}"))?;
         let part = |key| BASE64_STANDARD.decode(text(&secret["data"][key]));
@@ -67,7 +68,7 @@ pub fn step(control_plane: &mut ControlPlane) -> Result<()> {
         if fs::read(&file).ok().as_ref() != Some(&pem) {
             control_plane.replace(&name, &pem)?;
         }
-        let names = Vec::from_iter(entry["names"].as_array().into_iter().flatten().map(text));
+        let names = Vec::from_iter(items(&entry["names"]).map(text));
         let colon = if names.is_empty() { "" } else { ":" };
         flags.push(format!(
             "--tls-sni-cert-key {0},{0}{colon}{1}",

@@ -57,8 +57,7 @@ mod with_tcx {
         // The node now finishes such checksums itself, and so the client verifies them.
         guarded.site.node.run("ethtool -K eth0 tx off")?;
         validate_under_flood(&guarded, &guarded.agent)?;
-        let errors = guarded.site.client.run("nstat -asz TcpInCsumErrors")?;
-        assert_eq!(errors.split_whitespace().nth(2), Some("0"), "{errors}");
+        assert_eq!(guarded.site.client.counter("TcpInCsumErrors")?, 0);
         Ok(())
     }
 

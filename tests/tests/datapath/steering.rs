@@ -75,8 +75,7 @@ fn syn_cookies_work_with_the_guard_on() -> Result<()> {
             http::validate(caller, vip, "token")?;
         }
     }
-    let accepted = site.node.run("nstat -asz TcpExtSyncookiesRecv")?;
-    assert_eq!(accepted.split_whitespace().nth(2), Some("30"), "{accepted}");
+    assert_eq!(site.node.counter("TcpExtSyncookiesRecv")?, 30);
     Ok(())
 }
 

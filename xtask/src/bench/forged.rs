@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use aya::programs::{SchedClassifier, TcAttachType};
 use proxy_lab::{
     Agent, Host, Site,
@@ -78,8 +78,12 @@ fn answers(results: &mut Results, cores: Cores) -> Result<()> {
     let agent = Agent::start(&ours.site.node, "")?;
     contender::redirect(&kernel.site.node)?;
     let _listener = kernel.site.node.enter(|| TcpListener::bind("[::]:8888"))?;
-    let answered =
-        || anyhow::Ok([agent.count("packets/tc_cookie_sent")?, cookies_sent(&kernel.site.node)?]);
+    let answered = || {
+        anyhow::Ok([
+            agent.count("packets/tc_cookie_sent")?,
+            kernel.site.node.counter("TcpExtSyncookiesSent")?,
+        ])
+    };
 
     let flood = Flood { vip: VIP, shape: Shape::Once, rate: Flood::FULL_SPEED };
     let senders = [&baseline, &ours, &kernel].map(|target| flood.sender(&target.flooder));
@@ -136,9 +140,4 @@ fn drop_all(host: &Host, interface: &str) -> Result<SchedClassifier> {
     let mut program = bpf::constant_tc(TC_DROP)?;
     host.enter(|| program.attach(interface, TcAttachType::Ingress))?;
     Ok(program)
-}
-
-fn cookies_sent(node: &Host) -> Result<u64> {
-    let listed = node.run("nstat -asz TcpExtSyncookiesSent")?;
-    Ok(listed.split_whitespace().nth(2).context("no counter")?.parse()?)
 }

@@ -3,7 +3,7 @@
 mod bystanders;
 mod chart;
 mod contender;
-mod floods;
+mod drops;
 mod footprint;
 mod forged;
 mod requests;
@@ -79,7 +79,7 @@ pub fn run(sh: &Shell, Options { only, out }: &Options) -> Result<()> {
             Part::Requests => requests::measure(results, cores),
             Part::Footprint => footprint::proxies(results, cores),
             Part::Bystanders => bystanders::measure(results, cores),
-            Part::Floods => floods::measure(results, cores),
+            Part::Floods => drops::measure(results, cores),
             Part::Forged => forged::measure(results, cores),
             Part::Operator => footprint::operator(results, &sh.current_dir().join(ARCHIVE)),
         };

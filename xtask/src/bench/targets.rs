@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::{
     bystanders::{ADDED, ATTACHED, BULK, TC},
     contender::{AGENT, PEERS},
-    floods::{DROP, GUARDS},
+    drops::{DROP, GUARDS},
     footprint::{CLUSTERS, IDLE, IMAGE, OPERATOR_IDLE, SIZE, WAKE_UPS},
     forged::{ANSWER, ANSWERERS, ENTRIES, PASSED},
     requests::{ANSWERED_CPU, FORWARDED_CPU},

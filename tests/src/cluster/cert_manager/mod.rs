@@ -20,8 +20,8 @@ use super::{
 };
 use crate::{
     Host,
-    acme::Ca,
-    acme_client::{self, Client, text},
+    acme::{Ca, Key, client::Client},
+    json::{items, text},
     lan::API_NAME,
     wait::wait_within,
 };
@@ -64,8 +64,9 @@ impl CertManager {
             "privateKeySecretRef": {"name": format!("{name}-account")},
             "solvers": [{"http01": {"ingress": {"ingressClassName": class}}}],
         });
-        let wish = json!({"secretName": name, "dnsNames": [API_NAME], "issuerRef": {"name": name}});
-        [(ISSUER, json!({"acme": acme})), (CERTIFICATE, wish)].iter().try_for_each(
+        let certificate =
+            json!({"secretName": name, "dnsNames": [API_NAME], "issuerRef": {"name": name}});
+        [(ISSUER, json!({"acme": acme})), (CERTIFICATE, certificate)].iter().try_for_each(
             |(kind, spec)| {
                 let content = json!({"metadata": {"namespace": namespace}, "spec": spec});
                 self.kubectl.apply(&kind.object(name, content))
@@ -153,12 +154,15 @@ impl CertManager {
         );
         let mut key = self.kubectl.run(&line)?;
         if key.is_empty() {
-            key = BASE64_STANDARD.encode(acme_client::new_key()?);
+            key = BASE64_STANDARD.encode(Key::generate_pkcs8()?);
             let metadata = json!({"namespace": namespace, "name": name});
-            self.kubectl.apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": {"key": key}}))?;
+            self.kubectl.apply(&json!({
+                "apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": {"key": key},
+            }))?;
         }
         let trust = BASE64_STANDARD.decode(text(&acme["caBundle"]))?;
-        Client::register(&self.host, &text(&acme["server"]), &trust, &BASE64_STANDARD.decode(key)?)
+        let key = Key::from_pkcs8(&BASE64_STANDARD.decode(key)?)?;
+        Client::register(&self.host, &text(&acme["server"]), &trust, key)
     }
 
     /// Sets a condition to a truth and a message, or removes it. The others stay as they now are.
@@ -167,10 +171,14 @@ impl CertManager {
         let mut conditions: Vec<Value> =
             serde_json::from_value(now["status"]["conditions"].take()).unwrap_or_default();
         conditions.retain(|condition| condition["type"] != type_);
-        conditions.extend(state.map(|(is_true, message)| {
-            let (status, generation) = (if is_true { "True" } else { "False" }, &object["metadata"]["generation"]);
-            json!({"type": type_, "status": status, "message": message, "observedGeneration": generation})
-        }));
+        if let Some((is_true, message)) = state {
+            conditions.push(json!({
+                "type": type_,
+                "status": if is_true { "True" } else { "False" },
+                "message": message,
+                "observedGeneration": object["metadata"]["generation"],
+            }));
+        }
         self.patch_status(object, json!({"conditions": conditions}))
     }
 
@@ -181,11 +189,11 @@ impl CertManager {
 }
 
 fn names(certificate: &Value) -> Vec<String> {
-    certificate["spec"]["dnsNames"].as_array().into_iter().flatten().map(text).collect()
+    items(&certificate["spec"]["dnsNames"]).map(text).collect()
 }
 
 fn condition<'a>(object: &'a Value, type_: &str) -> &'a Value {
-    let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
+    let mut conditions = items(&object["status"]["conditions"]);
     conditions.find(|condition| condition["type"] == type_).unwrap_or(&Value::Null)
 }
 

@@ -8,10 +8,11 @@ use serde_json::{Value, json};
 
 use super::{CertManager, NAMES_ANNOTATION, names, reference};
 use crate::{
-    acme_client::{Challenge, Client, Order, text},
+    acme::client::{Challenge, Client, Order},
     cluster::fixtures::{self, CHALLENGE},
     http,
     ingress::SOLVER_ADDRESS,
+    json::text,
     solver::{self, Server},
 };
 

@@ -10,12 +10,11 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::{
-    Daemon, Host,
-    acme_account::{Account, EMAIL},
-    ingress::SOLVER_ADDRESS,
-    lan::API_NAME,
+use super::{
+    account::{Account, EMAIL},
+    https,
 };
+use crate::{Daemon, Host, ingress::SOLVER_ADDRESS, lan::API_NAME};
 
 const PORT: u16 = 14000;
 const MANAGEMENT_PORT: u16 = 15000;
@@ -23,6 +22,8 @@ const MANAGEMENT_PORT: u16 = 15000;
 pub struct Ca {
     /// The URL that ACME clients are given.
     pub directory: String,
+    host: Host,
+    address: IpAddr,
     _daemons: [Daemon; 2],
     dir: TempDir,
 }
@@ -66,11 +67,12 @@ impl Ca {
 
         dnsmasq.wait_until(|| host.listens_on(53))?;
         pebble.wait_until(|| host.listens_on(PORT))?;
-        Ok(Self { directory: format!("https://{listen}/dir"), _daemons: [dnsmasq, pebble], dir })
+        let directory = format!("https://{listen}/dir");
+        Ok(Self { directory, host: host.clone(), address, _daemons: [dnsmasq, pebble], dir })
     }
 
     pub fn account(&self) -> Result<Account> {
-        Account::new(self.directory.trim_start_matches("https://").trim_end_matches("/dir"))
+        Account::new(&self.host, &SocketAddr::new(self.address, PORT).to_string())
     }
 
     /// [`Ca::order_as`] a new account.
@@ -83,7 +85,7 @@ impl Ca {
     pub fn order_as(&self, host: &Host, account: &Account) -> Result<String> {
         let mut lego = host.command("lego");
         lego.env_clear().env("PATH", std::env::var_os("PATH").unwrap_or_default());
-        lego.env("LEGO_CA_CERTIFICATES", self.dir.path().join("tls.pem"));
+        lego.env("LEGO_CA_CERTIFICATES", self.https_certificate());
         lego.args(["--server", &self.directory, "--accept-tos", "--email", EMAIL]);
         lego.args(["--domains", API_NAME, "--http", "--http.port", SOLVER_ADDRESS]);
         let mut lego = Daemon::start("lego", lego.arg("--path").arg(account.path()).arg("run"))?;
@@ -100,13 +102,14 @@ impl Ca {
         self.dir.path().join("tls.pem")
     }
 
-    /// A file with the root of all that it issues, fetched from `host`.
-    pub fn root(&self, host: &Host) -> Result<PathBuf> {
-        let url =
-            self.directory.replace(&format!(":{PORT}/dir"), &format!(":{MANAGEMENT_PORT}/roots/0"));
-        let trust = self.https_certificate().display().to_string();
+    /// A file with the root of all that it issues.
+    pub fn root(&self) -> Result<PathBuf> {
+        let url = format!("https://{}/roots/0", SocketAddr::new(self.address, MANAGEMENT_PORT));
         let file = self.dir.path().join("root.pem");
-        fs::write(&file, crate::acme_client::https(host, &trust, "GET", &url, "")?.body)?;
+        fs::write(
+            &file,
+            https::send(&self.host, &self.https_certificate(), "GET", &url, "")?.body,
+        )?;
         Ok(file)
     }
 }
