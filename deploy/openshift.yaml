@@ -154,6 +154,12 @@ spec:
                     maximum: 1000000
                     minimum: 1
                     type: integer
+                  synCookies:
+                    description: |-
+                      `false` drops SYNs past a budget, where the guard would answer them with SYN cookies. It is
+                      for nodes whose firewall refuses a connection that began with a cookie.
+                    nullable: true
+                    type: boolean
                   totalBurst:
                     default: 2048
                     description: New connections at once from all sources together.
@@ -874,14 +880,27 @@ spec:
           annotations:
             summary: No node with an agent holds the API VIP {{ $labels.vip }}.
             runbook_url: docs/troubleshooting.md#no-agent-holds-a-vip
+        # Where the data path answers challenges, a validator needs no budget, so drops do it no harm.
         - alert: HTTP01ProxyGuardDropping
-          expr: sum by (namespace, budget) (rate(http01_proxy_guard_drops_total[5m])) > 0
+          expr: |-
+            sum by (namespace, budget) (
+              rate(http01_proxy_guard_drops_total[5m])
+              unless ignoring (hook, budget) http01_proxy_data_path_answering == 1
+            ) > 0
           for: 15m
           labels:
             severity: info
           annotations:
             summary: The flood guard keeps dropping connections that exceed the {{ $labels.budget }} budget.
             runbook_url: docs/troubleshooting.md#the-guard-is-dropping
+        - alert: HTTP01ProxyAgentWarning
+          expr: max by (namespace, kind) (http01_proxy_warnings) > 0
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: An agent has a warning of kind {{ $labels.kind }} about its node, which `proxy-agent status` explains.
+            runbook_url: docs/troubleshooting.md#an-agent-warns
         # For each cause that has no alert of its own, such as agents that never start.
         - alert: HTTP01ProxyDegraded
           expr: |-

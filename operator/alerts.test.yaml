@@ -54,6 +54,42 @@ tests:
               summary: The flood guard keeps dropping connections that exceed the total budget.
               runbook_url: docs/troubleshooting.md#the-guard-is-dropping
 
+  - name: drops fire only on an agent whose data path does not answer
+    interval: 1m
+    input_series:
+      - series: http01_proxy_guard_drops_total{pod="a", hook="tc", budget="total"}
+        values: 0+600x20
+      - series: http01_proxy_data_path_answering{pod="a"}
+        values: 1x20
+      - series: http01_proxy_guard_drops_total{pod="b", hook="tc", budget="source"}
+        values: 0+600x20
+      - series: http01_proxy_data_path_answering{pod="b"}
+        values: 0x20
+    alert_rule_test:
+      - alertname: HTTP01ProxyGuardDropping
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: {severity: info, budget: source}
+            exp_annotations:
+              summary: The flood guard keeps dropping connections that exceed the source budget.
+              runbook_url: docs/troubleshooting.md#the-guard-is-dropping
+
+  - name: a lasting warning fires, and a passing one does not
+    interval: 1m
+    input_series:
+      - series: http01_proxy_warnings{kind="unguarded"}
+        values: 2x20
+      - series: http01_proxy_warnings{kind="dnat"}
+        values: 0x9 1x5 0x5
+    alert_rule_test:
+      - alertname: HTTP01ProxyAgentWarning
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: unguarded}
+            exp_annotations:
+              summary: An agent has a warning of kind unguarded about its node, which `proxy-agent status` explains.
+              runbook_url: docs/troubleshooting.md#an-agent-warns
+
   - name: agents that never start are noticed
     interval: 1m
     input_series:

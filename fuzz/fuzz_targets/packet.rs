@@ -10,6 +10,7 @@ use proxy_common::datapath::{HTTP_PORT, packet};
 
 fuzz_target!(|frame: &[u8]| {
     let ours = packet::parse(frame);
+    let awaited = packet::awaited_ack(frame);
     let Ok(SlicedPacket { link_exts, net: Some(net), transport, .. }) =
         SlicedPacket::from_ethernet(frame)
     else {
@@ -28,6 +29,15 @@ fuzz_target!(|frame: &[u8]| {
         ),
         NetSlice::Arp(_) => return assert!(ours.is_none()),
     };
+    if let (Some((ack, acknowledged)), Some(TransportSlice::Tcp(tcp))) = (awaited, &transport) {
+        assert!(tcp.syn() && tcp.ack() && tcp.source_port() == HTTP_PORT);
+        assert_eq!(
+            (ack.from, ack.to, ack.from_port),
+            (to.into(), from.into(), tcp.destination_port())
+        );
+        assert_eq!(ack.sequence, tcp.acknowledgment_number());
+        assert_eq!(acknowledged, tcp.sequence_number().wrapping_add(1));
+    }
     match (ours, transport) {
         (Some(ours), Some(TransportSlice::Tcp(tcp))) => {
             assert_eq!((ours.from, ours.to), (from.into(), to.into()));

@@ -3,7 +3,6 @@
 use std::{
     io,
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
-    os::fd::AsRawFd,
     time::Duration,
 };
 
@@ -14,8 +13,6 @@ pub const BACKLOG: i32 = 1024;
 /// For each direction, and the kernel doubles it. Left alone, a connection's buffers would grow to
 /// megabytes for a caller that asks.
 const BUFFER: usize = 4 * 1024;
-/// How long the kernel keeps bytes that a caller does not acknowledge, even if the socket is closed.
-const UNACKNOWLEDGED_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Listeners {
     pub port: u16,
@@ -64,6 +61,9 @@ impl Listeners {
 }
 
 /// Connections inherit every option, so none costs a system call later.
+///
+/// `TCP_DEFER_ACCEPT` and `TCP_USER_TIMEOUT` must stay off. Each lets the kernel forget a silent
+/// caller without a reset, and conntrack would then keep its entry for five days.
 fn listen(address: SocketAddr) -> io::Result<(Socket, u16)> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)?;
     // Without this, one steered connection would stop a router from binding 0.0.0.0:80.
@@ -76,24 +76,10 @@ fn listen(address: SocketAddr) -> io::Result<(Socket, u16)> {
     socket.set_tcp_nodelay(true)?;
     socket.set_send_buffer_size(BUFFER)?;
     socket.set_recv_buffer_size(BUFFER)?;
-    socket.set_tcp_user_timeout(Some(UNACKNOWLEDGED_TIMEOUT))?;
+    // A connection that has not ended when it is closed is reset, even if the agent is killed.
+    socket.set_linger(Some(Duration::ZERO))?;
     socket.bind(&address.into())?;
     socket.listen(BACKLOG)?;
-    // The response acknowledges the request, which saves a packet.
-    socket.set_tcp_quickack(false)?;
-    defer_accept(&socket)?;
     let bound = socket.local_addr()?.as_socket().unwrap_or(address);
     Ok((socket, bound.port()))
-}
-
-/// Has the kernel hold a connection until its first bytes arrive, or for a second.
-#[expect(unsafe_code)]
-fn defer_accept(socket: &Socket) -> io::Result<()> {
-    let seconds: libc::c_int = 1;
-    let (value, size) = ((&raw const seconds).cast(), size_of_val(&seconds) as libc::socklen_t);
-    // SAFETY: the socket is open, and the value has the size that is given.
-    let result = unsafe {
-        libc::setsockopt(socket.as_raw_fd(), libc::IPPROTO_TCP, libc::TCP_DEFER_ACCEPT, value, size)
-    };
-    if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }

@@ -6,7 +6,7 @@ use core::intrinsics::{AtomicOrdering, atomic_xadd};
 use aya_ebpf::{bindings::BPF_NOEXIST, btf_maps::LruHashMap};
 use proxy_common::datapath::{Address, Budget};
 
-use crate::maps::{BUDGETS, Bucket, PROVEN_SOURCES, SOURCES, Source, TOTALS, now};
+use crate::maps::{BUDGETS, Bucket, PREFIXES, PROVEN_SOURCES, SOURCES, Source, TOTALS, count, now};
 
 /// Which budget had no token.
 #[derive(Clone, Copy)]
@@ -27,11 +27,20 @@ pub fn charge_syn(from: Address, now: u64) -> Result<(), Spent> {
 }
 
 /// Charges an ACK that returns a cookie. Its source is real, but it can replay the cookie.
+///
+/// One machine can own enough quiet sources to spend the total. So the reserve is for quiet sources
+/// in other prefixes. It comes on top of the total, and so costs that machine's neighbours nothing.
 #[inline(always)]
 pub fn charge_handshake(from: Address) -> Result<(), Spent> {
     let now = now();
     let source = charge_source(&PROVEN_SOURCES, from, now)?;
-    charge_total(BUDGETS.load().handshakes(was_quiet(source, now)), now)
+    let is_quiet = source_was_quiet(source, now);
+    charge_total(BUDGETS.load().handshakes(is_quiet), now).or_else(|spent| {
+        let is_drawn = is_quiet
+            && prefix_was_quiet(from, now)
+            && take_reserve(BUDGETS.load().reserved_handshakes(), now);
+        if is_drawn { Ok(()) } else { Err(spent) }
+    })
 }
 
 /// The last resort for a SYN that found the total spent and can have no cookie. A real caller sends
@@ -39,18 +48,26 @@ pub fn charge_handshake(from: Address) -> Result<(), Spent> {
 /// draw on the reserve. Busy hosts retransmit too, so its source must also be quiet.
 #[inline(always)]
 pub fn draw_reserve(from: Address, is_retransmission: bool, now: u64) -> bool {
-    let (Some(source), Some(totals)) = (SOURCES.get_ptr_mut(from.source()), TOTALS.get_ptr_mut(0))
-    else {
-        return false;
-    };
-    // SAFETY: only the addresses of fields of maps' values are taken.
-    let (drops, reserve) = unsafe { (&raw const (*source).drops, &raw mut (*totals).reserve) };
-    let is_quiet = Budget::DROPS.take(full_at(drops), now).is_some();
-    let is_drawn = is_retransmission && is_quiet && take(reserve, BUDGETS.load().reserve, now);
+    let Some(source) = SOURCES.get_ptr_mut(from.source()) else { return false };
+    // SAFETY: only the address of a field of a map's value is taken.
+    let is_quiet =
+        Budget::DROPS.take(full_at(unsafe { &raw const (*source).drops }), now).is_some();
+    let is_drawn = is_retransmission && is_quiet && take_reserve(BUDGETS.load().reserve, now);
     if !is_drawn {
-        was_quiet(source, now);
+        source_was_quiet(source, now);
     }
     is_drawn
+}
+
+#[inline(always)]
+fn take_reserve(budget: Budget, now: u64) -> bool {
+    let Some(totals) = TOTALS.get_ptr_mut(0) else { return false };
+    // SAFETY: only the address of a field of a map's value is taken.
+    let is_taken = take(unsafe { &raw mut (*totals).reserve }, budget, now);
+    if is_taken {
+        count(|counters| &mut counters.reserve_drawn);
+    }
+    is_taken
 }
 
 #[inline(always)]
@@ -59,14 +76,8 @@ fn charge_source<const N: usize>(
     from: Address,
     now: u64,
 ) -> Result<*mut Source, Spent> {
-    let key = from.source();
-    let source = sources.get_ptr_mut(key).or_else(|| {
-        let full = Source { budget: Bucket { full_at_ns: now }, drops: Bucket { full_at_ns: now } };
-        // This fails if another CPU was first, whose entry serves as well.
-        let _ = sources.insert(key, full, BPF_NOEXIST.into());
-        sources.get_ptr_mut(key)
-    });
-    let source = source.ok_or(Spent::Total)?;
+    let full = Source { budget: Bucket { full_at_ns: now }, drops: Bucket { full_at_ns: now } };
+    let source = entry(sources, from.source(), full).ok_or(Spent::Total)?;
     // SAFETY: only the address of a field of a map's value is taken.
     let bucket = unsafe { &raw mut (*source).budget };
     if take(bucket, BUDGETS.load().source, now) { Ok(source) } else { Err(Spent::Source) }
@@ -79,15 +90,38 @@ fn charge_total(budget: Budget, now: u64) -> Result<(), Spent> {
     if take(unsafe { &raw mut (*totals).total }, budget, now) { Ok(()) } else { Err(Spent::Total) }
 }
 
-/// Records that `source` found the total spent, and says whether it had seldom done so before.
 #[inline(always)]
-fn was_quiet(source: *mut Source, now: u64) -> bool {
+fn source_was_quiet(source: *mut Source, now: u64) -> bool {
+    // SAFETY: only the address of a field of a map's value is taken.
+    was_quiet(unsafe { &raw mut (*source).drops }, Budget::DROPS, now)
+}
+
+#[inline(always)]
+fn prefix_was_quiet(from: Address, now: u64) -> bool {
+    entry(&PREFIXES, from.prefix(), Bucket { full_at_ns: now })
+        .is_some_and(|drops| was_quiet(drops, BUDGETS.load().prefix_drops(), now))
+}
+
+/// Records that a caller found the total spent, and says whether it had seldom done so before.
+#[inline(always)]
+fn was_quiet(drops: *mut Bucket, budget: Budget, now: u64) -> bool {
+    let before = full_at(drops);
     // SAFETY: an aligned word of a map's value. A race between CPUs forgets one drop.
-    unsafe {
-        let before = full_at(&raw const (*source).drops);
-        (&raw mut (*source).drops.full_at_ns).write_volatile(Budget::DROPS.overdraw(before, now));
-        Budget::DROPS.take(before, now).is_some()
-    }
+    unsafe { (&raw mut (*drops).full_at_ns).write_volatile(budget.overdraw(before, now)) };
+    budget.take(before, now).is_some()
+}
+
+#[inline(always)]
+fn entry<T, const N: usize>(
+    map: &LruHashMap<Address, T, N>,
+    key: Address,
+    new: T,
+) -> Option<*mut T> {
+    map.get_ptr_mut(key).or_else(|| {
+        // This fails if another CPU was first, whose entry serves as well.
+        let _ = map.insert(key, new, BPF_NOEXIST.into());
+        map.get_ptr_mut(key)
+    })
 }
 
 #[inline(always)]

@@ -1,4 +1,4 @@
-//! Makes and checks the kernel's own SYN cookies, and turns a SYN into the SYN-ACK that carries one.
+//! Makes and checks the kernel's own SYN cookies.
 //!
 //! The kernel accepts a cookie only on a listener whose queue of half-open connections overflowed
 //! in the last two minutes. A flood can keep that queue empty, with SYNs that the kernel discards
@@ -12,15 +12,15 @@ use aya_ebpf::helpers::{
     bpf_tcp_raw_gen_syncookie_ipv4, bpf_tcp_raw_gen_syncookie_ipv6,
 };
 use proxy_common::datapath::{
-    listener_slot,
+    HTTP_PORT, listener_slot,
     packet::{Packet, Segment},
-    syn_ack::{SynAck, TCP_CHECKSUM_AT, TCP_LENGTH},
+    syn_ack::SynAck,
 };
 
 use crate::{
     hook::Hook,
     maps::{COOKIE_LEASES, HAS_COOKIE_HELPERS, LEASE_REQUESTS, NEVER_ANSWERED},
-    socket,
+    reply, socket,
 };
 
 /// How soon the agent is asked again, if it has not granted a lease.
@@ -37,10 +37,11 @@ pub fn answer<'a>(hook: &impl Hook, packet: &'a Packet, now: u64) -> Option<SynA
     if HAS_COOKIE_HELPERS.load() == 0 || !packet.is_ordinary_syn() {
         return None;
     }
-    renew_lease(syn, now);
-    // The reply swaps the hardware addresses, so neither may be a group's.
-    let [to, .., from] = hook.read::<7>(0)?;
-    if !has_lease(syn, now) || (to | from) & 1 != 0 || NEVER_ANSWERED.get_ptr(syn.from).is_some() {
+    renew_lease(syn.is_ipv6, now);
+    if !has_lease(syn, now)
+        || !reply::is_possible(hook, packet)
+        || NEVER_ANSWERED.get_ptr(syn.from).is_some()
+    {
         return None;
     }
     // The ACK would go to that socket and not to the listener, so the cookie would be useless.
@@ -66,33 +67,22 @@ pub fn answer<'a>(hook: &impl Hook, packet: &'a Packet, now: u64) -> Option<SynA
     (made >= 0).then_some(SynAck { syn, cookie: made as u32, mss: (made >> 32) as u16 })
 }
 
-/// Rewrites `packet` as `answer`, for the same link and VLAN. If this fails the frame is garbage.
+/// Whether the number that `ack` acknowledges follows a cookie, made by us or by the kernel.
 #[inline(always)]
-pub fn write(hook: &impl Hook, packet: &Packet, answer: &SynAck) -> Option<()> {
-    let (to, from) = (hook.read::<6>(0)?, hook.read::<6>(6)?);
-    hook.resize(packet.tcp_at + TCP_LENGTH)?;
-    hook.store(0, [from, to].as_flattened())?;
-    if packet.segment.is_ipv6 {
-        hook.store(packet.ip_at, &answer.ipv6_header())?;
-    } else {
-        hook.store(packet.ip_at, &answer.ipv4_header())?;
-    }
-    hook.store(packet.tcp_at, &answer.tcp_header())?;
-    hook.set_checksum(packet.tcp_at + TCP_CHECKSUM_AT, answer.checksum())
-}
-
-/// Whether `ack` acknowledges a cookie, made by us or by the kernel.
-#[inline(always)]
-pub fn is_returned_by(hook: &impl Hook, ack: &Packet) -> bool {
-    // Only the ports and the two sequence numbers count, and a first fragment may hold little more.
-    let mut tcp = Header([0; 20]);
-    if HAS_COOKIE_HELPERS.load() == 0 || hook.load(ack.tcp_at, &mut tcp.0[..12]).is_none() {
+pub fn is_returned_by(ack: &Segment, acknowledged: u32) -> bool {
+    if HAS_COOKIE_HELPERS.load() == 0 {
         return false;
     }
-    let (ip, tcp) = (&mut ip_header(&ack.segment), (&raw mut tcp).cast());
+    // Only the ports and the two sequence numbers count.
+    let mut tcp = Header([0; 20]);
+    tcp.0[..2].copy_from_slice(&ack.from_port.to_be_bytes());
+    tcp.0[2..4].copy_from_slice(&HTTP_PORT.to_be_bytes());
+    tcp.0[4..8].copy_from_slice(&ack.sequence.to_be_bytes());
+    tcp.0[8..12].copy_from_slice(&acknowledged.to_be_bytes());
+    let (ip, tcp) = (&mut ip_header(ack), (&raw mut tcp).cast());
     // SAFETY: both headers are long enough for either helper.
     let error = unsafe {
-        if ack.segment.is_ipv6 {
+        if ack.is_ipv6 {
             bpf_tcp_raw_check_syncookie_ipv6(ip.0.as_mut_ptr().cast(), tcp)
         } else {
             bpf_tcp_raw_check_syncookie_ipv4(ip.0.as_mut_ptr().cast(), tcp)
@@ -107,9 +97,10 @@ pub fn has_lease(segment: &Segment, now: u64) -> bool {
     COOKIE_LEASES.get(listener_slot(segment.is_ipv6)).is_some_and(|lease| now < lease.expires_at_ns)
 }
 
+/// Asks the agent for a lease, unless the listener has a fresh one.
 #[inline(always)]
-fn renew_lease(segment: &Segment, now: u64) {
-    let slot = listener_slot(segment.is_ipv6);
+pub fn renew_lease(is_ipv6: bool, now: u64) {
+    let slot = listener_slot(is_ipv6);
     let Some(lease) = COOKIE_LEASES.get_ptr_mut(slot) else { return };
     // SAFETY: an aligned word of a map's value. After a race the agent is asked once too often.
     unsafe {

@@ -1,21 +1,26 @@
 //! The flood guard, which tc and XDP share. It meters the two packets that can open a connection,
 //! before conntrack sees them: a SYN, and an ACK that returns a SYN cookie.
 //!
-//! Forged SYNs can spend the total budget. Later SYNs are then answered with a cookie, which leaves
-//! no state on the node. Only a real host can return one, and there are tokens for it that no SYN
-//! can take.
+//! Forged SYNs can spend any budget. Later SYNs are then answered with a cookie, which leaves no
+//! state on the node. Only a real host can return one, and there are tokens for it that no SYN can
+//! take. In account mode it needs none: see `answer`.
 
 use core::hint::black_box;
 
-use proxy_common::datapath::packet::{self, Packet, Segment};
+use proxy_common::datapath::{
+    packet::{self, Packet, Segment},
+    reply::Reply,
+};
 
 use crate::{
+    answer::{self, Outcome},
     budgets::{self, Spent},
     cookie,
     history::{Entry, State},
     hook::Hook,
-    maps::{DIVERTED, PACKET, TRACE, count, count_cookie, is_held, now},
-    socket,
+    maps::{PACKET, TRACE, count_cookie, count_reply, is_held, now},
+    reply,
+    socket::{self, Socket},
 };
 
 #[derive(Clone, Copy)]
@@ -29,7 +34,13 @@ pub enum Verdict {
     /// It is an ACK with a cookie, within the budgets.
     Redeem,
     /// It was a SYN, and has been rewritten as a SYN-ACK to send back.
-    Reply,
+    Cookie,
+    /// It was a challenge, and has been rewritten as the response.
+    Answer,
+    /// It was for a connection that has ended, and has been rewritten as a reset.
+    Reset,
+    /// It is dropped, and its caller loses nothing by that.
+    Absorb,
     Drop(Spent),
 }
 
@@ -61,7 +72,7 @@ pub fn check(hook: &impl Hook, packet: &Packet) -> Verdict {
         None
     };
     let verdict = verdict.unwrap_or(Verdict::Pass);
-    if !matches!(verdict, Verdict::Reply | Verdict::Drop(_))
+    if matches!(verdict, Verdict::Pass | Verdict::Admit { .. } | Verdict::Redeem)
         && let Some(trace) = TRACE.get_ptr_mut(0)
     {
         // SAFETY: the value belongs to this CPU.
@@ -79,19 +90,19 @@ fn check_syn(hook: &impl Hook, packet: &Packet, now: u64) -> Option<Verdict> {
         let is_retransmission = state == State::Readmitted;
         return (!previous.is_tc()).then_some(Verdict::Admit { is_retransmission });
     }
-    match if budgets::are_off() { Ok(()) } else { budgets::charge_syn(syn.from, now) } {
-        Ok(()) => {}
-        Err(Spent::Source) => return Some(Verdict::Drop(Spent::Source)),
-        Err(Spent::Total) => {
-            if let Some(answer) = cookie::answer(hook, packet, now) {
-                let written = cookie::write(hook, packet, &answer);
-                return Some(written.map_or(Verdict::Drop(Spent::Total), |()| Verdict::Reply));
-            }
-            if !budgets::draw_reserve(syn.from, state == State::Dropped, now) {
-                entry.set(State::Dropped, hook.id());
-                return Some(Verdict::Drop(Spent::Total));
-            }
-            count(|counters| &mut counters.reserve_drawn);
+    if !budgets::are_off()
+        && let Err(spent) = budgets::charge_syn(syn.from, now)
+    {
+        if let Some(syn_ack) = cookie::answer(hook, packet, now) {
+            let written = reply::write(hook, packet, &syn_ack.reply(), &syn_ack.options());
+            return Some(written.map_or(Verdict::Drop(spent), |()| Verdict::Cookie));
+        }
+        if let Spent::Source = spent {
+            return Some(Verdict::Drop(spent));
+        }
+        if !budgets::draw_reserve(syn.from, state == State::Dropped, now) {
+            entry.set(State::Dropped, hook.id());
+            return Some(Verdict::Drop(spent));
         }
     }
     let is_retransmission = state.is_admitted();
@@ -99,20 +110,29 @@ fn check_syn(hook: &impl Hook, packet: &Packet, now: u64) -> Option<Verdict> {
     Some(Verdict::Admit { is_retransmission })
 }
 
-/// An ACK with no cookie is never dropped, as its connection may be one that the node forwards.
 #[inline(always)]
 fn check_ack(hook: &impl Hook, packet: &Packet) -> Option<Verdict> {
-    let ack = &packet.segment;
+    let (ack, mut acknowledged) = (&packet.segment, [0; 4]);
+    hook.load(packet.tcp_at + 8, &mut acknowledged)?;
+    let acknowledged = u32::from_be_bytes(acknowledged);
     let syn_state = take_syn_state(hook, ack)?;
-    if !cookie::is_returned_by(hook, packet) {
-        // The caller was answered once its SYN was left to the stack, and not by a socket here.
-        if syn_state == State::Readmitted && !socket::exists(hook, ack) {
-            let _ = DIVERTED.insert(ack.to, ack.from, 0);
-        }
-        return None;
+    let has_ended = match socket::of(hook, ack) {
+        Some(Socket::Open) => return None,
+        // The caller repeats its FIN if our last ACK was lost, and the socket is there to answer it.
+        Some(Socket::TimeWait) if packet.has_fin() => return None,
+        // That socket would answer with an ACK, from which conntrack starts an entry for five days.
+        // A drop is not enough, as Open vSwitch has tracked the packet before tc sees it.
+        Some(Socket::TimeWait) => true,
+        None if was_answered(ack) && packet.has_fin() => true,
+        // The kernel would reset it, and some systems then discard a response that is still unread.
+        None if was_answered(ack) => return Some(absorb()),
+        None => false,
+    };
+    if has_ended {
+        return Some(reset(hook, packet, acknowledged));
     }
-    // The request has the same numbers as the ACK before it.
-    if socket::exists(hook, ack) {
+    // An ACK with no cookie is left alone, as its connection may be one that the node forwards.
+    if !cookie::is_returned_by(ack, acknowledged) {
         return None;
     }
     let entry = Entry::of_ack(ack)?;
@@ -121,6 +141,12 @@ fn check_ack(hook: &impl Hook, packet: &Packet) -> Option<Verdict> {
     }
     // The kernel may have answered an admitted SYN with a cookie. That connection has paid.
     if !syn_state.is_admitted() && !budgets::are_off() {
+        match answer::answer(hook, packet, acknowledged) {
+            Some(Outcome::Answered(length)) => return Some(answered(hook, ack, length)),
+            Some(Outcome::Empty) => return Some(absorb()),
+            Some(Outcome::Ruined) => return Some(Verdict::Drop(Spent::Total)),
+            None => {}
+        }
         if let Err(spent) = budgets::charge_handshake(ack.from) {
             return Some(Verdict::Drop(spent));
         }
@@ -128,6 +154,37 @@ fn check_ack(hook: &impl Hook, packet: &Packet) -> Option<Verdict> {
     }
     entry.set(State::Admitted, hook.id());
     Some(Verdict::Redeem)
+}
+
+/// Remembers an answer, so that what the caller sends after it is recognised.
+#[inline(always)]
+fn answered(hook: &impl Hook, request: &Segment, length: u32) -> Verdict {
+    if let Some(entry) = Entry::of_answer(request, request.sequence.wrapping_add(length)) {
+        entry.set(State::Admitted, hook.id());
+    }
+    Verdict::Answer
+}
+
+#[inline(always)]
+fn was_answered(ack: &Segment) -> bool {
+    answer::is_on()
+        && Entry::of_answer(ack, ack.sequence).is_some_and(|entry| entry.state().is_admitted())
+}
+
+#[inline(always)]
+fn reset(hook: &impl Hook, packet: &Packet, acknowledged: u32) -> Verdict {
+    let reset = Reply::reset(&packet.segment, acknowledged);
+    if !reply::is_possible(hook, packet) || reply::write(hook, packet, &reset, &[]).is_none() {
+        return absorb();
+    }
+    count_reply(|counters| &mut counters.reset_sent);
+    Verdict::Reset
+}
+
+#[inline(always)]
+fn absorb() -> Verdict {
+    count_reply(|counters| &mut counters.ack_absorbed);
+    Verdict::Absorb
 }
 
 /// What became of the SYN that `ack` follows. It is then forgotten, so it pays for one ACK only.

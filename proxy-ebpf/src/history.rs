@@ -2,7 +2,7 @@
 //!
 //! Each packet has one slot in a table, and the last writer wins. A flood makes such a table forget
 //! gradually, where an LRU map would forget everything above one rate. A forgotten packet is only
-//! charged again.
+//! charged again, or left for the kernel to reset.
 
 use proxy_common::datapath::{Address, packet::Segment};
 
@@ -47,6 +47,12 @@ impl Entry {
     #[inline(always)]
     pub fn of_ack(ack: &Segment) -> Option<Self> {
         Self::of(ack, 1 << 32 | u64::from(ack.sequence))
+    }
+
+    /// The entry for a challenge that the programs answered. Its request ended before `sequence`.
+    #[inline(always)]
+    pub fn of_answer(segment: &Segment, sequence: u32) -> Option<Self> {
+        Self::of(segment, 2 << 32 | u64::from(sequence))
     }
 
     /// Sequence numbers are secret, so nobody off the path can aim at a caller's slot.

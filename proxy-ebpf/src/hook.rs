@@ -5,11 +5,12 @@ use core::ffi::c_void;
 use aya_ebpf::{
     helpers::{
         bpf_l4_csum_replace, bpf_skb_change_tail, bpf_skb_load_bytes, bpf_skb_store_bytes,
-        bpf_xdp_adjust_tail, bpf_xdp_get_buff_len, bpf_xdp_load_bytes, bpf_xdp_store_bytes,
+        bpf_xdp_adjust_head, bpf_xdp_adjust_tail, bpf_xdp_get_buff_len, bpf_xdp_load_bytes,
+        bpf_xdp_store_bytes,
     },
     programs::{TcContext, XdpContext},
 };
-use proxy_common::datapath::{packet::Frame, syn_ack::Checksum};
+use proxy_common::datapath::{checksum::Checksum, packet::Frame};
 
 /// One program on one interface: twice the interface's index, plus one for XDP.
 #[repr(transparent)]
@@ -26,17 +27,25 @@ impl HookId {
 /// Each method that returns an `Option` gives `None` if the kernel refuses.
 pub trait Hook: Frame {
     fn id(&self) -> HookId;
+    /// Whether a frame that is sent back will reach its caller.
+    fn can_reply(&self) -> bool;
     /// For the helpers that take either kind of context.
     fn context(&self) -> *mut c_void;
     fn load(&self, offset: usize, bytes: &mut [u8]) -> Option<()>;
     fn store(&self, offset: usize, bytes: &[u8]) -> Option<()>;
+    /// Only the Ethernet header and its tags are sure to stay as they were.
     fn resize(&self, length: usize) -> Option<()>;
     /// Fills in a TCP checksum field that is zero.
     fn set_checksum(&self, offset: usize, checksum: Checksum) -> Option<()>;
 }
 
 pub struct Tc<'a>(pub &'a TcContext);
-pub struct Xdp<'a>(pub &'a XdpContext);
+
+pub struct Xdp<'a> {
+    pub ctx: &'a XdpContext,
+    /// See `xdp`.
+    pub may_lack_tag: bool,
+}
 
 impl Tc<'_> {
     #[inline(always)]
@@ -66,6 +75,11 @@ impl Hook for Tc<'_> {
     }
 
     #[inline(always)]
+    fn can_reply(&self) -> bool {
+        true
+    }
+
+    #[inline(always)]
     fn context(&self) -> *mut c_void {
         self.0.skb.skb.cast()
     }
@@ -90,7 +104,7 @@ impl Hook for Tc<'_> {
         succeeded(unsafe { bpf_skb_change_tail(self.0.skb.skb, length as u32, 0) })
     }
 
-    /// A SYN from a virtual device may be marked for checksum offload, and its reply keeps the
+    /// A segment from a virtual device may be marked for checksum offload, and its reply keeps the
     /// mark. The field must then hold the pseudo-header's sum alone. Only the helper can tell.
     #[inline(always)]
     fn set_checksum(&self, offset: usize, checksum: Checksum) -> Option<()> {
@@ -107,40 +121,53 @@ impl Hook for Tc<'_> {
 impl Frame for Xdp<'_> {
     #[inline(always)]
     fn read<const N: usize>(&self, offset: usize) -> Option<[u8; N]> {
-        read(self.0.data(), self.0.data_end(), offset)
+        read(self.ctx.data(), self.ctx.data_end(), offset)
     }
 }
 
 impl Hook for Xdp<'_> {
     #[inline(always)]
     fn id(&self) -> HookId {
-        HookId((self.0.ingress_ifindex() << 1 | 1) as u16)
+        HookId((self.ctx.ingress_ifindex() << 1 | 1) as u16)
+    }
+
+    #[inline(always)]
+    fn can_reply(&self) -> bool {
+        !self.may_lack_tag
     }
 
     #[inline(always)]
     fn context(&self) -> *mut c_void {
-        self.0.ctx.cast()
+        self.ctx.ctx.cast()
     }
 
     #[inline(always)]
     fn load(&self, offset: usize, bytes: &mut [u8]) -> Option<()> {
         let (to, length) = (bytes.as_mut_ptr().cast(), bytes.len() as u32);
         // SAFETY: the length is the buffer's own.
-        succeeded(unsafe { bpf_xdp_load_bytes(self.0.ctx, offset as u32, to, length) })
+        succeeded(unsafe { bpf_xdp_load_bytes(self.ctx.ctx, offset as u32, to, length) })
     }
 
     #[inline(always)]
     fn store(&self, offset: usize, bytes: &[u8]) -> Option<()> {
         let (from, length) = (bytes.as_ptr().cast_mut().cast(), bytes.len() as u32);
         // SAFETY: the length is the buffer's own, and the helper only reads it.
-        succeeded(unsafe { bpf_xdp_store_bytes(self.0.ctx, offset as u32, from, length) })
+        succeeded(unsafe { bpf_xdp_store_bytes(self.ctx.ctx, offset as u32, from, length) })
     }
 
+    /// Some drivers leave no room after a frame. Those leave some before it, as XDP requires.
     #[inline(always)]
     fn resize(&self, length: usize) -> Option<()> {
+        const WITH_TWO_TAGS: usize = 22;
+        // SAFETY: the context is valid for as long as the program runs.
+        let growth = length as i32 - unsafe { bpf_xdp_get_buff_len(self.ctx.ctx) } as i32;
         // SAFETY: no pointer into the packet outlives a read.
-        succeeded(unsafe {
-            bpf_xdp_adjust_tail(self.0.ctx, length as i32 - bpf_xdp_get_buff_len(self.0.ctx) as i32)
+        succeeded(unsafe { bpf_xdp_adjust_tail(self.ctx.ctx, growth) }).or_else(|| {
+            let mut link_header = [0; WITH_TWO_TAGS];
+            self.load(0, &mut link_header)?;
+            // SAFETY: as above.
+            succeeded(unsafe { bpf_xdp_adjust_head(self.ctx.ctx, -growth) })?;
+            self.store(0, &link_header)
         })
     }
 

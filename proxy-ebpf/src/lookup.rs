@@ -4,7 +4,10 @@ use aya_ebpf::{bindings::sk_action::SK_PASS, macros::sk_lookup, programs::SkLook
 use aya_log_ebpf::debug;
 use proxy_common::datapath::{Address, HTTP_PORT, listener_slot};
 
-use crate::maps::{DIVERTED, LISTENERS, TRACE, UNSEEN, VIPS, count, now};
+use crate::{
+    cookie,
+    maps::{DIVERTED, LISTENERS, TRACE, UNSEEN, VIPS, count, now},
+};
 
 const TCP: u32 = 6;
 const AF_INET6: u32 = 10;
@@ -25,6 +28,12 @@ pub fn http01_lookup(ctx: SkLookupContext) -> u32 {
         return SK_PASS;
     }
     let steered = LISTENERS.redirect_sk_lookup(&ctx, listener_slot(is_ipv6), 0).is_ok();
+    if !steered {
+        // An older agent has chosen its own listener. Ours will get the cookies that it has sent and
+        // that come back after it has stopped.
+        cookie::renew_lease(false, now());
+        cookie::renew_lease(true, now());
+    }
 
     let Some(trace) = TRACE.get(0).filter(|trace| !trace.looking_up) else { return SK_PASS };
     if !steered {

@@ -1,7 +1,7 @@
 //! Steers TCP for an API VIP's port 80 to the agent, and passes everything else untouched.
 //!
-//! Only a packet that would open a connection past the flood guard's budgets is ever dropped, or
-//! turned into a reply. Start with `tc`, and then `guard`.
+//! No packet of an open connection is ever dropped, or turned into a reply. Start with `tc`, and
+//! then `guard`.
 
 #![no_std]
 #![no_main]
@@ -9,13 +9,16 @@
 #![feature(core_intrinsics, asm_experimental_arch)]
 #![expect(internal_features)]
 
+mod answer;
 mod budgets;
 mod cookie;
+mod egress;
 mod guard;
 mod history;
 mod hook;
 mod lookup;
 mod maps;
+mod reply;
 mod socket;
 mod tc;
 mod xdp;

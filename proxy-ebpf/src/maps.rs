@@ -7,7 +7,10 @@ use aya_ebpf::{
     macros::btf_map,
 };
 use proxy_common::datapath::{
-    Address, Budgets, CookieCounters, Counters, MAX_VIPS, packet::Packet,
+    Address, Budgets, CookieCounters, Counters, MAX_VIPS, ReplyCounters,
+    challenge::{HostKey, MAX_REQUEST, Matcher, Response, THUMBPRINT_LENGTH},
+    packet::Packet,
+    reply::TCP_HEADER,
 };
 
 use crate::hook::HookId;
@@ -20,6 +23,11 @@ pub static BUDGETS: Global<Budgets> = Global::new(Budgets::OFF);
 // SAFETY: as above.
 #[unsafe(no_mangle)]
 pub static HAS_COOKIE_HELPERS: Global<u8> = Global::new(1);
+
+/// Non-zero if the account is known and the guard sends cookies. See `answer`.
+// SAFETY: as above.
+#[unsafe(no_mangle)]
+pub static ANSWERS_CHALLENGES: Global<u8> = Global::new(0);
 
 #[repr(C)]
 pub struct Vip {
@@ -38,6 +46,9 @@ static COUNTERS: PerCpuArray<Counters, 1> = PerCpuArray::new();
 
 #[btf_map(name = "http01_cookies")]
 static COOKIE_COUNTERS: PerCpuArray<CookieCounters, 1> = PerCpuArray::new();
+
+#[btf_map(name = "http01_replies")]
+static REPLY_COUNTERS: PerCpuArray<ReplyCounters, 1> = PerCpuArray::new();
 
 #[repr(C)]
 pub struct Bucket {
@@ -58,6 +69,10 @@ pub static SOURCES: LruHashMap<Address, Source, 8192> = LruHashMap::new();
 /// The sources that have returned a cookie. They are kept apart, where forged ones cannot evict them.
 #[btf_map(name = "http01_proven")]
 pub static PROVEN_SOURCES: LruHashMap<Address, Source, 4096> = LruHashMap::new();
+
+/// For each prefix, a bucket that is spent when one of its quiet sources finds the total spent.
+#[btf_map(name = "http01_prefixes")]
+pub static PREFIXES: LruHashMap<Address, Bucket, 4096> = LruHashMap::new();
 
 #[repr(C)]
 pub struct Totals {
@@ -105,6 +120,35 @@ pub static NEVER_ANSWERED: HashMap<Address, u8, 256> = HashMap::new();
 #[btf_map(name = "http01_packet")]
 pub static PACKET: PerCpuArray<Packet, 1> = PerCpuArray::new();
 
+/// By each spelling of each host, the account's thumbprint. The agent sets the map's size.
+#[btf_map(name = "http01_hosts")]
+pub static HOSTS: HashMap<HostKey, [u8; THUMBPRINT_LENGTH], 4> = HashMap::new();
+
+/// A request and its response, which are too large for a program's stack.
+#[repr(C, align(8))]
+pub struct Exchange {
+    pub segment: [u8; TCP_HEADER + MAX_REQUEST],
+    pub response: Response,
+    pub matcher: Matcher,
+}
+
+#[btf_map(name = "http01_exchange")]
+pub static EXCHANGE: PerCpuArray<Exchange, 1> = PerCpuArray::new();
+
+/// What XDP must know of the VLANs above its interfaces. See `xdp`.
+#[repr(C)]
+pub struct Vlans {
+    /// How many tags a frame may have had on the wire.
+    pub tags: u8,
+    /// Non-zero while tc is attached.
+    pub has_tc: u8,
+    /// XDP sets this if the last frame had fewer tags, and there was no tc to leave it to.
+    pub was_stripped: u8,
+}
+
+#[btf_map(name = "http01_vlans")]
+pub static VLANS: Array<Vlans, 1> = Array::new();
+
 /// What the guard tells sk_lookup, which runs after it on the same CPU.
 #[repr(C)]
 pub struct Trace {
@@ -121,7 +165,7 @@ pub static TRACE: PerCpuArray<Trace, 1> = PerCpuArray::new();
 #[btf_map(name = "http01_unseen")]
 pub static UNSEEN: LruHashMap<u32, Address, 256> = LruHashMap::new();
 
-/// By VIP, the last caller that a DNAT rule took elsewhere.
+/// By VIP, the last caller that a DNAT rule took elsewhere. See `egress`.
 #[btf_map(name = "http01_dnat")]
 pub static DIVERTED: HashMap<Address, Address, MAX_VIPS> = HashMap::new();
 
@@ -133,6 +177,11 @@ pub fn count(counter: impl FnOnce(&mut Counters) -> &mut u64) {
 #[inline(always)]
 pub fn count_cookie(counter: impl FnOnce(&mut CookieCounters) -> &mut u64) {
     increment(&COOKIE_COUNTERS, counter);
+}
+
+#[inline(always)]
+pub fn count_reply(counter: impl FnOnce(&mut ReplyCounters) -> &mut u64) {
+    increment(&REPLY_COUNTERS, counter);
 }
 
 #[inline(always)]

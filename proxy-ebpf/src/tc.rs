@@ -14,7 +14,7 @@ use crate::{
     cookie,
     guard::{self, Verdict},
     hook::Tc,
-    maps::{DIVERTED, UNSEEN, count, count_cookie, now},
+    maps::{DIVERTED, UNSEEN, count, count_cookie, count_reply, now},
     socket,
 };
 
@@ -43,11 +43,16 @@ pub fn http01_tc(ctx: TcContext) -> i32 {
             }
             count(|counters| &mut counters.tc_passed);
         }
-        Verdict::Reply => {
+        Verdict::Cookie => {
             count_cookie(|counters| &mut counters.tc_cookie_sent);
-            // SAFETY: the helper only records where the packet is to go.
-            return unsafe { bpf_redirect(tc.interface(), 0) } as i32;
+            return send_back(tc);
         }
+        Verdict::Answer => {
+            count_reply(|counters| &mut counters.tc_answered);
+            return send_back(tc);
+        }
+        Verdict::Reset => return send_back(tc),
+        Verdict::Absorb => return TC_ACT_SHOT,
         Verdict::Drop(spent) => {
             count(|counters| match spent {
                 Spent::Source => &mut counters.tc_dropped_source,
@@ -57,6 +62,12 @@ pub fn http01_tc(ctx: TcContext) -> i32 {
         }
     }
     NEXT
+}
+
+#[inline(always)]
+fn send_back(tc: &Tc) -> i32 {
+    // SAFETY: the helper only records where the packet is to go.
+    unsafe { bpf_redirect(tc.interface(), 0) as i32 }
 }
 
 /// Gives an admitted SYN to the listener, where that is safe. sk_lookup steers the others.

@@ -17,11 +17,17 @@ use aya::{
     },
 };
 use aya_obj::programs::XdpAttachType;
-use proxy_common::datapath::{Address, Budgets, CookieCounters, Counters, name};
+use proxy_common::datapath::{
+    Address, Budgets, CookieCounters, Counters, ReplyCounters,
+    challenge::{self, HostKey, THUMBPRINT_LENGTH},
+    name,
+};
 
 use crate::{
     Site,
+    lan::API_NAME,
     site::NODE,
+    solver::THUMBPRINT,
     syscall::{self, Hook},
 };
 
@@ -43,14 +49,29 @@ pub struct Programs(Ebpf);
 impl Programs {
     /// `vips` says of each API VIP whether the node holds it.
     pub fn load(budgets: Budgets, vips: &[(IpAddr, bool)]) -> Result<Self> {
-        let mut loader = EbpfLoader::new();
-        let words = budgets.words();
-        loader.btf(None).override_global(name::BUDGETS, &words, true).override_global(
-            "AYA_LOG_LEVEL",
-            &0u8,
-            true,
-        );
-        let mut ebpf = loader.load(&fs::read(object())?).context("loading eBPF needs root")?;
+        Self::load_with(budgets, vips, false)
+    }
+
+    /// In account mode, for the lab's name and the solver's account.
+    pub fn load_answering(budgets: Budgets, vips: &[(IpAddr, bool)]) -> Result<Self> {
+        let mut programs = Self::load_with(budgets, vips, true)?;
+        let mut hosts: HashMap<_, HostKey, [u8; THUMBPRINT_LENGTH]> =
+            programs.0.map_mut(name::HOSTS).context("no map")?.try_into()?;
+        let thumbprint: [u8; THUMBPRINT_LENGTH] = THUMBPRINT.as_bytes().try_into()?;
+        challenge::host_keys(API_NAME)
+            .into_iter()
+            .try_for_each(|key| hosts.insert(key, thumbprint, 0))?;
+        Ok(programs)
+    }
+
+    fn load_with(budgets: Budgets, vips: &[(IpAddr, bool)], answers: bool) -> Result<Self> {
+        let mut ebpf = EbpfLoader::new()
+            .btf(None)
+            .override_global(name::BUDGETS, &budgets.words(), true)
+            .override_global(name::ANSWERS_CHALLENGES, &u8::from(answers), true)
+            .override_global("AYA_LOG_LEVEL", &0u8, true)
+            .load(&fs::read(object())?)
+            .context("loading eBPF needs root")?;
         let mut map: HashMap<_, [u8; 16], u8> =
             ebpf.map_mut(name::VIPS).context("no map")?.try_into()?;
         for &(vip, held) in vips {
@@ -65,6 +86,16 @@ impl Programs {
 
     pub fn tc(&mut self) -> Result<&mut SchedClassifier> {
         Ok(self.0.program_mut(name::TC).context("no tc program")?.try_into()?)
+    }
+
+    /// It is loaded on first use, as few tests need it.
+    pub fn egress(&mut self) -> Result<&mut SchedClassifier> {
+        let program: &mut SchedClassifier =
+            self.0.program_mut(name::EGRESS).context("no egress program")?.try_into()?;
+        if program.fd().is_err() {
+            program.load()?;
+        }
+        Ok(program)
     }
 
     pub fn lookup(&mut self) -> Result<&mut SkLookup> {
@@ -92,6 +123,7 @@ impl Programs {
     pub fn take_counts(&mut self) -> Result<Vec<(&'static str, u64)>> {
         let mut counts = self.take(name::COUNTERS, Counters::NAMES)?;
         counts.extend(self.take(name::COOKIE_COUNTERS, CookieCounters::NAMES)?);
+        counts.extend(self.take(name::REPLY_COUNTERS, ReplyCounters::NAMES)?);
         Ok(counts)
     }
 

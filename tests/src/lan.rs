@@ -51,18 +51,30 @@ impl Lan {
 
     /// A host with conntrack and a NAT chain, as a cluster's nodes have.
     pub fn node(&self, name: &str, n: u8) -> Result<Host> {
-        let node = self.host(name, n)?;
-        node.feed("nft -f -", UNRELATED_NAT)?;
+        let node = unplugged_node(name)?;
+        self.plug(&node, n)?;
         Ok(node)
     }
 
     /// Gives `host` an `eth0` with the addresses of number `n`. Its switch port is `port<n>`.
     pub fn plug(&self, host: &Host, n: u8) -> Result<()> {
-        let [v4, v6] = addresses(n);
         let peer = format!("peer name eth0 address {} netns {}", mac(n), host.namespace_path());
         self.switch.run(&format!("ip link add port{n} up master br0 type veth {peer}"))?;
-        bring_up(host, "eth0", &format!("{v4}/24"), &format!("{v6}/64"))
+        add_addresses(host, "eth0", n)
     }
+}
+
+/// A [`Lan::node`] with no link yet.
+pub fn unplugged_node(name: &str) -> Result<Host> {
+    let node = Host::new(name)?;
+    node.feed("nft -f -", UNRELATED_NAT)?;
+    Ok(node)
+}
+
+/// Brings `link` up with the addresses of number `n`.
+pub fn add_addresses(host: &Host, link: &str, n: u8) -> Result<()> {
+    let [v4, v6] = addresses(n);
+    bring_up(host, link, &format!("{v4}/24"), &format!("{v6}/64"))
 }
 
 /// The hardware address of host `n`.
@@ -89,7 +101,10 @@ fn bring_up(host: &Host, link: &str, v4: &str, v6: &str) -> Result<()> {
     host.feed("ip -batch -", &script)?;
     // The kernel notices the carrier a little later, and drops what is sent before.
     wait_for("the link to come up", || {
-        ensure!(host.run(&format!("ip link show {link}"))?.contains("state UP"), "it is down");
+        let shown = host.run(&format!("ip link show {link}"))?;
+        // A bridge of Open vSwitch has no carrier, and so no state.
+        let is_up = shown.contains("state UP") || link == crate::open_vswitch::BRIDGE;
+        ensure!(is_up, "it is down");
         Ok(())
     })
 }

@@ -1,17 +1,21 @@
-//! Frames made by hand, and a way to put them on the wire.
+//! Frames made by hand, and a way to put them on the wire and to read the replies.
 
 use std::{
     io::IoSlice,
     net::{IpAddr, Ipv6Addr, SocketAddr},
     os::fd::OwnedFd,
+    time::Instant,
 };
 
 use anyhow::{Result, bail};
-use etherparse::{IpHeaders, PacketBuilder, PacketBuilderStep, TcpHeader};
+use etherparse::{
+    IpHeaders, NetSlice, PacketBuilder, PacketBuilderStep, SlicedPacket, TcpHeader, TransportSlice,
+};
+use rustix::event::{PollFd, PollFlags, poll};
 use rustix::net::{
-    AddressFamily, MMsgHdr, SendAncillaryBuffer, SendFlags, SocketType,
+    AddressFamily, MMsgHdr, RecvFlags, SendAncillaryBuffer, SendFlags, SocketType,
     addr::{SocketAddrArg, SocketAddrLen, SocketAddrOpaque},
-    bind, netdevice, send, sendmmsg, socket,
+    bind, netdevice, recv, send, sendmmsg, socket, sockopt,
 };
 
 use crate::Host;
@@ -28,9 +32,43 @@ pub fn ip(n: u8, from: IpAddr, to: IpAddr) -> Result<PacketBuilderStep<IpHeaders
 }
 
 pub fn finish(segment: PacketBuilderStep<TcpHeader>) -> Result<Vec<u8>> {
-    let mut frame = Vec::new();
-    segment.write(&mut frame, &[])?;
+    with_data(segment, &[])
+}
+
+pub fn with_data(segment: PacketBuilderStep<TcpHeader>, data: &[u8]) -> Result<Vec<u8>> {
+    let mut frame = Vec::with_capacity(128 + data.len());
+    segment.write_to_vec(&mut frame, data)?;
     Ok(frame)
+}
+
+/// A TCP segment from port 80.
+pub struct Received {
+    pub to: SocketAddr,
+    pub header: TcpHeader,
+    pub data: Vec<u8>,
+}
+
+impl Received {
+    fn decode(frame: &[u8]) -> Option<Self> {
+        let sliced = SlicedPacket::from_ethernet(frame).ok()?;
+        let (to, tcp): (IpAddr, _) = match (sliced.net?, sliced.transport?) {
+            (NetSlice::Ipv4(ip), TransportSlice::Tcp(tcp)) => {
+                (ip.header().destination_addr().into(), tcp)
+            }
+            (NetSlice::Ipv6(ip), TransportSlice::Tcp(tcp)) => {
+                (ip.header().destination_addr().into(), tcp)
+            }
+            _ => return None,
+        };
+        let (to, data) = ((to, tcp.destination_port()).into(), tcp.payload().to_vec());
+        (tcp.source_port() == 80).then(|| Self { to, header: tcp.to_header(), data })
+    }
+
+    /// The number that acknowledges all of it.
+    pub fn end(&self) -> u32 {
+        let length = self.data.len() as u32 + u32::from(self.header.syn || self.header.fin);
+        self.header.sequence_number.wrapping_add(length)
+    }
 }
 
 pub fn syn(n: u8, from: SocketAddr, to: SocketAddr, sequence: u32) -> Result<Vec<u8>> {
@@ -50,6 +88,38 @@ pub struct Wire(OwnedFd);
 
 impl Wire {
     pub fn on(host: &Host) -> Result<Self> {
+        Self::open(host, 0)
+    }
+
+    /// It also gets the frames that arrive in the family of `address`.
+    pub fn listening(host: &Host, address: IpAddr) -> Result<Self> {
+        let protocol = if address.is_ipv4() { libc::ETH_P_IP } else { libc::ETH_P_IPV6 };
+        let wire = Self::open(host, protocol as u16)?;
+        sockopt::set_socket_recv_buffer_size_force(&wire.0, 4 << 20)?;
+        Ok(wire)
+    }
+
+    /// The next segment from port 80, unless none has come by `deadline`.
+    pub fn receive(&self, deadline: Instant) -> Result<Option<Received>> {
+        let mut frame = [0; 2048];
+        loop {
+            match recv(&self.0, &mut frame, RecvFlags::DONTWAIT) {
+                Ok((length, _)) => match Received::decode(&frame[..length]) {
+                    None => {}
+                    received => return Ok(received),
+                },
+                Err(rustix::io::Errno::AGAIN) => {
+                    let Some(left) = deadline.checked_duration_since(Instant::now()) else {
+                        return Ok(None);
+                    };
+                    poll(&mut [PollFd::new(&self.0, PollFlags::IN)], Some(&left.try_into()?))?;
+                }
+                Err(error) => return Err(error.into()),
+            }
+        }
+    }
+
+    fn open(host: &Host, protocol: u16) -> Result<Self> {
         host.enter(|| {
             let wire = socket(AddressFamily::PACKET, SocketType::RAW, None)?;
             let interface = netdevice::name_to_index(&wire, "eth0")?;
@@ -57,7 +127,7 @@ impl Wire {
                 &wire,
                 &LinkAddress {
                     family: AddressFamily::PACKET.as_raw(),
-                    protocol: 0,
+                    protocol: protocol.to_be(),
                     interface,
                     unused: [0; 12],
                 },

@@ -67,7 +67,7 @@ impl<'a> Remote<'a> {
 }
 
 /// The address of caller `n` in the family of `vip`.
-fn address(n: u8, vip: IpAddr) -> IpAddr {
+pub fn address(n: u8, vip: IpAddr) -> IpAddr {
     match vip {
         IpAddr::V4(_) => Ipv4Addr::new(198, 51, 100, 128 + n).into(),
         IpAddr::V6(_) => Ipv6Addr::new(0x2001, 0xdb8, 7, n.into(), 0, 0, 0, 1).into(),

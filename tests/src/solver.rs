@@ -12,9 +12,12 @@ use socket2::SockRef;
 
 use crate::{Host, http::read_head};
 
+/// The solver's account. An agent with `--account` of the same gives the same answers.
+pub const THUMBPRINT: &str = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFG";
+
 /// What a solver says to `token`.
 pub fn answer(token: &str) -> String {
-    format!("{token}.thumbprint")
+    format!("{token}.{THUMBPRINT}")
 }
 
 pub fn ok(body: &str) -> String {

@@ -1,44 +1,39 @@
-//! Runs the tests that depend on the kernel on one of Debian 12's, in an emulated machine with no
-//! network: the data path's, and those that need cgroup v2.
+//! Runs the tests that depend on the kernel on one of Debian 12's: the data path's, and those that need
+//! cgroup v2. The machine is emulated, sees this one's files read-only, and has no link to it.
 
 use std::{
-    fs,
+    env,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, ensure};
+use proxy_lab::open_vswitch;
 use serde_json::Value;
 use xshell::{Shell, cmd};
 
 use crate::{
-    build,
+    build, debian,
     lab::add_program,
     tools::{self, Tool, Tool::Debian},
 };
 
 const TOOLS: &[Tool] = &[
     Debian("qemu-system-x86_64", "qemu-system-x86"),
-    Debian("bpftool", "bpftool"),
     Debian("busybox", "busybox-static"),
     Debian("cpio", "cpio"),
     Debian("depmod", "kmod"),
-    Debian("ethtool", "ethtool"),
     Debian("xz", "xz-utils"),
+    // For Open vSwitch.
+    Debian("/usr/lib/x86_64-linux-gnu/libnuma.so.1", "libnuma1"),
+    Debian("/usr/lib/x86_64-linux-gnu/libunbound.so.8", "libunbound8"),
+    Debian("/usr/lib/x86_64-linux-gnu/libxdp.so.1", "libxdp1"),
 ];
-const PROGRAMS: [&str; 8] = ["busybox", "bpftool", "ethtool", "ip", "nft", "nstat", "ss", "tc"];
-const MODULES: [&str; 11] = [
-    "8021q",
-    "bridge",
-    "dummy",
-    "macvlan",
-    "nft_chain_nat",
-    "nft_fib_inet",
-    "nft_nat",
-    "sch_ingress",
-    "tcp_diag",
-    "veth",
-    "vrf",
-];
+const MODULES: &str = "virtio_pci virtio_net 9pnet_virtio 9p crc32c_generic 8021q bonding bridge dummy \
+    macvlan nft_chain_nat nft_ct nft_fib_inet nft_nat nft_numgen openvswitch sch_ingress tcp_diag veth vrf";
+/// Two NICs that reach only each other, and the files.
+const DEVICES: &str = "-netdev hubport,id=a,hubid=0 -device virtio-net-pci,netdev=a,romfile= \
+    -netdev hubport,id=b,hubid=0 -device virtio-net-pci,netdev=b,romfile= \
+    -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap";
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Kernel {
@@ -53,38 +48,37 @@ pub fn test(sh: &Shell, kernel: Kernel, filters: &[String]) -> Result<()> {
         Kernel::V6_1 => ("6.1", &["datapath"], "with_tcx::"),
         Kernel::V6_12 => ("6.12", &["datapath", "memory"], "without_tcx::"),
     };
-    tools::install(sh, &[tools::NETWORK, TOOLS])?;
+    tools::install(sh, &[tools::NETWORK, tools::DATA_PATH, tools::ACME, TOOLS])?;
     build::release(sh, &["proxy-agent"])?;
-    let (unpacked, release) = download(sh, series)?;
+    let (unpacked, release) = debian::kernel(sh, series)?;
 
     let scratch = sh.create_temp_dir()?;
     let (root, initramfs, log) =
         (scratch.path().join("root"), scratch.path().join("initramfs"), scratch.path().join("log"));
-    for name in PROGRAMS {
-        let program = tools::find(name).with_context(|| format!("{name} is missing"))?;
-        add_program(sh, &root, &program, name)?;
-    }
-    for suite in suites {
-        add_program(sh, &root, &test_binary(sh, suite)?, &format!("test-{suite}"))?;
-    }
-    add_program(sh, &root, &proxy_lab::binary("proxy-agent")?, "proxy-agent")?;
+    add_program(sh, &root, &tools::find("busybox").context("busybox is missing")?, "busybox")?;
     add_modules(sh, &root, &unpacked, &release)?;
-    sh.copy_file(proxy_lab::bpf::object(), root.join("http01.bpf.o"))?;
+    let binaries = suites.iter().map(|suite| test_binary(sh, suite)).collect::<Result<Vec<_>>>()?;
+    sh.write_file(
+        root.join("suites"),
+        lines(binaries.iter().map(|path| path.display().to_string())),
+    )?;
+    sh.write_file(root.join("environment"), environment(sh)?)?;
     sh.copy_file("xtask/src/init.sh", root.join("init"))?;
     let files = cmd!(sh, "find {root} -mindepth 1 -printf %P\\n").read()?;
     cmd!(sh, "cpio --quiet -o -H newc -D {root} -O {initramfs}").stdin(files).quiet().run()?;
 
     let image = unpacked.join(format!("boot/vmlinuz-{release}"));
     let choice = match filters {
-        [] => format!("--skip {skipped} --skip other_shapes::"),
+        [] => format!("--skip {skipped} --skip other_shapes:: --skip crowds::"),
         _ => format!("--skip {skipped} {}", filters.join(" ")),
     };
     // QEMU keeps what it has translated only while programs load at the same address.
     let line =
         format!("console=ttyS0 quiet panic=-1 norandmaps mitigations=off TESTS=\"{choice}\"");
     // With two CPUs, QEMU sometimes runs code that the kernel has since patched, which panics it.
-    cmd!(sh, "timeout --foreground 20m qemu-system-x86_64 -accel tcg -cpu Nehalem -smp 1 -m 1G -nodefaults -display none -no-reboot")
+    cmd!(sh, "timeout --foreground 20m qemu-system-x86_64 -accel tcg -cpu Nehalem -smp 1 -m 2G -nodefaults -display none -no-reboot")
         .args(["-serial", "chardev:console", "-chardev", &format!("stdio,id=console,logfile={}", log.display())])
+        .args(DEVICES.split_whitespace())
         .args(["-append", &line])
         .args(["-kernel".as_ref(), image.as_os_str(), "-initrd".as_ref(), initramfs.as_os_str()])
         .stdin("")
@@ -96,33 +90,23 @@ pub fn test(sh: &Shell, kernel: Kernel, filters: &[String]) -> Result<()> {
     Ok(())
 }
 
-/// Unpacks the newest cloud kernel of `series` into the cache. Says where, and its release.
-fn download(sh: &Shell, series: &str) -> Result<(PathBuf, String)> {
-    let unpacked = tools::cache()?.join(format!("linux-{series}"));
-    if !unpacked.exists() {
-        cmd!(sh, "apt-get update -qq").run()?;
-        let pattern =
-            format!(r"^linux-image-{}\.[-+0-9deb]*-cloud-amd64$", series.replace('.', r"\."));
-        let listed = cmd!(sh, "apt-cache search --names-only {pattern}").read()?;
-        let sorted = cmd!(sh, "sort --version-sort").stdin(listed).read()?;
-        let package = sorted.lines().last().and_then(|line| line.split(' ').next());
-        let package = package
-            .with_context(|| format!("apt offers no Linux {series}, as Debian 12's does"))?;
+/// The tests' variables, a line for each.
+fn environment(sh: &Shell) -> Result<String> {
+    let agent = proxy_lab::binary("proxy-agent")?;
+    let paths = [
+        ("LAB_BIN_DIR", agent.parent().context("no folder")?.to_owned()),
+        ("LAB_EBPF_OBJECT", proxy_lab::bpf::object()),
+        (open_vswitch::ROOT_VARIABLE, debian::open_vswitch(sh)?),
+    ];
+    let paths =
+        paths.map(|(name, path)| format!("{name}={}", sh.current_dir().join(path).display()));
+    // The usual folders come first, as each look into a shared folder is slow.
+    let path = format!("PATH=/usr/sbin:/usr/bin:{}", env::var("PATH")?);
+    Ok(lines(paths.into_iter().chain([path])))
+}
 
-        let partial = tools::cache()?.join("partial");
-        sh.remove_path(&partial)?;
-        let _inside = sh.push_dir(sh.create_dir(&partial)?);
-        cmd!(sh, "apt-get download -qq {package}").run()?;
-        let archives = sh.read_dir(".")?;
-        cmd!(sh, "dpkg-deb -x {archives...} linux").run()?;
-        let release = package.trim_start_matches("linux-image-");
-        cmd!(sh, "depmod -b linux {release}").run()?;
-        fs::rename(partial.join("linux"), &unpacked)?;
-        sh.remove_path(&partial)?;
-    }
-    let release =
-        fs::read_dir(unpacked.join("lib/modules"))?.next().context("no modules")??.file_name();
-    Ok((unpacked, release.to_string_lossy().into_owned()))
+fn lines(lines: impl Iterator<Item = String>) -> String {
+    lines.map(|line| line + "\n").collect()
 }
 
 fn test_binary(sh: &Shell, suite: &str) -> Result<PathBuf> {
@@ -136,8 +120,9 @@ fn test_binary(sh: &Shell, suite: &str) -> Result<PathBuf> {
 
 /// Copies the modules under names that sort in the order to load them.
 fn add_modules(sh: &Shell, root: &Path, unpacked: &Path, release: &str) -> Result<()> {
+    let modules = MODULES.split_whitespace();
     let plan =
-        cmd!(sh, "modprobe -C /dev/null -d {unpacked} -S {release} --show-depends -a {MODULES...}")
+        cmd!(sh, "modprobe -C /dev/null -d {unpacked} -S {release} --show-depends -a {modules...}")
             .read()?;
     let mut seen = Vec::new();
     for module in plan.lines().filter_map(|line| line.strip_prefix("insmod ")).map(str::trim) {

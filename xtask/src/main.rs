@@ -3,6 +3,7 @@
 mod bench;
 mod build;
 mod buildah;
+mod debian;
 mod demo;
 mod demo_cluster;
 mod dist;

@@ -10,12 +10,7 @@ use crate::{
     tools::{self, Tool, Tool::Debian},
 };
 
-const TOOLS: &[Tool] = &[
-    Debian("bpftool", "bpftool"),
-    Debian("ethtool", "ethtool"),
-    Debian("setpriv", "util-linux"),
-    Debian("strace", "strace"),
-];
+const TOOLS: &[Tool] = &[Debian("setpriv", "util-linux"), Debian("strace", "strace")];
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -37,7 +32,7 @@ pub fn run(sh: &Shell, Options { kernel, unit, filters }: &Options) -> Result<()
     if let Some(kernel) = kernel {
         return kernel::test(sh, *kernel, filters);
     }
-    tools::install(sh, &[TOOLS])?;
+    tools::install(sh, &[tools::DATA_PATH, TOOLS])?;
     tools::cargo_install(sh, "cargo-nextest", "0.9.143")?;
     lab::prepare_clusters(sh)?;
     cmd!(sh, "cargo nextest run --locked --workspace {filters...}").run()?;

@@ -22,6 +22,14 @@ use Tool::{Conda, Debian};
 /// What every closed network needs.
 pub const NETWORK: &[Tool] = &[Debian("ip", "iproute2"), Debian("nft", "nftables")];
 
+/// What the data path's tests need, on any kernel.
+pub const DATA_PATH: &[Tool] = &[
+    Debian("/usr/bin/python3", "python3"),
+    Debian("bpftool", "bpftool"),
+    Debian("curl", "curl"),
+    Debian("ethtool", "ethtool"),
+];
+
 /// What it takes to get a certificate.
 pub const ACME: &[Tool] = &[
     Debian("pebble", "pebble"),

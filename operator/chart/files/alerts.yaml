@@ -17,14 +17,27 @@ groups:
         annotations:
           summary: No node with an agent holds the API VIP {{ $labels.vip }}.
           runbook_url: docs/troubleshooting.md#no-agent-holds-a-vip
+      # Where the data path answers challenges, a validator needs no budget, so drops do it no harm.
       - alert: HTTP01ProxyGuardDropping
-        expr: sum by (namespace, budget) (rate(http01_proxy_guard_drops_total[5m])) > 0
+        expr: |-
+          sum by (namespace, budget) (
+            rate(http01_proxy_guard_drops_total[5m])
+            unless ignoring (hook, budget) http01_proxy_data_path_answering == 1
+          ) > 0
         for: 15m
         labels:
           severity: info
         annotations:
           summary: The flood guard keeps dropping connections that exceed the {{ $labels.budget }} budget.
           runbook_url: docs/troubleshooting.md#the-guard-is-dropping
+      - alert: HTTP01ProxyAgentWarning
+        expr: max by (namespace, kind) (http01_proxy_warnings) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: An agent has a warning of kind {{ $labels.kind }} about its node, which `proxy-agent status` explains.
+          runbook_url: docs/troubleshooting.md#an-agent-warns
       # For each cause that has no alert of its own, such as agents that never start.
       - alert: HTTP01ProxyDegraded
         expr: |-

@@ -139,6 +139,12 @@ spec:
                     maximum: 1000000.0
                     minimum: 1.0
                     type: integer
+                  synCookies:
+                    description: |-
+                      `false` drops SYNs past a budget, where the guard would answer them with SYN cookies. It is
+                      for nodes whose firewall refuses a connection that began with a cookie.
+                    nullable: true
+                    type: boolean
                   totalBurst:
                     default: 2048
                     description: New connections at once from all sources together.

@@ -206,6 +206,11 @@ pub struct FloodGuard {
     #[schemars(with = "i32", range(min = 1, max = MAX_BUDGET))]
     pub total_burst: u32,
 
+    /// `false` drops SYNs past a budget, where the guard would answer them with SYN cookies. It is
+    /// for nodes whose firewall refuses a connection that began with a cookie.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub syn_cookies: Option<bool>,
+
     /// Interfaces whose driver also runs the guard, by native XDP. Many NICs reset their queues
     /// at each attach, which interrupts all their traffic whenever an agent starts or stops.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -221,6 +226,7 @@ impl Default for FloodGuard {
             source_burst: DEFAULT_SOURCE_BURST,
             total_rate: DEFAULT_TOTAL_RATE,
             total_burst: DEFAULT_TOTAL_BURST,
+            syn_cookies: None,
             xdp_interfaces: Vec::new(),
         }
     }

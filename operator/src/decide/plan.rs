@@ -89,6 +89,7 @@ fn settings(spec: &Spec) -> Result<Settings, Problem> {
             total_rate: guard.total_rate,
             total_burst: guard.total_burst,
         },
+        no_syn_cookies: guard.syn_cookies == Some(false),
         xdp_interfaces: parse_all(
             "spec.floodGuard.xdpInterfaces",
             &guard.xdp_interfaces,

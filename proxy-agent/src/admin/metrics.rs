@@ -8,7 +8,10 @@ use prometheus_client::{
     metrics::MetricType,
     registry::Registry,
 };
-use proxy_common::status::Status;
+use strum::VariantArray;
+
+use super::Agent;
+use crate::datapath::WarningKind;
 
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -17,8 +20,10 @@ type Sample = (Vec<(&'static str, String)>, u64);
 #[derive(Debug)]
 struct Family(&'static str, MetricType, &'static str, Vec<Sample>);
 
-pub fn render(status: &Status) -> String {
+pub fn render(agent: &Agent) -> String {
     use MetricType::{Counter, Gauge};
+    let warnings = agent.data_path.warnings();
+    let status = agent.status_with(&warnings);
     let counters = &status.counters;
     let by = |label, counts: &BTreeMap<String, u64>| {
         counts.iter().map(|(name, count)| (vec![(label, name.clone())], *count)).collect::<Vec<_>>()
@@ -32,6 +37,10 @@ pub fn render(status: &Status) -> String {
         .vips
         .iter()
         .map(|vip| (vec![("vip", vip.address.to_string())], vip.held.into()));
+    let warned = WarningKind::VARIANTS.iter().map(|&kind| {
+        let count = warnings.iter().filter(|warning| warning.kind == kind).count();
+        (vec![("kind", <&str>::from(kind).to_owned())], count as u64)
+    });
 
     let mut registry = Registry::with_prefix("http01_proxy");
     for family in [
@@ -43,6 +52,18 @@ pub fn render(status: &Status) -> String {
         ),
         Family("ready", Gauge, "Whether the agent is ready.", vec![(vec![], status.ready.into())]),
         Family("vip_held", Gauge, "Whether this node holds the API VIP.", held.collect()),
+        Family(
+            "warnings",
+            Gauge,
+            "Entries under warnings and unguarded in the status.",
+            warned.collect(),
+        ),
+        Family(
+            "data_path_answering",
+            Gauge,
+            "Whether challenges past the guard's budgets are answered by tc or XDP.",
+            vec![(vec![], agent.data_path.is_answering().into())],
+        ),
         Family(
             "connections",
             Gauge,

@@ -126,9 +126,7 @@ fn route(agent: &Agent, request: &Request<Incoming>) -> Response<Bytes> {
                 text(StatusCode::SERVICE_UNAVAILABLE, format!("not ready: {missing}\n"))
             }
         },
-        "/metrics" => {
-            response(StatusCode::OK, metrics::CONTENT_TYPE, metrics::render(&agent.status()))
-        }
+        "/metrics" => response(StatusCode::OK, metrics::CONTENT_TYPE, metrics::render(agent)),
         "/status" => {
             let json = serde_json::to_string_pretty(&agent.status())
                 .expect("the status has only text keys");

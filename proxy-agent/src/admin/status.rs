@@ -7,7 +7,12 @@ use proxy_common::{
     status::{Counters, Ingress, Status},
 };
 
-use crate::{cli::Admin, datapath::DataPath, logging, proxy::Server};
+use crate::{
+    cli::Admin,
+    datapath::{DataPath, Warning},
+    logging,
+    proxy::Server,
+};
 
 /// The parts that the status is read from.
 pub struct Agent {
@@ -21,6 +26,10 @@ pub struct Agent {
 
 impl Agent {
     pub fn status(&self) -> Status {
+        self.status_with(&self.data_path.warnings())
+    }
+
+    pub fn status_with(&self, warnings: &[Warning]) -> Status {
         let (settings, missing) = (&self.settings, self.data_path.missing());
         let tally = self.server.responder.tally.borrow();
         Status {
@@ -33,7 +42,7 @@ impl Agent {
             steering: settings.steering,
             flood_guard: settings.guard,
             landlock: self.landlock,
-            data_path: self.data_path.report(),
+            data_path: self.data_path.report(warnings),
             ingress: Ingress {
                 vips: settings.ingress_vips.clone(),
                 port: settings.ingress_port,

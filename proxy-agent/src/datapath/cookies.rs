@@ -35,6 +35,8 @@ pub struct Cookies {
     has_helpers: bool,
     /// `net.ipv4.tcp_syncookies`, kept open because the agent can open no file once it serves.
     sysctl: Option<File>,
+    /// The same for `net.netfilter.nf_conntrack_tcp_loose`.
+    loose_sysctl: Option<File>,
     last_error: RefCell<Option<String>>,
 }
 
@@ -74,8 +76,13 @@ impl Leases {
 }
 
 impl Cookies {
-    pub fn new(has_helpers: bool, sysctl: Option<File>) -> Self {
-        Self { has_helpers, sysctl, last_error: RefCell::default() }
+    pub fn new(has_helpers: bool, sysctl: Option<File>, loose_sysctl: Option<File>) -> Self {
+        Self { has_helpers, sysctl, loose_sysctl, last_error: RefCell::default() }
+    }
+
+    /// Whether conntrack calls a connection invalid unless it saw the SYN, which a cookie hides.
+    pub fn is_conntrack_strict(&self) -> bool {
+        is_zero(self.loose_sysctl.as_ref())
     }
 
     /// Why the guard cannot send cookies, if it cannot.
@@ -84,16 +91,13 @@ impl Cookies {
     }
 
     fn lasting_obstacle(&self) -> Option<&'static str> {
-        let mut value = [0];
-        let read = self.sysctl.as_ref().map(|sysctl| sysctl.read_exact_at(&mut value, 0));
-        match (self.has_helpers, read, &value) {
-            (false, ..) => Some("this kernel lacks the eBPF helpers that make them"),
-            (_, Some(Ok(())), b"0") => Some("net.ipv4.tcp_syncookies is 0"),
-            _ => None,
+        if !self.has_helpers {
+            return Some("this kernel lacks the eBPF helpers that make them");
         }
+        is_zero(self.sysctl.as_ref()).then_some("net.ipv4.tcp_syncookies is 0")
     }
 
-    /// Grants leases for as long as it is polled. It sleeps unless there is a flood.
+    /// Grants leases for as long as it is polled. It sleeps unless there is a flood or an upgrade.
     pub async fn grant(&self, mut leases: Leases) {
         while let Ok(requested) = leases.requested().await {
             if self.lasting_obstacle().is_some() {
@@ -113,11 +117,18 @@ impl Cookies {
             granted.err().map(|error| format!("cannot call the listener over loopback: {error}"));
         let before = self.last_error.replace(error.clone());
         match error {
-            None => info!("the total budget is spent, so further SYNs are answered with cookies"),
+            None => info!(
+                "accepting SYN cookies, as a budget is spent or an older agent is still attached"
+            ),
             Some(reason) if before.is_none() => warn!(reason, "cannot send SYN cookies"),
             Some(_) => {}
         }
     }
+}
+
+fn is_zero(sysctl: Option<&File>) -> bool {
+    let mut value = [0];
+    sysctl.is_some_and(|sysctl| sysctl.read_exact_at(&mut value, 0).is_ok()) && value == *b"0"
 }
 
 async fn grant_one(

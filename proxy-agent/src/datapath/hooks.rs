@@ -6,7 +6,11 @@ use aya::programs::{sk_lookup::SkLookupLink, tc::SchedClassifierLink, xdp::XdpLi
 use rustix::io::Errno;
 use tracing::{info, warn};
 
-use super::{maps::Maps, placement::Placement, programs::Programs};
+use super::{
+    maps::Maps,
+    placement::{Placement, tags_on_the_way},
+    programs::Programs,
+};
 use crate::node::{Interface, Node};
 
 /// A link, or why there is none. Dropping a link detaches its program.
@@ -16,7 +20,7 @@ pub type Attachment<Link> = Result<Link, String>;
 pub struct Hooks {
     pub lookup: Option<SkLookupLink>,
     /// By interface index, which a new interface of an old name does not share.
-    pub tc: BTreeMap<u32, Attachment<SchedClassifierLink>>,
+    pub tc: BTreeMap<u32, Attachment<[SchedClassifierLink; 2]>>,
     pub xdp: BTreeMap<u32, Attachment<XdpLink>>,
 }
 
@@ -37,10 +41,17 @@ impl Hooks {
         self.tc.get(&interface.index).is_some_and(Result::is_ok)
     }
 
-    /// Whether XDP is on `interface`, or on one that it is built on.
-    pub fn has_xdp_under(&self, interface: &Interface, node: &Node) -> bool {
+    pub fn has_any_tc(&self) -> bool {
+        self.tc.values().any(Result::is_ok)
+    }
+
+    /// Whether XDP is on `interface`, or on one that its frames come from.
+    pub fn has_xdp_under(&self, interface: &Interface, placement: &Placement, node: &Node) -> bool {
         let stack = node.with_parents(interface).unwrap_or_default();
-        stack.iter().any(|one| self.xdp.get(&one.index).is_some_and(Result::is_ok))
+        placement.above_xdp.iter().any(|(index, uppers)| {
+            self.xdp.get(index).is_some_and(Result::is_ok)
+                && tags_on_the_way(uppers, &stack).is_some()
+        })
     }
 
     pub fn are_all_attached(&self) -> bool {

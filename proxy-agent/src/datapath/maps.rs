@@ -7,9 +7,16 @@ use std::{
 
 use aya::{
     Ebpf,
-    maps::{HashMap, Map, MapData, MapError, PerCpuArray, SockMap},
+    maps::{Array, HashMap, Map, MapData, MapError, PerCpuArray, SockMap},
 };
-use proxy_common::datapath::{Address, CookieCounters, Counters, listener_slot, name};
+use proxy_common::{
+    datapath::{
+        Address, CookieCounters, Counters, ReplyCounters,
+        challenge::{self, HostKey, THUMBPRINT_LENGTH},
+        listener_slot, name,
+    },
+    settings::{Account, Settings},
+};
 
 use crate::listeners::Listeners;
 
@@ -20,27 +27,40 @@ pub struct Maps {
     never_answered: HashMap<MapData, Octets, u8>,
     counters: PerCpuArray<MapData, [u64; Counters::NAMES.len()]>,
     cookie_counters: PerCpuArray<MapData, [u64; CookieCounters::NAMES.len()]>,
+    reply_counters: PerCpuArray<MapData, [u64; ReplyCounters::NAMES.len()]>,
+    /// The tags that a frame may have had, whether tc is attached, and whether XDP has missed one.
+    vlans: Array<MapData, [u8; 3]>,
     unseen: HashMap<MapData, u32, Octets>,
     diverted: HashMap<MapData, Octets, Octets>,
     _sockets: SockMap<MapData>,
 }
 
 impl Maps {
-    pub fn new(ebpf: &mut Ebpf, vips: &[IpAddr], listeners: &Listeners) -> Result<Self, MapError> {
+    pub fn new(
+        ebpf: &mut Ebpf,
+        settings: &Settings,
+        listeners: &Listeners,
+    ) -> Result<Self, MapError> {
         let mut sockets: SockMap<_> = take(ebpf, name::LISTENERS)?;
         for (loopback, socket) in &listeners.sockets {
             sockets.set(listener_slot(loopback.is_ipv6()), socket, 0)?;
+        }
+        if let Some(thumbprint) = answered_account(settings) {
+            let mut hosts: HashMap<_, HostKey, [u8; THUMBPRINT_LENGTH]> = take(ebpf, name::HOSTS)?;
+            host_keys(settings).try_for_each(|host| hosts.insert(host, thumbprint, 0))?;
         }
         let mut maps = Self {
             vips: take(ebpf, name::VIPS)?,
             never_answered: take(ebpf, name::NEVER_ANSWERED)?,
             counters: take(ebpf, name::COUNTERS)?,
             cookie_counters: take(ebpf, name::COOKIE_COUNTERS)?,
+            reply_counters: take(ebpf, name::REPLY_COUNTERS)?,
+            vlans: take(ebpf, name::VLANS)?,
             unseen: take(ebpf, name::UNSEEN)?,
             diverted: take(ebpf, name::DIVERTED)?,
             _sockets: sockets,
         };
-        vips.iter().try_for_each(|&vip| maps.set_held(vip, false))?;
+        settings.api_vips.iter().try_for_each(|&vip| maps.set_held(vip, false))?;
         Ok(maps)
     }
 
@@ -60,10 +80,26 @@ impl Maps {
         }
     }
 
+    /// Tells XDP how many VLAN tags a frame may have had, and whether tc will see it next.
+    pub fn set_vlans(&mut self, tags: u8, has_tc: bool) -> Result<(), MapError> {
+        let wanted = [tags, has_tc.into(), 0];
+        if self.vlans.get(&0, 0)?[..2] == wanted[..2] {
+            Ok(())
+        } else {
+            self.vlans.set(0, wanted, 0)
+        }
+    }
+
+    /// Whether the last caller's frame lacked a tag that XDP needs for a reply.
+    pub fn was_vlan_stripped(&self) -> bool {
+        self.vlans.get(&0, 0).is_ok_and(|[.., was_stripped]| was_stripped != 0)
+    }
+
     /// Each counter, summed over the CPUs.
     pub fn counters(&self) -> BTreeMap<String, u64> {
         let mut counters = sums(&self.counters, Counters::NAMES);
         counters.extend(sums(&self.cookie_counters, CookieCounters::NAMES));
+        counters.extend(sums(&self.reply_counters, ReplyCounters::NAMES));
         counters
     }
 
@@ -80,6 +116,16 @@ impl Maps {
     pub fn diverted_caller(&self, vip: IpAddr) -> Option<IpAddr> {
         self.diverted.get(&Address::from(vip).octets, 0).ok().map(address)
     }
+}
+
+/// The thumbprint for which the programs answer challenges. They do so only after sending a cookie.
+pub fn answered_account(settings: &Settings) -> Option<[u8; THUMBPRINT_LENGTH]> {
+    let Some(Account::Known(thumbprint)) = &settings.account else { return None };
+    thumbprint.as_str().as_bytes().try_into().ok().filter(|_| settings.sends_cookies())
+}
+
+pub fn host_keys(settings: &Settings) -> impl Iterator<Item = HostKey> {
+    settings.hosts.iter().flat_map(|host| challenge::host_keys(host.as_str()))
 }
 
 pub fn take<M: TryFrom<Map, Error = MapError>>(ebpf: &mut Ebpf, name: &str) -> Result<M, MapError> {

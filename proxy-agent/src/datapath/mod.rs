@@ -8,6 +8,7 @@ mod placement;
 mod programs;
 mod report;
 mod unguarded;
+mod warnings;
 
 use std::{
     cell::{Cell, RefCell},
@@ -24,13 +25,16 @@ use proxy_common::{
 use tokio::time::sleep;
 use tracing::{info, warn};
 
-pub use self::programs::Namespace;
 use self::{
     cookies::{Cookies, Leases},
     hooks::Hooks,
     maps::Maps,
     placement::Placement,
     programs::{Programs, attempt},
+};
+pub use self::{
+    programs::Namespace,
+    warnings::{Warning, WarningKind},
 };
 use crate::{listeners::Listeners, node::Node};
 
@@ -62,10 +66,14 @@ impl DataPath {
     ) -> Result<Self, programs::Error> {
         let mut programs = Programs::load(&settings)?;
         let (maps, leases) = attempt("fill the eBPF maps", || {
-            let maps = Maps::new(&mut programs.ebpf, &settings.api_vips, listeners)?;
+            let maps = Maps::new(&mut programs.ebpf, &settings, listeners)?;
             Ok((maps, Leases::new(&mut programs.ebpf, listeners)?))
         })?;
-        let cookies = Cookies::new(programs.has_cookie_helpers, namespace.syncookies_sysctl);
+        let cookies = Cookies::new(
+            programs.has_cookie_helpers,
+            namespace.syncookies_sysctl,
+            namespace.loose_sysctl,
+        );
         if !programs.has_tcx {
             warn!(
                 "this kernel has no tcx, so sk_lookup steers alone and the flood guard needs XDP"
@@ -85,8 +93,9 @@ impl DataPath {
 
     /// Keeps the hooks where the VIPs are, and grants the programs' requests for SYN cookies.
     pub async fn follow(self: Rc<Self>) {
-        if let Some(leases) = self.leases.take() {
-            tokio::join!(self.follow_vips(), self.cookies.grant(leases));
+        match self.leases.take().filter(|_| self.settings.sends_cookies()) {
+            Some(leases) => tokio::join!(self.follow_vips(), self.cookies.grant(leases)).0,
+            None => self.follow_vips().await,
         }
     }
 
@@ -94,7 +103,6 @@ impl DataPath {
         let mut backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(5));
         loop {
             let applied = Placement::read(&self.node, &self.settings)
-                .await
                 .map_err(|error| error.to_string())
                 .and_then(|found| self.apply(found));
             let is_settled = applied == Ok(true);
@@ -125,10 +133,21 @@ impl DataPath {
         self.state.borrow().maps.counters()
     }
 
+    /// Whether a caller past the budgets gets its challenge answered by the programs.
+    pub fn is_answering(&self) -> bool {
+        let State { hooks, maps, .. } = &*self.state.borrow();
+        let has_xdp = hooks.xdp.values().any(Result::is_ok) && !maps.was_vlan_stripped();
+        maps::answered_account(&self.settings).is_some()
+            && self.cookies.obstacle().is_none()
+            && (hooks.has_any_tc() || has_xdp)
+    }
+
     /// Says whether every hook that is wanted is attached.
     fn apply(&self, found: Placement) -> Result<bool, String> {
         let State { programs, maps, hooks, placement, .. } = &mut *self.state.borrow_mut();
-        let broadcasts = found.broadcasts.iter().copied().map(IpAddr::from);
+        let addresses = self.node.addresses();
+        let broadcasts =
+            addresses.iter().flat_map(|own| &own.broadcasts).copied().map(IpAddr::from);
         maps.set_never_answered(self.settings.api_vips.iter().copied().chain(broadcasts));
         for &vip in &self.settings.api_vips {
             let held = found.holds(vip);
@@ -141,6 +160,14 @@ impl DataPath {
         if programs.has_tcx && self.settings.steering == Steering::Tc {
             hooks.place_tc(programs, maps, &found);
         }
+        // Leaving a frame to tc loses no caller, so any doubt is enough for that. Without tc the
+        // caller loses its cookie, which is right only where its frames do cross a VLAN.
+        let has_tc = hooks.has_any_tc();
+        maps.set_vlans(
+            if has_tc { found.possible_tags() } else { found.tags_to_entrances },
+            has_tc,
+        )
+        .map_err(|error| format!("cannot update the map of VLANs: {error}"))?;
         hooks.place_xdp(programs, &found);
         *placement = found;
         Ok(hooks.are_all_attached())

@@ -1,4 +1,4 @@
-//! The eBPF object in the kernel: loads its three programs, and attaches them.
+//! The eBPF object in the kernel: loads its programs, and attaches them.
 //!
 //! Everything is attached by a BPF link and nothing is pinned, so all of it ends with the process.
 
@@ -22,7 +22,10 @@ use proxy_common::{
 use rustix::io::Errno;
 use tracing::Level;
 
-use super::debug_log;
+use super::{
+    debug_log,
+    maps::{self, answered_account},
+};
 use crate::node::Interface;
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../../ebpf/http01.bpf.o");
@@ -42,6 +45,8 @@ pub struct Namespace {
     pub(super) handle: File,
     /// Absent on a kernel without SYN cookies.
     pub(super) syncookies_sysctl: Option<File>,
+    /// Absent while the kernel has not loaded conntrack.
+    pub(super) loose_sysctl: Option<File>,
 }
 
 impl Namespace {
@@ -54,6 +59,7 @@ impl Namespace {
             Ok(Self {
                 handle: File::open("/proc/self/ns/net")?,
                 syncookies_sysctl: File::open("/proc/sys/net/ipv4/tcp_syncookies").ok(),
+                loose_sysctl: File::open("/proc/sys/net/netfilter/nf_conntrack_tcp_loose").ok(),
             })
         })
     }
@@ -73,8 +79,9 @@ impl Programs {
             Ok(programs.get::<SkLookup>(name::LOOKUP)?.load()?)
         })?;
         if programs.has_tcx && settings.steering == Steering::Tc {
-            attempt("load the tc program", || {
-                Ok(programs.get::<SchedClassifier>(name::TC)?.load()?)
+            attempt("load the tc programs", || {
+                programs.get::<SchedClassifier>(name::TC)?.load()?;
+                Ok(programs.get::<SchedClassifier>(name::EGRESS)?.load()?)
             })?;
         }
         if !settings.xdp_interfaces.is_empty() {
@@ -97,8 +104,11 @@ impl Programs {
         let helper = BpfHelper::BPF_FUNC_tcp_raw_gen_syncookie_ipv4;
         let has_cookie_helpers = is_helper_supported(ProgramType::Xdp, helper)?;
         let has_tcx = SchedClassifier::query_tcx("lo", TcAttachType::Ingress).is_ok();
+        let answers = u8::from(answered_account(settings).is_some());
         let mut ebpf = EbpfLoader::new()
             .btf(None)
+            .map_max_entries(name::HOSTS, maps::host_keys(settings).count() as u32)
+            .override_global(name::ANSWERS_CHALLENGES, &answers, true)
             .override_global(name::BUDGETS, &budgets, true)
             .override_global(name::HAS_COOKIE_HELPERS, &u8::from(has_cookie_helpers), true)
             .override_global(aya_log::LEVEL, &level, true)
@@ -124,15 +134,17 @@ impl Programs {
         })
     }
 
-    /// First in the chain, as a program ahead of ours could end it.
-    pub fn attach_tc(&mut self, interface: &Interface) -> io::Result<SchedClassifierLink> {
-        let first = TcAttachOptions::TcxOrder(LinkOrder::first());
-        let attached = self.get::<SchedClassifier>(name::TC).and_then(|program| {
-            let link =
-                program.attach_with_options(&interface.name, TcAttachType::Ingress, first)?;
-            program.take_link(link)
-        });
-        attached.map_err(|error| os_error(&error))
+    /// In each direction first in the chain, as a program ahead of ours could end it.
+    pub fn attach_tc(&mut self, interface: &Interface) -> io::Result<[SchedClassifierLink; 2]> {
+        let mut attach = |name, direction| {
+            let first = TcAttachOptions::TcxOrder(LinkOrder::first());
+            let attached = self.get::<SchedClassifier>(name).and_then(|program| {
+                let link = program.attach_with_options(&interface.name, direction, first)?;
+                program.take_link(link)
+            });
+            attached.map_err(|error| os_error(&error))
+        };
+        Ok([attach(name::TC, TcAttachType::Ingress)?, attach(name::EGRESS, TcAttachType::Egress)?])
     }
 
     /// Never generic XDP, which turns GRO off and halves the API server's throughput.

@@ -1,13 +1,11 @@
 //! The data path's part of `/status`: what is attached, and what does not work on this node.
 
-use std::net::IpAddr;
-
 use proxy_common::status::{self, Vip, Xdp};
 
-use super::{DataPath, State, unguarded};
+use super::{DataPath, State, Warning, WarningKind};
 
 impl DataPath {
-    pub fn report(&self) -> status::DataPath {
+    pub fn report(&self, warnings: &[Warning]) -> status::DataPath {
         let state = self.state.borrow();
         let State { hooks, placement, .. } = &*state;
         let vips = self.settings.api_vips.iter().map(|&address| {
@@ -24,6 +22,11 @@ impl DataPath {
                 };
             Xdp { interface: name.clone(), attached: error.is_none(), error }
         });
+        let sentences = |is_unguarded| {
+            let listed =
+                warnings.iter().filter(|one| (one.kind == WarningKind::Unguarded) == is_unguarded);
+            listed.map(|warning| warning.sentence.clone()).collect()
+        };
         status::DataPath {
             vips: vips.collect(),
             hooks: status::Hooks {
@@ -31,31 +34,8 @@ impl DataPath {
                 tc: tc.map(|interface| interface.name.clone()).collect(),
                 xdp: xdp.collect(),
             },
-            unguarded: unguarded::list(&state, &self.settings, &self.node),
-            warnings: self.warnings(&state),
+            unguarded: sentences(true),
+            warnings: sentences(false),
         }
-    }
-
-    fn warnings(&self, State { placement, maps, .. }: &State) -> Vec<String> {
-        let in_vrf = placement.vips.iter().filter(|(_, interface)| interface.is_in_vrf);
-        let in_vrf = in_vrf.map(|(vip, interface)| {
-            format!(
-                "{vip} on {} is in a VRF, which is unsupported: the agent listens and calls the \
-                 ingress in the default VRF, so expect timeouts or 502s",
-                interface.name
-            )
-        });
-        let held = self.settings.api_vips.iter().filter(|&&vip| placement.holds(vip));
-        let diverted = held.filter_map(|&vip: &IpAddr| {
-            let caller = maps.diverted_caller(vip)?;
-            Some(format!(
-                "a DNAT rule, such as a pod's hostPort 80, forwards port 80 of {vip}: {caller} was \
-                 answered by its target, which bypasses the agent and its challenge filter"
-            ))
-        });
-        let no_cookies = self.cookies.obstacle().filter(|_| self.settings.guard.on).map(|cause| {
-            format!("a forged flood can stop validations, as the guard has no SYN cookies: {cause}")
-        });
-        in_vrf.chain(diverted).chain(no_cookies).collect()
     }
 }

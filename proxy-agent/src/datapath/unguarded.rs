@@ -16,7 +16,11 @@ pub fn list(state: &State, settings: &Settings, node: &Node) -> Vec<String> {
     let (mut sentences, mut listed) = (Vec::new(), Vec::new());
     for (vip, interface) in vips {
         if let Some(cause) = by_layout(state, settings, node, interface) {
-            sentences.push(format!("{vip} on {}: {cause}{}", interface.name, cure(interface)));
+            sentences.push(format!(
+                "{vip} on {}: {cause}{}",
+                interface.name,
+                cure(interface, settings)
+            ));
             listed.push(interface.index);
         }
     }
@@ -25,7 +29,7 @@ pub fn list(state: &State, settings: &Settings, node: &Node) -> Vec<String> {
             && let Ok(Some(interface)) = node.interface(index)
             && let Some(cause) = by_caller(state, node, &interface, caller)
         {
-            sentences.push(format!("{}: {cause}{}", interface.name, cure(&interface)));
+            sentences.push(format!("{}: {cause}{}", interface.name, cure(&interface, settings)));
         }
     }
     sentences
@@ -33,17 +37,17 @@ pub fn list(state: &State, settings: &Settings, node: &Node) -> Vec<String> {
 
 /// Why no hook guards a VIP on `interface`, if none does.
 fn by_layout(
-    State { hooks, programs, .. }: &State,
+    State { hooks, programs, placement, .. }: &State,
     settings: &Settings,
     node: &Node,
     interface: &Interface,
 ) -> Option<String> {
     let is_guarded = match interface.medium {
-        Medium::Ethernet => hooks.has_tc(interface) || hooks.has_xdp_under(interface, node),
-        // Its callers come by a NIC, and only they can show which.
-        Medium::Local => {
-            hooks.tc.values().any(Result::is_ok) || hooks.xdp.values().any(Result::is_ok)
+        Medium::Ethernet => {
+            hooks.has_tc(interface) || hooks.has_xdp_under(interface, placement, node)
         }
+        // Its callers come by a NIC, and only they can show which.
+        Medium::Local => hooks.has_any_tc() || hooks.xdp.values().any(Result::is_ok),
         Medium::Tunnel => false,
     };
     let cause = match (interface.medium, hooks.tc.get(&interface.index)) {
@@ -59,14 +63,17 @@ fn by_layout(
 
 /// Why the guard did not see `caller`, unless it is on this node, where the guard does not look.
 fn by_caller(
-    State { hooks, .. }: &State,
+    State { hooks, placement, .. }: &State,
     node: &Node,
     interface: &Interface,
     caller: IpAddr,
 ) -> Option<String> {
     let is_own = node.addresses().iter().any(|own| own.address == caller);
     // XDP misses nothing, but with receive packet steering it ran on another CPU than sk_lookup.
-    if is_own || interface.medium == Medium::Local || hooks.has_xdp_under(interface, node) {
+    if is_own
+        || interface.medium == Medium::Local
+        || hooks.has_xdp_under(interface, placement, node)
+    {
         return None;
     }
     match hooks.tc.get(&interface.index) {
@@ -77,9 +84,10 @@ fn by_caller(
     }
 }
 
-fn cure(interface: &Interface) -> &'static str {
+fn cure(interface: &Interface, settings: &Settings) -> &'static str {
     match interface.medium {
         Medium::Tunnel => "",
-        Medium::Ethernet | Medium::Local => "; the guard needs --xdp-interface on the NIC",
+        _ if settings.xdp_interfaces.is_empty() => "; the guard needs --xdp-interface on the NIC",
+        _ => "; XDP is attached to no NIC that leads to it",
     }
 }

@@ -1,84 +1,102 @@
 //! This node's addresses, interfaces and routes, over netlink.
 //!
-//! An event says only that something changed, and the state is then read afresh. So lost events,
-//! as in an overflow, lose nothing.
+//! An event says only what kind of thing changed, and that is then read afresh. So lost events, as in
+//! an overflow, lose nothing.
 
+mod addresses;
 mod interface;
 mod netlink;
 mod routes;
 
 use std::{
     cell::{Ref, RefCell},
+    collections::BTreeSet,
     io,
     net::IpAddr,
 };
 
-use futures_util::{FutureExt, TryStreamExt};
-use rtnetlink::{
-    Handle,
-    constants::{
-        RTMGRP_IPV4_IFADDR, RTMGRP_IPV4_ROUTE, RTMGRP_IPV6_IFADDR, RTMGRP_IPV6_ROUTE, RTMGRP_LINK,
-    },
-    packet_route::address::{AddressAttribute, AddressHeaderFlags, AddressMessage, AddressScope},
-    sys::{AsyncSocket, AsyncSocketExt, SocketAddr, TokioSocket, protocols::NETLINK_ROUTE},
-};
+use futures_util::FutureExt;
+use netlink_packet_core::NetlinkBuffer;
+use netlink_sys::{AsyncSocket, AsyncSocketExt, SocketAddr, TokioSocket, protocols::NETLINK_ROUTE};
 
-use self::netlink::Netlink;
 pub use self::{
-    interface::{Interface, Medium},
-    routes::Routes,
+    addresses::Assignment,
+    interface::{Interface, Kind, Medium},
 };
+use self::{netlink::Netlink, routes::Uplink};
 
-const EVENTS: u32 =
-    RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR | RTMGRP_IPV4_ROUTE | RTMGRP_IPV6_ROUTE;
+const EVENTS: i32 = libc::RTMGRP_LINK
+    | libc::RTMGRP_IPV4_IFADDR
+    | libc::RTMGRP_IPV6_IFADDR
+    | libc::RTMGRP_IPV4_ROUTE
+    | libc::RTMGRP_IPV6_ROUTE;
 /// The kernel stacks no more interfaces than this on one another.
 const MAX_NESTING: usize = 8;
 
-pub struct Assignment {
-    pub address: IpAddr,
-    pub interface: u32,
-    pub is_global: bool,
-}
-
 #[derive(Debug, thiserror::Error)]
 #[error("cannot read this node's addresses and interfaces over netlink: {0}")]
-pub struct Error(io::Error);
+pub struct Error(#[from] io::Error);
+
+/// An interface that another's frames can reach, and how many VLAN interfaces they cross for that.
+pub struct Upper {
+    pub interface: Interface,
+    pub tags: u8,
+}
 
 pub struct Node {
-    requests: Handle,
     netlink: Netlink,
     events: TokioSocket,
     addresses: RefCell<Vec<Assignment>>,
+    /// These two are costly to read, so each is kept until an event concerns it. A pod's never does.
+    uplinks: RefCell<Option<BTreeSet<Uplink>>>,
+    vlans: RefCell<Option<Vec<Interface>>>,
 }
 
 impl Node {
     pub fn watch() -> Result<Self, Error> {
-        let open = || {
-            let mut events = TokioSocket::new(NETLINK_ROUTE)?;
-            events.socket_mut().bind(&SocketAddr::new(0, EVENTS))?;
-            let (connection, requests, _) = rtnetlink::new_connection()?;
-            tokio::spawn(connection);
-            Ok(Self { requests, netlink: Netlink::open()?, events, addresses: RefCell::default() })
-        };
-        open().map_err(Error)
+        let mut events = TokioSocket::new(NETLINK_ROUTE)?;
+        events.socket_mut().bind(&SocketAddr::new(0, EVENTS as u32))?;
+        Ok(Self {
+            netlink: Netlink::open()?,
+            events,
+            addresses: RefCell::default(),
+            uplinks: RefCell::default(),
+            vlans: RefCell::default(),
+        })
     }
 
-    /// Waits for an event that matters, and discards every one that has arrived.
+    /// Waits for an event that matters, and takes in every one that has arrived.
     pub async fn changed(&self) {
         while !self.next_event_matters().await {}
         while self.next_event_matters().now_or_never().is_some() {}
     }
 
-    /// Most changes of routes do not matter, and a network plugin makes many.
     async fn next_event_matters(&self) -> bool {
-        // A `struct nlmsghdr` and a `struct rtmsg`. The rest of the event is cut off.
-        let mut head = [0; 16 + 12];
-        // An overflow comes as an error, and is an event like any other.
-        let _ = self.events.recv(&mut &mut head[..]).await;
-        match u16::from_ne_bytes([head[4], head[5]]) {
-            libc::RTM_NEWROUTE | libc::RTM_DELROUTE => routes::is_relevant(&head[16..]),
-            _ => true,
+        let received = self.events.recv_from_full().await;
+        let event =
+            received.as_ref().ok().and_then(|(bytes, _)| NetlinkBuffer::new_checked(bytes).ok());
+        match event.map(|event| (event.message_type(), event.payload())) {
+            Some((libc::RTM_NEWROUTE | libc::RTM_DELROUTE, route)) => {
+                // Most changes of routes do not matter, and a network plugin makes many.
+                let leads_out = |uplink| !matches!(self.way_out(uplink), Ok(None));
+                if !routes::uplinks(route).into_iter().any(leads_out) {
+                    return false;
+                }
+                self.uplinks.take();
+            }
+            Some((libc::RTM_NEWLINK | libc::RTM_DELLINK, link)) => {
+                if interface::decode(link).is_none_or(|link| link.kind == Kind::Vlan) {
+                    self.vlans.take();
+                }
+            }
+            Some(_) => {}
+            // An overflow, in which any event may have been lost.
+            None => {
+                self.uplinks.take();
+                self.vlans.take();
+            }
         }
+        true
     }
 
     /// As of the last [`read_addresses`](Self::read_addresses).
@@ -86,18 +104,17 @@ impl Node {
         self.addresses.borrow()
     }
 
-    pub async fn read_addresses(&self) -> Result<(), Error> {
-        let messages: Vec<_> = self.requests.address().get().execute().try_collect().await?;
-        self.addresses.replace(messages.iter().filter_map(assignment).collect());
+    pub fn read_addresses(&self) -> Result<(), Error> {
+        self.addresses.replace(addresses::read(&self.netlink)?);
         Ok(())
     }
 
     pub fn interface(&self, index: u32) -> Result<Option<Interface>, Error> {
-        interface::at(&self.netlink, index).map_err(Error)
+        Ok(interface::at(&self.netlink, index)?)
     }
 
     pub fn interface_named(&self, name: &str) -> Result<Option<Interface>, Error> {
-        interface::named(&self.netlink, name).map_err(Error)
+        Ok(interface::named(&self.netlink, name)?)
     }
 
     /// `interface`, its parent, that one's parent, and so on.
@@ -111,8 +128,35 @@ impl Node {
         Ok(stack)
     }
 
-    pub fn routes(&self) -> Result<Routes, Error> {
-        routes::read(&self.netlink).map_err(Error)
+    /// `interface`, its master, the VLANs on either, their masters, and so on.
+    pub fn with_uppers(&self, interface: &Interface) -> Result<Vec<Upper>, Error> {
+        let vlans = kept(&self.vlans, || interface::vlans(&self.netlink))?;
+        let (mut found, mut next) = (vec![Upper { interface: interface.clone(), tags: 0 }], 0);
+        // The kernel allows no cycle among these.
+        while let Some(&Upper { interface: Interface { index, master, .. }, tags }) =
+            found.get(next)
+        {
+            if let Some(master) = master {
+                found.extend(self.interface(master)?.map(|interface| Upper { interface, tags }));
+            }
+            let children = vlans.iter().filter(|vlan| vlan.parent == Some(index));
+            found.extend(children.map(|vlan| Upper { interface: vlan.clone(), tags: tags + 1 }));
+            next += 1;
+        }
+        Ok(found)
+    }
+
+    /// The interfaces by which a default route leads to the outside.
+    pub fn uplinks(&self) -> Result<Vec<Interface>, Error> {
+        let uplinks = kept(&self.uplinks, || routes::all_uplinks(&self.netlink))?;
+        uplinks.into_iter().filter_map(|uplink| self.way_out(uplink).transpose()).collect()
+    }
+
+    fn way_out(&self, uplink: Uplink) -> Result<Option<Interface>, Error> {
+        // In a VRF the same address is another host's.
+        let is_outside = |found: &Interface| !found.is_in_vrf && !found.may_lead_to_pods;
+        let found = self.interface(uplink.interface)?;
+        Ok(found.filter(|found| uplink.is_in_main_table || is_outside(found)))
     }
 
     pub fn is_beyond_router(&self, host: IpAddr, interface: &Interface) -> bool {
@@ -120,33 +164,12 @@ impl Node {
     }
 }
 
-fn assignment(message: &AddressMessage) -> Option<Assignment> {
-    let header = &message.header;
-    // Until duplicate detection ends, the kernel does not take packets for an address as its own.
-    if header.flags.contains(AddressHeaderFlags::Tentative)
-        && !header.flags.contains(AddressHeaderFlags::Optimistic)
-    {
-        return None;
-    }
-    // Where both are given, `Address` is the far end of a point-to-point link.
-    let addresses = message.attributes.iter().filter_map(|attribute| match attribute {
-        AddressAttribute::Local(address) => Some((0, *address)),
-        AddressAttribute::Address(address) => Some((1, *address)),
-        _ => None,
-    });
-    let (_, address) = addresses.min()?;
-    Some(Assignment {
-        address,
-        interface: header.index,
-        is_global: header.scope == AddressScope::Universe,
-    })
-}
-
-impl From<rtnetlink::Error> for Error {
-    fn from(error: rtnetlink::Error) -> Self {
-        Self(match error {
-            rtnetlink::Error::NetlinkError(message) => message.to_io(),
-            other => io::Error::other(other),
-        })
-    }
+/// What `slot` holds, which is read first if it is empty.
+fn kept<T: Clone>(
+    slot: &RefCell<Option<T>>,
+    read: impl FnOnce() -> io::Result<T>,
+) -> io::Result<T> {
+    let value = slot.take().map_or_else(read, Ok)?;
+    slot.replace(Some(value.clone()));
+    Ok(value)
 }

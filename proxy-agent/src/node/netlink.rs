@@ -8,14 +8,14 @@ use std::{
     os::fd::{AsFd, BorrowedFd},
 };
 
-use rtnetlink::{
-    packet_core::{
-        NLA_HEADER_SIZE, NLM_F_MULTIPART, NLM_F_REQUEST, NLMSG_DONE, NLMSG_ERROR, NetlinkBuffer,
-        NetlinkMessage, NlasIterator,
-    },
-    packet_route::RouteNetlinkMessage,
-    sys::{Socket, protocols::NETLINK_ROUTE},
+use netlink_packet_core::{
+    NLA_HEADER_SIZE, NLM_F_MULTIPART, NLM_F_REQUEST, NLMSG_DONE, NLMSG_ERROR, NetlinkBuffer,
+    NlasIterator,
 };
+use netlink_sys::{Socket, protocols::NETLINK_ROUTE};
+
+/// The size of `struct nlmsghdr`.
+const HEADER: usize = 16;
 
 pub struct Netlink(Socket);
 
@@ -30,18 +30,19 @@ impl Netlink {
     /// Calls `each` with every reply's payload. None is kept, as a routing table may be huge.
     pub fn ask(
         &self,
-        request: RouteNetlinkMessage,
+        kind: u16,
         flags: u16,
+        payload: &[u8],
         mut each: impl FnMut(&[u8]),
     ) -> io::Result<()> {
         // What is left of a request that failed halfway must not pass for this one's answer.
         while self.0.recv_from_full().is_ok() {}
 
-        let mut request = NetlinkMessage::from(request);
-        request.header.flags = NLM_F_REQUEST | flags;
-        request.finalize();
-        let mut bytes = vec![0; request.buffer_len()];
-        request.serialize(&mut bytes);
+        let mut bytes = [&[0; HEADER], payload].concat();
+        let mut request = NetlinkBuffer::new(&mut bytes);
+        request.set_length((HEADER + payload.len()) as u32);
+        request.set_message_type(kind);
+        request.set_flags(NLM_F_REQUEST | flags);
         self.0.send(&bytes, 0)?;
         loop {
             let (datagram, _) = self.0.recv_from_full()?;
@@ -71,6 +72,12 @@ pub fn attribute(attributes: &[u8], kind: u16) -> Option<&[u8]> {
     let found = NlasIterator::new(attributes).flatten().find(|one| one.kind() == kind)?;
     let end = usize::from(found.length());
     found.into_inner().get(NLA_HEADER_SIZE..end)
+}
+
+/// An attribute for a request. The length of `value` must be a multiple of four.
+pub fn encode_attribute(kind: u16, value: &[u8]) -> Vec<u8> {
+    let length = (NLA_HEADER_SIZE + value.len()) as u16;
+    [&length.to_ne_bytes(), &kind.to_ne_bytes(), value].concat()
 }
 
 pub fn number(bytes: &[u8]) -> Option<u32> {

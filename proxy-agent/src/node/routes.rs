@@ -1,48 +1,37 @@
 //! Reads the few routes that the flood guard depends on.
 
-use std::{
-    collections::BTreeSet,
-    io, iter,
-    net::{IpAddr, Ipv4Addr},
-};
+use std::{collections::BTreeSet, io, iter, net::IpAddr};
 
-use rtnetlink::{
-    RouteMessageBuilder,
-    packet_core::NLM_F_DUMP,
-    packet_route::{RouteNetlinkMessage::GetRoute, route::RouteMessage},
-};
+use netlink_packet_core::NLM_F_DUMP;
 
-use super::netlink::{Netlink, attribute, number};
+use super::netlink::{Netlink, attribute, encode_attribute, number};
 
+/// The size of `struct rtmsg`, which the attributes follow.
+const HEADER: usize = 12;
 /// An IPv4 route's IPv6 gateway, as BGP without addresses has. `libc` lacks this on some targets.
 const RTA_VIA: u16 = 18;
 
-#[derive(Default)]
-pub struct Routes {
-    /// The indexes of the interfaces that have a default route in the main table.
-    pub uplinks: BTreeSet<u32>,
-    /// The same for the other tables, which policy routing and network plugins use.
-    pub policy_uplinks: BTreeSet<u32>,
-    /// The broadcast addresses of the node's subnets.
-    pub broadcasts: BTreeSet<Ipv4Addr>,
+/// One next hop of a default route.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Uplink {
+    pub interface: u32,
+    /// The other tables are for policy routing, which network plugins use too.
+    pub is_in_main_table: bool,
 }
 
-/// A `struct rtmsg`, and the attributes that follow it.
 struct Route<'a> {
     is_default: bool,
     is_in_main_table: bool,
-    is_broadcast: bool,
     attributes: &'a [u8],
 }
 
 impl<'a> Route<'a> {
     fn decode(message: &'a [u8]) -> Option<Self> {
         let (&[family, prefix_length, _, _, table, _, _, kind, ..], attributes) =
-            message.split_first_chunk::<12>()?;
+            message.split_first_chunk::<HEADER>()?;
         matches!(family.into(), libc::AF_INET | libc::AF_INET6).then_some(Self {
             is_default: kind == libc::RTN_UNICAST && prefix_length == 0,
             is_in_main_table: table == libc::RT_TABLE_MAIN,
-            is_broadcast: kind == libc::RTN_BROADCAST,
             attributes,
         })
     }
@@ -57,39 +46,35 @@ impl<'a> Route<'a> {
     }
 }
 
-pub fn read(netlink: &Netlink) -> io::Result<Routes> {
-    let mut routes = Routes::default();
-    netlink.ask(GetRoute(RouteMessage::default()), NLM_F_DUMP, |message| {
-        match Route::decode(message) {
-            Some(route) if route.is_default && route.is_in_main_table => {
-                routes.uplinks.extend(route.interfaces());
-            }
-            Some(route) if route.is_default => routes.policy_uplinks.extend(route.interfaces()),
-            Some(route) if route.is_broadcast => {
-                let address =
-                    attribute(route.attributes, libc::RTA_DST).and_then(<[u8]>::first_chunk);
-                routes.broadcasts.extend(address.copied().map(Ipv4Addr::from_octets));
-            }
-            _ => {}
-        }
-    })?;
-    Ok(routes)
+/// This reads every route of the node, which takes tens of milliseconds if it speaks BGP.
+pub fn all_uplinks(netlink: &Netlink) -> io::Result<BTreeSet<Uplink>> {
+    let mut found = BTreeSet::new();
+    netlink
+        .ask(libc::RTM_GETROUTE, NLM_F_DUMP, &[0; HEADER], |route| found.extend(uplinks(route)))?;
+    Ok(found)
 }
 
-/// Whether a change of this route changes what [`read`] returns.
-pub fn is_relevant(message: &[u8]) -> bool {
-    Route::decode(message).is_some_and(|route| route.is_default || route.is_broadcast)
+/// Empty unless the message is about a default route.
+pub fn uplinks(message: &[u8]) -> Vec<Uplink> {
+    let Some(route) = Route::decode(message).filter(|route| route.is_default) else {
+        return Vec::new();
+    };
+    let is_in_main_table = route.is_in_main_table;
+    route.interfaces().map(|interface| Uplink { interface, is_in_main_table }).collect()
 }
 
 /// Whether the route to `host` leaves by `interface`, through a router.
 pub fn is_beyond_router(netlink: &Netlink, host: IpAddr, interface: u32) -> bool {
-    let length = if host.is_ipv4() { 32 } else { 128 };
-    let Ok(request) = RouteMessageBuilder::<IpAddr>::new().destination_prefix(host, length) else {
-        return false;
+    let (family, octets) = match host {
+        IpAddr::V4(host) => (libc::AF_INET, host.octets().to_vec()),
+        IpAddr::V6(host) => (libc::AF_INET6, host.octets().to_vec()),
     };
+    let mut request = vec![family as u8, octets.len() as u8 * 8];
+    request.resize(HEADER, 0);
+    request.extend(encode_attribute(libc::RTA_DST, &octets));
     let mut is_beyond = false;
     // An error means that there is no route.
-    let _ = netlink.ask(GetRoute(request.build()), 0, |message| {
+    let _ = netlink.ask(libc::RTM_GETROUTE, 0, &request, |message| {
         is_beyond = Route::decode(message).is_some_and(|route| {
             let has = |kind| attribute(route.attributes, kind).is_some();
             (has(libc::RTA_GATEWAY) || has(RTA_VIA))

@@ -1,7 +1,7 @@
 //! A request's head, as httparse reads it. That is the parser inside hyper.
 //!
 //! hyper's server is built for bodies and for many requests on a connection. We have neither, and
-//! it would add an eighth to the CPU of a forwarded challenge and 16 KiB to each connection.
+//! it would add 16 KiB to each connection.
 
 use std::mem::MaybeUninit;
 
@@ -15,9 +15,6 @@ pub struct Head<'a> {
     pub method: &'a str,
     pub target: Uri,
     pub is_http_10: bool,
-    /// In bytes, with the blank line that ends it.
-    pub length: usize,
-    has_body: bool,
     headers: Vec<Header<'a>>,
 }
 
@@ -45,24 +42,21 @@ impl<'a> Head<'a> {
     pub fn parse(bytes: &'a [u8]) -> Result<Option<Self>, BadHead> {
         let mut slots = [const { MaybeUninit::uninit() }; MAX_HEADERS];
         let mut parsed = httparse::Request::new(&mut []);
-        let length = match parsed.parse_with_uninit_headers(bytes, &mut slots) {
-            Ok(Status::Complete(length)) => length,
+        match parsed.parse_with_uninit_headers(bytes, &mut slots) {
+            Ok(Status::Complete(_)) => {}
             Ok(Status::Partial) if bytes.len() < MAX_LENGTH => return Ok(None),
             Ok(Status::Partial) | Err(httparse::Error::TooManyHeaders) => {
                 return Err(BadHead::TooLarge);
             }
             Err(_) => return Err(BadHead::Malformed),
-        };
-        let mut head = Self {
+        }
+        let head = Self {
             method: parsed.method.unwrap_or_default(),
             target: parsed.path.unwrap_or_default().parse().map_err(|_| BadHead::Malformed)?,
             is_http_10: parsed.version == Some(0),
-            length,
-            has_body: false,
             headers: parsed.headers.to_vec(),
         };
-        head.has_body = head.announces_body()?;
-        Ok(Some(head))
+        if head.has_clear_length() { Ok(Some(head)) } else { Err(BadHead::Malformed) }
     }
 
     /// The value of each header with this name.
@@ -71,25 +65,14 @@ impl<'a> Head<'a> {
         named.map(|header| header.value)
     }
 
-    /// After `Connection: close` a client may send no further request (RFC 9112, section 9.6).
-    pub fn promises_no_more_input(&self) -> bool {
-        self.values("connection").any(|value| value.eq_ignore_ascii_case(b"close"))
-            && !self.has_body
-    }
-
     /// A body is never read, but one of unclear length must be refused (RFC 9112, section 6.3).
-    fn announces_body(&self) -> Result<bool, BadHead> {
+    fn has_clear_length(&self) -> bool {
         if let Some(codings) = self.values("transfer-encoding").last() {
             let last = codings.rsplit(|&byte| byte == b',').next().unwrap_or_default();
-            let is_chunked = last.trim_ascii().eq_ignore_ascii_case(b"chunked");
-            return if is_chunked && !self.is_http_10 { Ok(true) } else { Err(BadHead::Malformed) };
+            return last.trim_ascii().eq_ignore_ascii_case(b"chunked") && !self.is_http_10;
         }
         let mut lengths = self.values("content-length").map(decimal);
-        match lengths.next() {
-            None => Ok(false),
-            Some(Some(first)) if lengths.all(|other| other == Some(first)) => Ok(first > 0),
-            Some(_) => Err(BadHead::Malformed),
-        }
+        lengths.next().is_none_or(|first| first.is_some() && lengths.all(|other| other == first))
     }
 }
 
@@ -109,22 +92,6 @@ mod tests {
                 assert!(!may_have_ended(&bytes[..cut], 0) && may_have_ended(bytes, cut), "{cut}");
                 assert!(matches!(Head::parse(&bytes[..cut]), Ok(None)), "{cut}");
             }
-        }
-    }
-
-    #[test]
-    fn only_a_caller_that_closes_and_has_no_body_promises_no_more_input() {
-        for (headers, promises) in [
-            ("Connection: Close\n", true),
-            ("Connection: close\nContent-Length: 0\n", true),
-            ("Connection: close\nContent-Length: 1\n", false),
-            ("Connection: close\nTransfer-Encoding: gzip, Chunked\n", false),
-            ("Connection: keep-alive\n", false),
-            ("", false),
-        ] {
-            let text = format!("GET / HTTP/1.1\n{headers}\n");
-            let head = Head::parse(text.as_bytes()).unwrap().unwrap();
-            assert_eq!(head.promises_no_more_input(), promises, "{headers}");
         }
     }
 }

@@ -5,7 +5,8 @@ mod challenge;
 mod connections;
 mod head;
 mod ingress;
-mod orphans;
+#[cfg(test)]
+mod plain_form;
 mod recent;
 mod responder;
 mod response;

@@ -11,9 +11,8 @@ use std::{
 };
 
 use rustix::io::Errno;
-use socket2::Socket;
 use tokio::{
-    io::{Interest, unix::AsyncFd},
+    net::{TcpListener, TcpStream},
     sync::Notify,
     task::{JoinSet, spawn_local, yield_now},
     time::{Instant, sleep, timeout},
@@ -24,7 +23,6 @@ use super::{
     challenge::{Challenge, NotAChallenge},
     connections::{Connection, Connections, Phase},
     head::{self, Head},
-    orphans::{Close, Orphans},
     responder::Responder,
     response::Form,
     stream::Stream,
@@ -32,8 +30,6 @@ use super::{
 };
 use crate::{listeners::Listeners, logging};
 
-/// A response of this size fits in one packet.
-const SMALL_RESPONSE: usize = 768;
 const SWEEP_INTERVAL: Duration = Duration::from_millis(100);
 /// How long an unused connection to the ingress is kept.
 const POOL_TIMEOUT: Duration = Duration::from_secs(10);
@@ -45,7 +41,6 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 pub struct Server {
     pub responder: Responder,
     connections: RefCell<Connections>,
-    orphans: RefCell<Orphans>,
     opened: Notify,
 }
 
@@ -53,8 +48,6 @@ pub struct Server {
 struct Request {
     filtered: Result<Challenge, NotAChallenge>,
     form: Form,
-    /// Nothing is left unread, and the caller will send nothing more.
-    is_last_input: bool,
 }
 
 /// The tasks that accept connections. Dropping it closes the listeners.
@@ -63,20 +56,17 @@ pub type Accepting = JoinSet<()>;
 impl Server {
     pub fn new(responder: Responder, cap_sources: bool) -> Self {
         let connections = Connections::new(cap_sources).into();
-        Self { responder, connections, orphans: RefCell::default(), opened: Notify::new() }
+        Self { responder, connections, opened: Notify::new() }
     }
 
     pub fn open_connections(&self) -> usize {
         self.connections.borrow().len()
     }
 
-    #[expect(unsafe_code)]
     pub fn serve(self: Rc<Self>, listeners: Listeners) -> io::Result<Accepting> {
         let mut accepting = JoinSet::new();
         for (_, socket) in listeners.sockets {
-            // SAFETY: the socket owns its descriptor.
-            let listener = unsafe { AsyncFd::register_with_interest(socket, Interest::READABLE) }?;
-            accepting.spawn_local(self.clone().accept(listener));
+            accepting.spawn_local(self.clone().accept(TcpListener::from_std(socket.into())?));
         }
         spawn_local(self.sweep());
         Ok(accepting)
@@ -93,14 +83,10 @@ impl Server {
         drop(accepting);
     }
 
-    async fn accept(self: Rc<Self>, listener: AsyncFd<Socket>) {
+    async fn accept(self: Rc<Self>, listener: TcpListener) {
         loop {
-            let accepted =
-                listener.async_io(Interest::READABLE, |socket| socket.accept4(libc::SOCK_NONBLOCK));
-            let evicted = match accepted.await.map(|(socket, peer)| (socket, peer.as_socket())) {
-                Ok((socket, peer)) => {
-                    Vec::from_iter(peer.and_then(|peer| self.admit(socket, peer.ip())))
-                }
+            let evicted = match listener.accept().await {
+                Ok((socket, caller)) => Vec::from_iter(self.admit(socket, caller.ip())),
                 Err(error) => self.recover(&error).await,
             };
             for caller in evicted {
@@ -112,15 +98,16 @@ impl Server {
     }
 
     /// Starts to serve a connection, and says who was evicted for it.
-    fn admit(self: &Rc<Self>, socket: Socket, caller: IpAddr) -> Option<IpAddr> {
+    fn admit(self: &Rc<Self>, socket: TcpStream, caller: IpAddr) -> Option<IpAddr> {
         let connection = Rc::new(Connection::new(caller));
         let mut connections = self.connections.borrow_mut();
         let evicted = connections.make_room(&connection);
         connections.insert(connection.clone(), |key| {
             let (server, mut stream) = (self.clone(), Stream::new(socket));
             let task = spawn_local(async move {
-                let may_close_at_once = server.answer(&mut stream, &connection).await;
-                server.close(stream, may_close_at_once.unwrap_or(false)).await;
+                // A caller that has gone away needs no answer, and is nothing to report.
+                let _ = server.answer(&mut stream, &connection).await;
+                stream.close().await;
                 server.connections.borrow_mut().remove(key);
             });
             task.abort_handle()
@@ -144,10 +131,9 @@ impl Server {
         evicted
     }
 
-    /// Reads one request, and writes its response. Returns whether all that is left is to deliver
-    /// one packet, to a caller that will send nothing more.
-    async fn answer(&self, stream: &mut Stream, connection: &Connection) -> io::Result<bool> {
-        let Request { filtered, form, is_last_input } = self.read_request(stream).await?;
+    /// Reads one request, and writes its response.
+    async fn answer(&self, stream: &mut Stream, connection: &Connection) -> io::Result<()> {
+        let Request { filtered, form } = self.read_request(stream).await?;
         connection.enter(Phase::Forwarding);
         let response = self.responder.respond(connection.caller, filtered).await;
         let bytes = response.into_bytes(form, SystemTime::now());
@@ -155,15 +141,14 @@ impl Server {
             self.refuse(caller, Refusal::Evicted);
         }
         connection.enter(Phase::Responding(bytes.len()));
-        stream.write_all(&bytes).await?;
-        Ok(is_last_input && bytes.len() <= SMALL_RESPONSE)
+        stream.write_all(&bytes).await
     }
 
     async fn read_request(&self, stream: &mut Stream) -> io::Result<Request> {
         let mut input = Vec::new();
         loop {
             let seen = input.len();
-            let may_have_more = stream.read(&mut input, head::MAX_LENGTH).await?;
+            stream.read(&mut input, head::MAX_LENGTH).await?;
             // The first bytes are always parsed, so that what is not HTTP is refused at once.
             if seen > 0 && input.len() < head::MAX_LENGTH && !head::may_have_ended(&input, seen) {
                 continue;
@@ -173,28 +158,12 @@ impl Server {
                 Ok(head) => Request {
                     filtered: self.responder.filter(&head),
                     form: Form { is_http_10: head.is_http_10, is_head: head.method == "HEAD" },
-                    is_last_input: head.promises_no_more_input()
-                        && head.length == input.len()
-                        && !may_have_more,
                 },
                 Err(bad) => Request {
                     filtered: Err(bad.into()),
                     form: Form { is_http_10: false, is_head: input.starts_with(b"HEAD ") },
-                    is_last_input: false,
                 },
             });
-        }
-    }
-
-    async fn close(&self, stream: Stream, may_close_at_once: bool) {
-        let close = match may_close_at_once {
-            true => self.orphans.borrow_mut().choose(Instant::now()),
-            false => Close::Wait(None),
-        };
-        let Close::Wait(sample) = close else { return stream.close_at_once() };
-        stream.close_and_wait().await;
-        if let Some(taken) = sample {
-            self.orphans.borrow_mut().sample_ended(taken);
         }
     }
 

@@ -47,6 +47,13 @@ impl Address {
         }
     }
 
+    /// The IPv4 /24 or IPv6 /48, which is the least that can be routed on the internet by itself.
+    #[inline(always)]
+    pub const fn prefix(self) -> Self {
+        let host_bits = if self.is_ipv4() { 0xff } else { u128::MAX >> 48 };
+        Self::from_bits(self.bits() & !host_bits)
+    }
+
     /// Code that picks at single bytes takes far more of an eBPF program's small stack.
     #[inline(always)]
     const fn bits(self) -> u128 {
@@ -84,6 +91,13 @@ mod tests {
         assert_ne!(source("192.0.2.1"), source("192.0.2.2"));
         assert_eq!(source("2001:db8::1"), source("2001:db8::ffff:0:0:2"));
         assert_ne!(source("2001:db8::1"), source("2001:db8:0:1::1"));
+    }
+
+    #[test]
+    fn a_prefix_is_a_24_or_a_48() {
+        let prefix = |text: &str| Address::from(text.parse::<IpAddr>().unwrap()).prefix();
+        assert_eq!(IpAddr::from(prefix("192.0.2.255")).to_string(), "192.0.2.0");
+        assert_eq!(IpAddr::from(prefix("2001:db8:ffff:ffff::1")).to_string(), "2001:db8:ffff::");
     }
 
     #[test]

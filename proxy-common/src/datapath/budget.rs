@@ -42,7 +42,7 @@ impl Budget {
 pub struct Budgets {
     pub source: Budget,
     pub total: Budget,
-    /// For retransmitted SYNs alone, once the total is spent.
+    /// For quiet callers alone, once the total is spent.
     pub reserve: Budget,
 }
 
@@ -76,6 +76,22 @@ impl Budgets {
         let Budget { interval_ns, slack_ns } = self.total;
         let step = (slack_ns / 8).max(8 * interval_ns);
         Budget { interval_ns, slack_ns: slack_ns + if is_quiet { 2 * step } else { step } }
+    }
+
+    /// The reserve, as a quiet source in a quiet prefix sees it when its handshake finds the total
+    /// spent. It too may be drawn below the level at which SYNs stop, since those can be forged.
+    #[inline(always)]
+    pub fn reserved_handshakes(&self) -> Budget {
+        let Budget { interval_ns, slack_ns } = self.reserve;
+        Budget { interval_ns, slack_ns: slack_ns + (slack_ns / 2).max(8 * interval_ns) }
+    }
+
+    /// How often the quiet sources of one prefix may find the total spent while the prefix still
+    /// counts as quiet: for a quarter of the reserve's burst, and then once a second.
+    #[inline(always)]
+    pub fn prefix_drops(&self) -> Budget {
+        let burst = self.reserve.slack_ns.checked_div(self.reserve.interval_ns).unwrap_or(0);
+        Budget { interval_ns: SECOND_NS, slack_ns: (burst / 4).max(4) * SECOND_NS }
     }
 
     /// The same bytes, in a type that a loader can write without unsafe code.

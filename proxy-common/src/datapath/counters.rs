@@ -32,7 +32,7 @@ counters! {
     xdp_passed,
     xdp_dropped_source,
     xdp_dropped_total,
-    /// A retransmitted SYN passed on the reserve.
+    /// A retransmitted SYN, or a quiet caller's cookie, passed on the reserve.
     reserve_drawn,
     /// sk_lookup gave a packet to the listener.
     lookup_steered,
@@ -48,4 +48,16 @@ counters! {
     xdp_cookie_sent,
     /// An ACK returned a cookie, and was charged and passed.
     cookie_redeemed,
+}
+
+counters! {
+    ReplyCounters:
+    /// tc answered a challenge for the account.
+    tc_answered,
+    /// XDP answered a challenge for the account.
+    xdp_answered,
+    /// An ACK came before or after such a challenge, and nothing had to be done with it.
+    ack_absorbed,
+    /// A caller that had its answer closed, or one sent a late ACK, and was reset.
+    reset_sent,
 }

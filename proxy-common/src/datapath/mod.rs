@@ -3,13 +3,16 @@
 
 mod address;
 mod budget;
+pub mod challenge;
+pub mod checksum;
 mod counters;
 pub mod packet;
+pub mod reply;
 pub mod syn_ack;
 
 pub use address::Address;
 pub use budget::{Budget, Budgets};
-pub use counters::{CookieCounters, Counters};
+pub use counters::{CookieCounters, Counters, ReplyCounters};
 
 /// The port that ACME validates on.
 pub const HTTP_PORT: u16 = 80;
@@ -22,6 +25,7 @@ pub mod name {
     pub const TC: &str = "http01_tc";
     pub const LOOKUP: &str = "http01_lookup";
     pub const XDP: &str = "http01_xdp";
+    pub const EGRESS: &str = "http01_egress";
 
     pub const VIPS: &str = "http01_vips";
     pub const LISTENERS: &str = "http01_sockets";
@@ -32,9 +36,13 @@ pub mod name {
     pub const LEASE_REQUESTS: &str = "http01_requests";
     pub const NEVER_ANSWERED: &str = "http01_no_reply";
     pub const DIVERTED: &str = "http01_dnat";
+    pub const REPLY_COUNTERS: &str = "http01_replies";
+    pub const HOSTS: &str = "http01_hosts";
+    pub const VLANS: &str = "http01_vlans";
 
     pub const BUDGETS: &str = "BUDGETS";
     pub const HAS_COOKIE_HELPERS: &str = "HAS_COOKIE_HELPERS";
+    pub const ANSWERS_CHALLENGES: &str = "ANSWERS_CHALLENGES";
 }
 
 /// A family's place in the map of listeners.

@@ -54,18 +54,34 @@ impl Packet {
         self.flags & (SYN | ACK | RST) == ACK
     }
 
-    /// Whether it is a SYN as real callers send them: from another host's address, and with no IP
-    /// option or extension header. Only such a SYN is answered with a cookie.
+    #[inline(always)]
+    pub const fn has_fin(&self) -> bool {
+        self.flags & FIN != 0
+    }
+
+    /// Only such a SYN is answered with a cookie.
     #[inline(always)]
     pub const fn is_ordinary_syn(&self) -> bool {
+        self.flags & (SYN | ACK | RST | FIN) == SYN && self.is_ordinary()
+    }
+
+    /// Whether it is as real callers send them: from another host's address, and with no IP option
+    /// or extension header. Only such a packet gets a reply from the programs.
+    #[inline(always)]
+    pub const fn is_ordinary(&self) -> bool {
         let Segment { from, to, is_ipv6, is_indirect, .. } = self.segment;
-        self.flags & (SYN | ACK | RST | FIN) == SYN
-            && self.tcp_at - self.ip_at == if is_ipv6 { 40 } else { 20 }
+        self.tcp_at - self.ip_at == if is_ipv6 { 40 } else { 20 }
             && !is_indirect
             && from.is_remote_unicast()
             // An IPv6 header can hold IPv4-mapped addresses, which no host uses on the wire.
             && from.is_ipv4() != is_ipv6
             && to.is_ipv4() != is_ipv6
+    }
+
+    /// How many VLAN tags are in the frame.
+    #[inline(always)]
+    pub const fn tags(&self) -> usize {
+        (self.ip_at - ETHER_TYPE_AT - 2) / 4
     }
 }
 
@@ -85,9 +101,10 @@ const DESTINATION_OPTIONS: u8 = 60;
 /// The verifier wants a bound. RFC 8200 has a sender use at most six of these five kinds.
 const MAX_EXTENSION_HEADERS: usize = 8;
 
-const FIN: u8 = 0x01;
+pub(super) const FIN: u8 = 0x01;
 pub(super) const SYN: u8 = 0x02;
-const RST: u8 = 0x04;
+pub(super) const RST: u8 = 0x04;
+pub(super) const PSH: u8 = 0x08;
 pub(super) const ACK: u8 = 0x10;
 
 /// Where TCP starts, and [`Segment::is_indirect`].
@@ -118,11 +135,7 @@ pub fn locate<F: Frame + ?Sized>(frame: &F) -> Option<Packet> {
         None if tcp.is_indirect => (0, true),
         None => return None,
     };
-    let (from, to) = if is_ipv6 {
-        (Address { octets: frame.read(ip + 8)? }, Address { octets: frame.read(ip + 24)? })
-    } else {
-        (Address::from_ipv4(frame.read(ip + 12)?), Address::from_ipv4(frame.read(ip + 16)?))
-    };
+    let (from, to) = addresses(frame, ip, is_ipv6)?;
     let segment = Segment {
         from,
         to,
@@ -133,6 +146,43 @@ pub fn locate<F: Frame + ?Sized>(frame: &F) -> Option<Packet> {
         opens,
     };
     Some(Packet { segment, ip_at: ip, tcp_at: tcp.at, flags })
+}
+
+/// For a SYN-ACK from port 80: the ACK that would complete its handshake, and the number that this
+/// would acknowledge.
+#[inline(always)]
+pub fn awaited_ack<F: Frame + ?Sized>(frame: &F) -> Option<(Segment, u32)> {
+    let (ip, is_ipv6) = network_header(frame)?;
+    // No server sends a SYN-ACK with extension headers.
+    let tcp_at = match is_ipv6 {
+        true => (frame.read(ip + 6)? == [TCP]).then_some(ip + 40)?,
+        false => ipv4_payload(frame, ip)?.at,
+    };
+    if frame.read(tcp_at)? != HTTP_PORT.to_be_bytes() {
+        return None;
+    }
+    let ([flags], (vip, caller)) = (frame.read(tcp_at + 13)?, addresses(frame, ip, is_ipv6)?);
+    let ack = Segment {
+        from: caller,
+        to: vip,
+        from_port: u16::from_be_bytes(frame.read(tcp_at + 2)?),
+        sequence: u32::from_be_bytes(frame.read(tcp_at + 8)?),
+        is_ipv6,
+        is_indirect: false,
+        opens: false,
+    };
+    let acknowledged = u32::from_be_bytes(frame.read(tcp_at + 4)?).wrapping_add(1);
+    (flags & (SYN | ACK | RST) == SYN | ACK).then_some((ack, acknowledged))
+}
+
+/// The source and the destination.
+#[inline(always)]
+fn addresses<F: Frame + ?Sized>(frame: &F, ip: usize, is_ipv6: bool) -> Option<(Address, Address)> {
+    Some(if is_ipv6 {
+        (Address { octets: frame.read(ip + 8)? }, Address { octets: frame.read(ip + 24)? })
+    } else {
+        (Address::from_ipv4(frame.read(ip + 12)?), Address::from_ipv4(frame.read(ip + 16)?))
+    })
 }
 
 /// A short cut for nearly all traffic: with no tag, option or extension, the port has a fixed place.

@@ -2,6 +2,8 @@
 
 use std::{fmt, str::FromStr};
 
+use crate::datapath::challenge::{THUMBPRINT_LENGTH as LENGTH, is_base64url};
+
 /// The SHA-256 hash of an account's public key, in base64url (RFC 7638). It is no secret.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Thumbprint(String);
@@ -24,13 +26,7 @@ pub struct BadThumbprint {
     why: String,
 }
 
-const LENGTH: usize = 43;
 const PENDING: &str = "pending";
-
-/// Whether `byte` is in the alphabet of tokens and thumbprints.
-pub const fn is_base64url(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || byte == b'-' || byte == b'_'
-}
 
 impl Thumbprint {
     pub fn as_str(&self) -> &str {

@@ -27,6 +27,7 @@ pub struct Settings {
     pub log_level: Level,
     pub log_format: Format,
     pub guard: Guard,
+    pub no_syn_cookies: bool,
     pub xdp_interfaces: Vec<String>,
 }
 
@@ -81,6 +82,7 @@ impl Default for Settings {
                 total_rate: DEFAULT_TOTAL_RATE,
                 total_burst: DEFAULT_TOTAL_BURST,
             },
+            no_syn_cookies: false,
             xdp_interfaces: Vec::new(),
         }
     }
@@ -99,6 +101,11 @@ impl Settings {
             return Err(BadSettings::Empty(flag::HOST));
         }
         Ok(check_vips(&self.api_vips, &self.ingress_vips)?)
+    }
+
+    /// Whether the guard answers SYNs past a budget with cookies, where the kernel lets it.
+    pub fn sends_cookies(&self) -> bool {
+        self.guard.on && !self.no_syn_cookies
     }
 
     pub fn is_vip(&self, address: IpAddr) -> bool {

@@ -57,6 +57,8 @@ const FLAGS: &[Flag] = &[
         help: "New connections a second from all sources" },
     Flag { name: flag::TOTAL_BURST, takes: One("N"), field: |s| &mut s.guard.total_burst,
         help: "New connections at once from all sources" },
+    Flag { name: flag::NO_SYN_COOKIES, takes: Nothing, field: |s| &mut s.no_syn_cookies,
+        help: "Drop SYNs past a budget, for a node whose firewall refuses a connection that began with a cookie" },
     Flag { name: flag::XDP_INTERFACE, takes: List("NAME"), field: |s| &mut s.xdp_interfaces,
         help: "Run the flood guard in these interfaces' drivers too. Many NICs reset their queues at each attach" },
 ];
@@ -163,6 +165,7 @@ mod tests {
                 total_rate: 5,
                 total_burst: 6,
             },
+            no_syn_cookies: true,
             xdp_interfaces: vec!["eth0".to_owned(), "eth1".to_owned()],
         };
         assert_eq!(parse(settings.to_arguments()), settings);

@@ -7,13 +7,13 @@ mod host;
 mod value;
 mod vip;
 
-pub use account::{Account, BadThumbprint, Thumbprint, is_base64url};
+pub use account::{Account, BadThumbprint, Thumbprint};
 pub use agent::{BadSettings, Format, Guard, Settings, Steering};
 pub use host::{BadHost, HostName};
 pub use value::{BadInterface, parse_choice, parse_interface, parse_port};
 pub use vip::{BadVip, check_vips, parse_address, parse_vip};
 
-pub use crate::datapath::MAX_VIPS;
+pub use crate::datapath::{MAX_VIPS, challenge::is_base64url};
 
 /// The long flags of `proxy-agent run`, without their dashes.
 pub mod flag {
@@ -33,6 +33,7 @@ pub mod flag {
     pub const SOURCE_BURST: &str = "source-burst";
     pub const TOTAL_RATE: &str = "total-rate";
     pub const TOTAL_BURST: &str = "total-burst";
+    pub const NO_SYN_COOKIES: &str = "no-syn-cookies";
     pub const XDP_INTERFACE: &str = "xdp-interface";
 }
 

@@ -79,8 +79,8 @@ fn a_response_that_is_never_read_does_not_stay_in_the_kernel() -> Result<()> {
 }
 
 #[test]
-fn callers_that_never_acknowledge_leave_a_bounded_number_of_sockets() -> Result<()> {
-    let (site, _agent, _solver) = Site::serving("--flood-guard off")?;
+fn callers_that_never_acknowledge_leave_no_socket_to_the_kernel() -> Result<()> {
+    let (site, agent, _solver) = Site::serving("--flood-guard off")?;
     let lose_all = "table inet deaf { chain in { type filter hook input priority 0;
         tcp sport 80 meta length > 100 drop; }; }";
     site.client.feed("nft -f -", lose_all)?;
@@ -91,10 +91,11 @@ fn callers_that_never_acknowledge_leave_a_bounded_number_of_sockets() -> Result<
         })
     })?;
     let sockets = |options| site.node.run(&format!("ss -Htn {options} sport = :80"));
+    let held = sockets("-e state fin-wait-1 state closing state last-ack")?;
     // A socket that no process holds has no inode.
-    let orphans = sockets("-e state closing state last-ack")?.matches(" ino:0 ").count();
-    assert!((1..800).contains(&orphans), "{orphans} orphans");
-    wait_for("the kernel to give them up", || {
+    assert!(!held.is_empty() && !held.contains(" ino:0 "), "{held}");
+    assert!(agent.status("/connections")?.as_u64().unwrap() <= 512);
+    wait_for("the agent to reset them", || {
         ensure!(sockets("")?.is_empty(), "some are left");
         Ok(())
     })

@@ -10,6 +10,7 @@ mod fairness;
 mod faults;
 mod floods;
 mod ingress;
+mod netlink;
 mod path_check;
 mod requests;
 mod startup;

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use anyhow::Result;
 use proxy_common::datapath::{Budget, Budgets};
 use proxy_lab::{
-    bpf::{self, Programs, TC_DROP, TC_NEXT, TC_REDIRECT, XDP_PASS},
+    bpf::{self, Programs, TC_NEXT, TC_REDIRECT, XDP_PASS},
     lan::API_VIPS,
     packet::{self, stranger},
 };
@@ -105,14 +105,12 @@ fn passed(programs: &mut Programs, frames: &[Vec<u8>]) -> usize {
 }
 
 #[test]
-fn a_source_past_its_budget_gets_no_cookie() -> Result<()> {
-    let programs = &mut load_spent(3)?;
-    let verdicts = [0, 1, 2, 3].map(|n| bpf::run(programs.tc().unwrap(), &syn(stranger(0), n)));
-    assert_eq!(
-        verdicts.map(|run| run.unwrap().0),
-        [TC_REDIRECT, TC_REDIRECT, TC_REDIRECT, TC_DROP]
-    );
-    assert_eq!(programs.take_counts()?, [("tc_dropped_source", 1), ("tc_cookie_sent", 3)]);
+fn a_source_past_its_budget_gets_cookies_and_at_most_twice_that_budget_through() -> Result<()> {
+    let programs = &mut load(3, 100)?;
+    programs.allow_cookies(&[])?;
+    assert!((0..3).all(|n| passes(programs, stranger(0), n)));
+    let acks: Vec<_> = (3..20).map(|n| handshake(programs, stranger(0), 1000 * n)).collect();
+    assert_eq!(passed(programs, &acks), 3);
     Ok(())
 }
 
@@ -132,10 +130,48 @@ fn a_replayed_cookie_spends_its_sources_budget_and_leaves_the_total_to_others() 
 fn handshakes_are_bounded_and_neither_forged_syns_nor_a_busy_host_can_spend_them_all() -> Result<()>
 {
     let programs = &mut load_spent(100)?;
-    let quiet: Vec<_> = (1..500).map(|n| handshake(programs, stranger(n), 0)).collect();
+    let quiet: Vec<_> = (1..500).map(|n| handshake(programs, stranger(n << 16), 0)).collect();
     let busy: Vec<_> = (0..50).map(|n| handshake(programs, stranger(0), n)).collect();
-    // With so small a total, each of the two allowances has its least size.
-    assert_eq!((passed(programs, &busy), passed(programs, &quiet)), (8, 8));
+    // With so small a total each allowance has its least size, and the reserve has two of its own.
+    assert_eq!((passed(programs, &busy), passed(programs, &quiet)), (8, 8 + 10));
+    Ok(())
+}
+
+/// A total whose allowances for handshakes are 125 each, and a reserve of 400 that is 599 for them.
+fn load_spent_with_reserve() -> Result<Programs> {
+    let budgets = Budgets { reserve: never_refilled(400, 1).source, ..never_refilled(100, 1001) };
+    let mut programs = Programs::load(budgets, &[(API_VIPS[1], true)])?;
+    programs.allow_cookies(&[])?;
+    assert!((0..1001).all(|n| passes(&mut programs, stranger(9 << 16 | n), 0)));
+    Ok(programs)
+}
+
+#[test]
+fn one_prefix_cannot_take_the_reserve_by_connecting_or_by_replaying() -> Result<()> {
+    for (sources, copies) in [(2000, 1), (500, 4)] {
+        let programs = &mut load_spent_with_reserve()?;
+        let crowd: Vec<_> =
+            (0..sources).flat_map(|n| vec![handshake(programs, stranger(n), 0); copies]).collect();
+        let others: Vec<_> =
+            (0..100).map(|n| handshake(programs, stranger(1 << 16 | n), 0)).collect();
+        // A prefix stays quiet for 100 handshakes, and for one more in each second that this takes.
+        let taken = passed(programs, &crowd);
+        assert!((250 + 100..250 + 160).contains(&taken), "{taken}");
+        assert_eq!(passed(programs, &others), 100);
+    }
+    Ok(())
+}
+
+#[test]
+fn busy_neighbours_and_forged_syns_take_nothing_from_a_quiet_source_in_their_prefix() -> Result<()>
+{
+    let programs = &mut load_spent_with_reserve()?;
+    // Each of these gets a cookie, and never returns it.
+    (100..1000).for_each(|n| drop(handshake(programs, stranger(n), 0)));
+    let busy: Vec<_> = (0..500).map(|n| handshake(programs, stranger(n / 100), 1000 * n)).collect();
+    let quiet: Vec<_> = (1000..1180).map(|n| handshake(programs, stranger(n), 0)).collect();
+    assert!(passed(programs, &busy) < 175);
+    assert_eq!(passed(programs, &quiet), 180);
     Ok(())
 }
 

@@ -11,7 +11,7 @@ use etherparse::{
 };
 use proxy_lab::{
     lan::{API_VIPS, addresses},
-    packet::{self, finish},
+    packet::{self, finish, with_data},
 };
 
 pub const CALLER: [IpAddr; 2] = addresses(50);
@@ -93,7 +93,7 @@ pub fn tcp_header_of(frame: &[u8]) -> TcpHeader {
 
 /// The SYN-ACK that should carry `cookie` back to the sender of `syn`.
 pub fn syn_ack_of(syn: &[u8], cookie: u32, mss: u16) -> Vec<u8> {
-    answer(syn, cookie, |header| {
+    answer(syn, cookie, &[], |header| {
         header.syn = true;
         header.set_options(&[TcpOptionElement::MaximumSegmentSize(mss)]).unwrap();
     })
@@ -101,13 +101,18 @@ pub fn syn_ack_of(syn: &[u8], cookie: u32, mss: u16) -> Vec<u8> {
 
 /// The ACK that ends the handshake of `syn_ack`, with `error` added to the cookie.
 pub fn ack_of(syn_ack: &[u8], error: u32) -> Vec<u8> {
-    answer(syn_ack, tcp_header_of(syn_ack).acknowledgment_number, |header| {
+    answer(syn_ack, tcp_header_of(syn_ack).acknowledgment_number, &[], |header| {
         header.acknowledgment_number = header.acknowledgment_number.wrapping_add(error);
     })
 }
 
-/// A frame that acknowledges `frame`, by the same link and VLANs.
-fn answer(frame: &[u8], sequence: u32, change: impl Fn(&mut TcpHeader)) -> Vec<u8> {
+/// A frame that acknowledges the first byte of `frame`, by the same link and VLANs.
+pub fn answer(
+    frame: &[u8],
+    sequence: u32,
+    data: &[u8],
+    change: impl Fn(&mut TcpHeader),
+) -> Vec<u8> {
     let (sliced, asked) = (SlicedPacket::from_ethernet(frame).unwrap(), tcp_header_of(frame));
     let (from, to): (IpAddr, IpAddr) = match sliced.net.unwrap() {
         NetSlice::Ipv4(ip) => {
@@ -121,7 +126,7 @@ fn answer(frame: &[u8], sequence: u32, change: impl Fn(&mut TcpHeader)) -> Vec<u
     let mut header = TcpHeader::new(asked.destination_port, asked.source_port, sequence, 2048);
     (header.ack, header.acknowledgment_number) = (true, asked.sequence_number.wrapping_add(1));
     change(&mut header);
-    let untagged = finish(packet::ip(0, to, from).unwrap().tcp_header(header)).unwrap();
+    let untagged = with_data(packet::ip(0, to, from).unwrap().tcp_header(header), data).unwrap();
     let tags = &frame[12..12 + 4 * sliced.link_exts.len()];
     [&frame[6..12], &frame[..6], tags, &untagged[12..]].concat()
 }

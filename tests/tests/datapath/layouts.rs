@@ -28,7 +28,10 @@ fn add_default_route(site: &Site) -> Result<()> {
     site.node.run(&format!("ip route add default via {}", addresses(ROUTER)[0])).map(drop)
 }
 
-/// The client tries 1,500 connections at once, of which its budget has room for 256.
+/// With cookies a source has a second budget, which would hide a packet that is charged twice.
+const ONE_BUDGET: &str = "--no-syn-cookies";
+
+/// The client tries 1,500 connections at once, of which [`ONE_BUDGET`] has room for 256.
 fn is_guarded(site: &Site, agent: &Agent) -> Result<()> {
     site.validate()?;
     let (from, start) = (addresses(CLIENT)[0], Instant::now());
@@ -46,7 +49,8 @@ fn with_macvlan(flags: &str) -> Result<(Site, Agent, Server)> {
     let site = Site::new()?;
     site.node.run("ip link add vrrp0 link eth0 up type macvlan")?;
     move_vips(&site, "vrrp0")?;
-    let (agent, solver) = (Agent::start(&site.node, flags)?, site.solver()?);
+    let (agent, solver) =
+        (Agent::start(&site.node, &format!("{ONE_BUDGET} {flags}"))?, site.solver()?);
     Ok((site, agent, solver))
 }
 
@@ -54,6 +58,28 @@ fn with_macvlan(flags: &str) -> Result<(Site, Agent, Server)> {
 fn xdp_on_the_parent_guards_a_macvlan() -> Result<()> {
     let (site, agent, _solver) = with_macvlan("--steering socket --xdp-interface eth0")?;
     is_guarded(&site, &agent)
+}
+
+#[test]
+fn xdp_on_a_bridges_port_guards_the_bridge() -> Result<()> {
+    let site = Site::new()?;
+    let bridge =
+        format!("link add br0 address {} type bridge\nlink set eth0 master br0", lan::mac(NODE));
+    site.node
+        .feed("ip -batch -", &(bridge + "\naddress flush dev eth0\nlink add other0 type veth"))?;
+    lan::add_addresses(&site.node, "br0", NODE)?;
+    API_VIPS
+        .iter()
+        .try_for_each(|vip| site.node.run(&format!("ip address add {vip} dev br0")).map(drop))?;
+    let (flags, _solver) =
+        (format!("{ONE_BUDGET} --steering socket --xdp-interface"), site.solver()?);
+    is_guarded(&site, &Agent::start(&site.node, &format!("{flags} eth0"))?)?;
+
+    let misplaced = Agent::start(&site.node, &format!("{flags} other0"))?;
+    let gap = misplaced.status("/unguarded/0")?.to_string();
+    assert!(gap.contains("no NIC that leads to it") && !gap.contains("--xdp-interface"), "{gap}");
+    assert!(misplaced.get("/metrics")?.contains(r#"http01_proxy_warnings{kind="unguarded"} 2"#));
+    Ok(())
 }
 
 #[test]
@@ -81,13 +107,17 @@ fn a_vip_in_a_vrf_is_reported_as_unsupported() -> Result<()> {
 }
 
 mod with_tcx {
-    use proxy_lab::flood::Flooder;
+    use etherparse::TcpHeader;
+    use proxy_lab::{
+        flood::{Flooder, OWN_ADDRESSES},
+        packet::{self, Wire},
+    };
 
     use super::*;
     use crate::cookies::{FLOOD, SMALL_TOTAL, validate_until};
 
     fn guarded_by_the_default_route(interface: &str) -> Result<()> {
-        let (site, agent, _solver) = Site::serving("")?;
+        let (site, agent, _solver) = Site::serving(ONE_BUDGET)?;
         let _pod = lan::pod(&site.node)?;
         // Network plugins steer traffic to pods with tables of their own.
         site.node.run("ip route add default dev pod0 table 200")?;
@@ -142,7 +172,8 @@ mod with_tcx {
             site.node.run(&format!("ip address del {address}/{length} dev eth0"))?;
             site.node.run(&format!("ip address add {address}/{length} dev child0"))?;
         }
-        let (agent, _solver) = (Agent::start(&site.node, "--xdp-interface eth0")?, site.solver()?);
+        let flags = format!("{ONE_BUDGET} --xdp-interface eth0");
+        let (agent, _solver) = (Agent::start(&site.node, &flags)?, site.solver()?);
         assert_eq!(agent.status("/hooks/tc")?, json!(["eth0", "child0"]));
         is_guarded(&site, &agent)?;
         assert_eq!(agent.count("packets/tc_dropped_source")?, 0);
@@ -184,6 +215,46 @@ mod with_tcx {
         http::validate(&far, API_VIPS[0], "token")?;
         let gap = agent.status("/unguarded/0")?.to_string();
         assert!(gap.contains("eth1: 198.51.100.2 called by this interface"), "{gap}");
+        Ok(())
+    }
+
+    /// A SYN that seems unanswered, its retransmission, and an ACK that finds no socket.
+    #[test]
+    fn forged_packets_and_our_own_cookies_are_no_sign_of_a_dnat() -> Result<()> {
+        let (site, agent, _solver) = Site::serving(SMALL_TOTAL)?;
+        let flooder = Flooder::new(&site)?.deaf()?;
+        let wire = Wire::on(&flooder.host)?;
+        let mut sent = 0;
+        for (from, vip) in OWN_ADDRESSES.into_iter().zip(API_VIPS) {
+            let segment = |sequence, damage: u8, flags: fn(&mut TcpHeader)| {
+                let mut header = TcpHeader::new(40_000 + u16::from(damage), 80, sequence, 65535);
+                flags(&mut header);
+                let mut frame = packet::finish(packet::ip(NODE, from, vip)?.tcp_header(header))?;
+                *frame.last_mut().unwrap() ^= damage;
+                wire.send(&frame)
+            };
+            // With bad checksums, and with good ones and a reset that removes the half-open socket.
+            for damage in [1, 0] {
+                for _ in 0..2 {
+                    segment(7, damage, |header| header.syn = true)?;
+                    segment(8, damage, |header| header.rst = true)?;
+                }
+                segment(8, damage, |header| header.ack = true)?;
+                sent += 5;
+            }
+        }
+        wait_for("the packets", || {
+            ensure!(agent.count("packets/tc_steered")? + agent.count("packets/tc_passed")? >= sent);
+            Ok(())
+        })?;
+        assert_eq!(agent.status("/warnings")?, json!([]));
+        FLOOD.during(&flooder, || {
+            wait_for("cookies", || {
+                ensure!(agent.count("packets/tc_cookie_sent")? > 0);
+                Ok(())
+            })
+        })?;
+        assert_eq!(agent.status("/warnings")?, json!([]));
         Ok(())
     }
 

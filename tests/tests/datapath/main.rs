@@ -2,15 +2,21 @@
 
 #![expect(clippy::unwrap_used, reason = "helpers of tests may panic too")]
 
+mod answer_packets;
+mod answers;
 mod budgets;
 mod bystanders;
+mod conntrack;
 mod cookies;
+mod crowds;
 mod floods;
 mod frames;
+mod guarded;
 mod layouts;
 mod lifecycle;
 mod packets;
 mod steering;
+mod trunks;
 mod with_tcx;
 mod without_tcx;
 mod xdp;

@@ -100,7 +100,7 @@ fn table() -> Vec<(String, Vec<u8>, Kind)> {
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Hook {
+pub enum Hook {
     Tc,
     Xdp,
 }
@@ -108,18 +108,18 @@ use Hook::{Tc, Xdp};
 
 /// What a program did with one frame.
 #[derive(Debug, PartialEq)]
-struct Effect {
-    verdict: i32,
-    frame: Vec<u8>,
-    counts: Vec<(&'static str, u64)>,
+pub struct Effect {
+    pub verdict: i32,
+    pub frame: Vec<u8>,
+    pub counts: Vec<(&'static str, u64)>,
 }
 
-fn effect(verdict: i32, frame: &[u8], counters: &[&'static str]) -> Effect {
+pub fn effect(verdict: i32, frame: &[u8], counters: &[&'static str]) -> Effect {
     let counts = counters.iter().map(|&counter| (counter, 1)).collect();
     Effect { verdict, frame: frame.to_vec(), counts }
 }
 
-fn run(programs: &mut Programs, hook: Hook, frame: &[u8]) -> Result<Effect> {
+pub fn run(programs: &mut Programs, hook: Hook, frame: &[u8]) -> Result<Effect> {
     let (verdict, frame) = match hook {
         Tc => bpf::run(programs.tc()?, frame),
         Xdp => bpf::run(programs.xdp()?, frame),
@@ -161,19 +161,38 @@ fn within_the_budgets_every_packet_goes_on_unchanged() -> Result<()> {
     Ok(())
 }
 
+/// What happens to a frame once a budget is spent. `reply` is the frame as the program left it.
+fn past_budget(
+    hook: Hook,
+    kind: Kind,
+    frame: &[u8],
+    reply: &[u8],
+    dropped: [&'static str; 2],
+) -> Effect {
+    let cookie = |mss| syn_ack_of(frame, tcp_header_of(reply).sequence_number, mss);
+    match (hook, kind) {
+        (_, Counted | Ignored) => untouched(hook, kind, frame),
+        (Tc, Ordinary(mss)) => effect(TC_REDIRECT, &cookie(mss), &["tc_cookie_sent"]),
+        (Xdp, Ordinary(mss)) => effect(XDP_TX, &cookie(mss), &["xdp_cookie_sent"]),
+        (Tc, _) => effect(TC_DROP, frame, &dropped[..1]),
+        (Xdp, _) => effect(XDP_DROP, frame, &dropped[1..]),
+    }
+}
+
 #[test]
-fn past_its_sources_budget_a_syn_is_dropped_and_nothing_else_is() -> Result<()> {
+fn past_its_sources_budget_an_ordinary_syn_becomes_a_cookie_and_another_is_dropped() -> Result<()> {
     for hook in [Tc, Xdp] {
         let programs = &mut load(never_refilled(1, 1000))?;
         for (what, frame, kind) in table() {
             // This spends the source's budget, unless an earlier row has.
             run(programs, hook, &frame)?;
-            let wanted = match (hook, kind) {
-                (_, Counted | Ignored) => untouched(hook, kind, &frame),
-                (Tc, _) => effect(TC_DROP, &frame, &["tc_dropped_source"]),
-                (Xdp, _) => effect(XDP_DROP, &frame, &["xdp_dropped_source"]),
-            };
-            assert_eq!(run(programs, hook, &frame)?, wanted, "{hook:?}, {what}");
+            let (found, dropped) =
+                (run(programs, hook, &frame)?, ["tc_dropped_source", "xdp_dropped_source"]);
+            assert_eq!(
+                found,
+                past_budget(hook, kind, &frame, &found.frame, dropped),
+                "{hook:?}, {what}"
+            );
         }
     }
     Ok(())
@@ -187,15 +206,12 @@ fn past_the_total_an_ordinary_syn_becomes_a_cookie_that_can_be_redeemed() -> Res
         (0..200).try_for_each(|_| run(programs, hook, &syn(0)).map(drop))?;
         for (what, frame, kind) in table() {
             let found = run(programs, hook, &frame)?;
-            let reply = |mss| syn_ack_of(&frame, tcp_header_of(&found.frame).sequence_number, mss);
-            let wanted = match (hook, kind) {
-                (_, Counted | Ignored) => untouched(hook, kind, &frame),
-                (Tc, Ordinary(mss)) => effect(TC_REDIRECT, &reply(mss), &["tc_cookie_sent"]),
-                (Xdp, Ordinary(mss)) => effect(XDP_TX, &reply(mss), &["xdp_cookie_sent"]),
-                (Tc, _) => effect(TC_DROP, &frame, &["tc_dropped_total"]),
-                (Xdp, _) => effect(XDP_DROP, &frame, &["xdp_dropped_total"]),
-            };
-            assert_eq!(found, wanted, "{hook:?}, {what}");
+            let dropped = ["tc_dropped_total", "xdp_dropped_total"];
+            assert_eq!(
+                found,
+                past_budget(hook, kind, &frame, &found.frame, dropped),
+                "{hook:?}, {what}"
+            );
             if let Ordinary(_) = kind {
                 let (wrong, right) = (ack_of(&found.frame, 1 << 20), ack_of(&found.frame, 0));
                 let redeemed = match hook {
@@ -214,8 +230,13 @@ fn past_the_total_an_ordinary_syn_becomes_a_cookie_that_can_be_redeemed() -> Res
 /// The verifier gives up at a million instructions, and the agent's start waits for it.
 #[test]
 fn the_verifier_has_little_to_do() -> Result<()> {
-    let mut programs = load(never_refilled(1, 1))?;
-    for info in [programs.tc()?.info()?, programs.xdp()?.info()?, programs.lookup()?.info()?] {
+    let mut programs = Programs::load_answering(never_refilled(1, 1), &[])?;
+    for info in [
+        programs.tc()?.info()?,
+        programs.xdp()?.info()?,
+        programs.lookup()?.info()?,
+        programs.egress()?.info()?,
+    ] {
         let (name, count) =
             (info.name_as_str().unwrap(), info.verified_instruction_count().unwrap());
         println!("{name}: {count} instructions verified");

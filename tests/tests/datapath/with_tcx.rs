@@ -26,7 +26,11 @@ fn tc_alone_steers_an_outside_caller() -> Result<()> {
 fn tc_is_attached_only_while_the_interface_holds_a_vip() -> Result<()> {
     let (site, agent, _solver) = Site::serving("")?;
     let links = || bpf::held_by(agent.daemon.pid(), "link").unwrap().len();
-    assert_eq!((agent.status("/hooks/tc")?, links()), (json!(["eth0"]), 2));
+    assert_eq!(
+        (agent.status("/hooks/tc")?, links()),
+        (json!(["eth0"]), 3),
+        "sk_lookup, and tc in each direction"
+    );
     API_VIPS.into_iter().try_for_each(|vip| site.node.release(vip))?;
     agent.wait_for_status("/hooks/tc", json!([]))?;
     assert_eq!(links(), 1);
@@ -73,5 +77,5 @@ fn a_program_ahead_that_ends_the_chain_is_reported_and_challenges_pass() -> Resu
 
 #[test]
 fn tc_keeps_a_flood_from_one_host_out_of_conntrack() -> Result<()> {
-    crate::xdp::flood_from_one_host("", "packets/tc_dropped_source")
+    crate::xdp::flood_from_one_host("", "tc")
 }

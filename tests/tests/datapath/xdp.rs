@@ -16,8 +16,8 @@ use proxy_lab::{
 };
 use serde_json::json;
 
-/// Sends 50,000 SYNs, and demands that `drops` counts nearly all of them while others are served.
-pub fn flood_from_one_host(flags: &str, drops: &str) -> Result<()> {
+/// Sends 50,000 SYNs, and demands that `hook` turns nearly all of them away while others are served.
+pub fn flood_from_one_host(flags: &str, hook: &str) -> Result<()> {
     let (site, agent, _solver) = Site::serving(flags)?;
     let (flooder, _api) =
         (Flooder::new(&site)?.deaf()?, Server::named(&site.node, "[::]:6443", "api")?);
@@ -28,15 +28,17 @@ pub fn flood_from_one_host(flags: &str, drops: &str) -> Result<()> {
         );
         site.validate()
     };
+    let count = |counter| agent.count(&format!("packets/{hook}_{counter}"));
+    let turned_away = || anyhow::Ok(count("cookie_sent")? + count("dropped_source")?);
     // On a slow machine the veth's ring overflows, and what it loses is sent again.
     let flood = || {
         for _ in 0..10 {
             flooder.syns(50_000, 50_000)?;
-            if agent.count(drops)? > 49_000 {
+            if turned_away()? > 49_000 {
                 return Ok(());
             }
         }
-        bail!("{drops} is only {}", agent.count(drops)?)
+        bail!("only {} were turned away", turned_away()?)
     };
     let rounds = repeat_during(Duration::from_millis(100), others, flood)?;
     // Each round made three of its own.
@@ -48,7 +50,7 @@ pub fn flood_from_one_host(flags: &str, drops: &str) -> Result<()> {
 
 #[test]
 fn xdp_keeps_a_flood_from_one_host_out_of_conntrack() -> Result<()> {
-    flood_from_one_host("--xdp-interface eth0", "packets/xdp_dropped_source")
+    flood_from_one_host("--xdp-interface eth0", "xdp")
 }
 
 #[test]

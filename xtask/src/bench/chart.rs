@@ -1,31 +1,32 @@
 //! The README's chart: six panels of bars, each from zero.
 
 use super::{
-    footprint::{HELD, IDLE},
-    forged::{ENTRIES, PASSED},
+    crowd::{self, CROWDS},
+    footprint::IDLE,
+    forged::{FORGED, entries},
     requests::{ANSWERED_CPU, FORWARDED_CPU},
     results::{Measure, Results, figure},
 };
 
-const PANELS: [(&str, &str); 6] = [
-    (FORWARDED_CPU, "CPU per challenge, forwarded (µs)"),
-    (ANSWERED_CPU, "CPU per challenge, account mode (µs)"),
-    (IDLE, "Memory when idle (MB)"),
-    (HELD, "Memory under 10,000 half-sent requests (MB)"),
-    (PASSED, "Validations that pass a forged flood (of 50)"),
-    (ENTRIES, "Conntrack entries under that flood"),
-];
 const LONGEST_BAR: f64 = 220.0;
 
 pub fn draw(results: &Results) -> String {
-    let panels = PANELS.iter().zip(0..).filter_map(|((measure, title), n)| {
+    let panels = [
+        (FORWARDED_CPU, "CPU per challenge, forwarded (µs)"),
+        (ANSWERED_CPU, "CPU per challenge, account mode (µs)"),
+        (IDLE, "Memory when idle (MB)"),
+        (crowd::ANSWER, "CPU per answer to a crowd, both ends (µs)"),
+        (&entries(FORGED), "Conntrack entries under a forged flood"),
+        (&entries(CROWDS[1].0), "Conntrack entries beside a crowd"),
+    ];
+    let panels = panels.iter().zip(0..).filter_map(|((measure, title), n)| {
         let (x, y, bars) = (20 + n % 2 * 390, 30 + n / 2 * 120, bars(results.measure(measure)?));
         Some(format!("<g transform='translate({x} {y})'>\n<text font-weight='bold'>{title}</text>\n{bars}</g>\n"))
     });
     format!(
         "<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 790 390' font-family='sans-serif' font-size='13' fill='#1f2328'>\n\
          <rect width='790' height='390' rx='6' fill='white'/>\n{}\
-         <text x='20' y='376' fill='#59636e'>Medians. Shorter is better, except for validations.</text>\n</svg>\n",
+         <text x='20' y='376' fill='#59636e'>Medians. Shorter is better.</text>\n</svg>\n",
         panels.collect::<String>()
     )
 }

@@ -2,10 +2,11 @@
 
 use std::{fs, net::IpAddr};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use proxy_lab::{
     Daemon, Host, Site, agent, binary, http,
     lan::{API_NAME, API_VIPS, INGRESS_VIPS},
+    solver::THUMBPRINT,
 };
 use tempfile::TempDir;
 
@@ -26,19 +27,9 @@ pub enum Mode {
     Account,
 }
 
-impl Mode {
-    /// What follows the token and its dot in an answer.
-    pub fn thumbprint(self) -> &'static str {
-        match self {
-            Self::Forward => "thumbprint",
-            Self::Account => "0123456789abcdefghijklmnopqrstuvwxyzABCDEFG",
-        }
-    }
-}
-
 pub struct Contender {
     pub name: &'static str,
-    pub mode: Mode,
+    mode: Mode,
     /// Whether the agent has its flood guard, which would stop a load from one address.
     pub is_guarded: bool,
     pub site: Site,
@@ -64,7 +55,7 @@ impl Contender {
             _ => redirect(&site.node)?,
         }
         pin(cores.load)?;
-        let (mode, answer) = (Mode::Forward, nginx_answer(Mode::Forward));
+        let (mode, answer) = (Mode::Forward, nginx_answer());
         let solver = format!(
             r#"server {{ listen 80 backlog=4096; location ~ "{CHALLENGE}" {{ {answer} }} }}"#
         );
@@ -118,10 +109,7 @@ impl Contender {
     }
 
     pub fn validate(&self) -> Result<()> {
-        let reply =
-            http::send(&self.site.client, (API_VIPS[0], 80), &http::challenge_request("token"))?;
-        ensure!(reply.body == format!("token.{}", self.mode.thumbprint()), "got {reply:?}");
-        Ok(())
+        http::validate(&self.site.client, API_VIPS[0], "token")
     }
 }
 
@@ -162,12 +150,12 @@ fn agent_flags(mode: Mode, is_guarded: bool) -> String {
     let guard = if is_guarded { "on" } else { "off" };
     match mode {
         Mode::Forward => format!("--flood-guard {guard}"),
-        Mode::Account => format!("--flood-guard {guard} --account {}", mode.thumbprint()),
+        Mode::Account => format!("--flood-guard {guard} --account {THUMBPRINT}"),
     }
 }
 
-fn nginx_answer(mode: Mode) -> String {
-    format!(r#"return 200 "$1.{}";"#, mode.thumbprint())
+fn nginx_answer() -> String {
+    format!(r#"return 200 "$1.{THUMBPRINT}";"#)
 }
 
 fn nginx_proxy(mode: Mode) -> String {
@@ -179,7 +167,7 @@ fn nginx_proxy(mode: Mode) -> String {
             proxy_set_header Connection "";
             proxy_set_header Host {API_NAME};"#
         ),
-        Mode::Account => nginx_answer(mode),
+        Mode::Account => nginx_answer(),
     };
     format!(
         r#"upstream ingress {{ server {}:80; keepalive 128; keepalive_requests 100000000; }}
@@ -204,8 +192,7 @@ fn haproxy_proxy(mode: Mode) -> String {
     let action = match mode {
         Mode::Forward => format!("http-reuse always\nserver ingress {}:80", INGRESS_VIPS[0]),
         Mode::Account => format!(
-            "http-request return content-type text/plain lf-string %[path,field(-1,/)].{}",
-            mode.thumbprint()
+            "http-request return content-type text/plain lf-string %[path,field(-1,/)].{THUMBPRINT}"
         ),
     };
     format!(

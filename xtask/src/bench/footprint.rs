@@ -24,7 +24,6 @@ use super::{
 };
 
 pub const IDLE: &str = "Idle: PSS, MB";
-pub const HELD: &str = "With 10000 half-sent requests: PSS, MB";
 pub const WAKE_UPS: &str = "Idle: wake-ups a minute";
 pub const OPERATOR_IDLE: &str = "Idle operator: PSS, MB";
 pub const CLUSTERS: [&str; 2] = ["empty cluster", "5,000 unrelated objects"];

@@ -28,8 +28,7 @@ use super::{
     rounds,
 };
 
-pub const PASSED: &str = "Under forged SYNs: validations that pass, of 50";
-pub const ENTRIES: &str = "Under forged SYNs: conntrack entries after 15 s";
+pub const FORGED: &str = "Under forged SYNs";
 pub const ANSWER: &str = "CPU per forged SYN that is answered, ns";
 pub const ANSWERERS: [&str; 2] = ["a cookie from tc", "the kernel, behind REDIRECT"];
 
@@ -51,22 +50,43 @@ fn validations(results: &mut Results, name: &'static str, cores: Cores) -> Resul
     let mut contender = Contender::prepare(name, cores)?;
     contender.is_guarded = true;
     contender.restart(Mode::Forward)?;
-    let site = &contender.site;
-    let (flooder, remote) = (Flooder::new(site)?.deaf()?, Remote::new(site)?);
-    let (flood, start) =
-        (Flood { vip: VIP, shape: Shape::Twice, rate: Flood::FULL_SPEED }, Instant::now());
-    let rate = flood.during(&flooder, || {
-        // The flood keeps the load's core to itself.
+    let flooder = Flooder::new(&contender.site)?.deaf()?;
+    let flood = Flood { vip: VIP, shape: Shape::Twice, rate: Flood::FULL_SPEED };
+    let rate = validate_beside(results, FORGED, &contender, cores, |action| {
+        flood.during(&flooder, action)
+    })?;
+    results.add("Under forged SYNs: packets a second that the sender reached", name, rate);
+    Ok(())
+}
+
+pub fn passed(load: &str) -> String {
+    format!("{load}: validations that pass, of 50")
+}
+
+pub fn entries(load: &str) -> String {
+    format!("{load}: conntrack entries after 15 s")
+}
+
+/// Measures those two while `load` runs, and gives the rate that it reached.
+pub fn validate_beside(
+    results: &mut Results,
+    what: &str,
+    Contender { name, site, .. }: &Contender,
+    cores: Cores,
+    load: impl FnOnce(&mut dyn FnMut() -> Result<()>) -> Result<f64>,
+) -> Result<f64> {
+    let (remote, start) = (Remote::new(site)?, Instant::now());
+    let rate = load(&mut || {
+        // The load keeps its core to itself.
         pin(cores.proxy)?;
         thread::sleep(HEAD_START);
         let failed = remote.failed_validations(VIP).len();
-        results.add(PASSED, name, f64::from(VALIDATORS) - failed as f64);
+        results.add(&passed(what), name, f64::from(VALIDATORS) - failed as f64);
         thread::sleep(DURATION.saturating_sub(start.elapsed()));
         Ok(())
     })?;
-    results.add(ENTRIES, name, conntrack_entries(&site.node)?.into());
-    results.add("Under forged SYNs: packets a second that the sender reached", name, rate);
-    Ok(())
+    results.add(&entries(what), name, conntrack_entries(&site.node)?.into());
+    Ok(rate)
 }
 
 /// The receiver runs on the sender's core, within each call. So its cost is the time over that of

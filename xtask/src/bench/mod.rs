@@ -3,9 +3,11 @@
 mod bystanders;
 mod chart;
 mod contender;
+mod crowd;
 mod drops;
 mod footprint;
 mod forged;
+mod node;
 mod requests;
 mod results;
 mod targets;
@@ -49,6 +51,8 @@ enum Part {
     Bystanders,
     Floods,
     Forged,
+    Crowd,
+    Node,
     Operator,
 }
 
@@ -81,6 +85,8 @@ pub fn run(sh: &Shell, Options { only, out }: &Options) -> Result<()> {
             Part::Bystanders => bystanders::measure(results, cores),
             Part::Floods => drops::measure(results, cores),
             Part::Forged => forged::measure(results, cores),
+            Part::Crowd => crowd::measure(results, cores),
+            Part::Node => node::measure(results),
             Part::Operator => footprint::operator(results, &sh.current_dir().join(ARCHIVE)),
         };
         // What was measured before a failure is still worth having.

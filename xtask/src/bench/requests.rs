@@ -4,7 +4,10 @@ use std::{fs, path::Path};
 
 use anyhow::{Context, Result, ensure};
 use proxy_common::probe::CHALLENGE_PREFIX;
-use proxy_lab::lan::{API_NAME, API_VIPS};
+use proxy_lab::{
+    lan::{API_NAME, API_VIPS},
+    solver::THUMBPRINT,
+};
 use tempfile::NamedTempFile;
 
 use super::{
@@ -83,10 +86,10 @@ pub fn measure(results: &mut Results, cores: Cores) -> Result<()> {
 }
 
 fn sample(results: &mut Results, contender: &Contender, load: &Load, script: &Path) -> Result<()> {
-    let (Load { name, path, status, .. }, thumbprint) = (load, load.mode.thumbprint());
+    let Load { name, path, status, .. } = load;
     let clocks = || anyhow::Ok((process_us(contender)?, machine_us()?));
     let wrk = format!(
-        "wrk -t1 -c32 -d1s -s {} http://{}/ -- {path} {API_NAME} {thumbprint} {status}",
+        "wrk -t1 -c32 -d1s -s {} http://{}/ -- {path} {API_NAME} {THUMBPRINT} {status}",
         script.display(),
         API_VIPS[0]
     );

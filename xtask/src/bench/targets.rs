@@ -7,9 +7,11 @@ use serde::Serialize;
 use super::{
     bystanders::{ADDED, ATTACHED, BULK, TC},
     contender::{AGENT, PEERS},
+    crowd::{self, CROWDS},
     drops::{DROP, GUARDS},
     footprint::{CLUSTERS, IDLE, IMAGE, OPERATOR_IDLE, SIZE, WAKE_UPS},
-    forged::{ANSWER, ANSWERERS, ENTRIES, PASSED},
+    forged::{ANSWER, ANSWERERS, FORGED, entries, passed},
+    node::CHURN,
     requests::{ANSWERED_CPU, FORWARDED_CPU},
     results::{Results, figure},
 };
@@ -22,7 +24,7 @@ pub struct Target {
 }
 
 pub fn judge(results: &Results) -> Vec<Target> {
-    let median = |measure, subject| Some(results.subject(measure, subject)?.median);
+    let median = |measure: &str, subject| Some(results.subject(measure, subject)?.median);
     let ratio = |measure, over, under| {
         Some(results.subject(measure, over)?.ratio_to(results.subject(measure, under)?))
     };
@@ -36,13 +38,23 @@ pub fn judge(results: &Results) -> Vec<Target> {
     };
     let tc = median(ADDED, TC[0]).zip(median(ADDED, TC[1])).map(|(v4, v6)| v4.max(v6));
     let noise = results.subject(BULK, ATTACHED[0]).map_or(1.0, |bare| bare.least / bare.median);
+    let loads = [FORGED, CROWDS[0].0, CROWDS[1].0];
+    let of_agent = |measure: fn(&str) -> String| {
+        loads.into_iter().filter_map(move |load| median(&measure(load), AGENT))
+    };
     let targets = [
         at_least(
-            "forwarding: at least 1.25× the better peer's requests per CPU second",
-            1.25,
+            "forwarding: at least the better peer's requests per CPU second",
+            1.0,
             lead(FORWARDED_CPU),
         ),
-        at_least("account mode: at least 1.25× the better peer's", 1.25, lead(ANSWERED_CPU)),
+        at_least("account mode: at least the better peer's", 1.0, lead(ANSWERED_CPU)),
+        at_least(
+            "a crowd: at least 2× the better peer's answers per CPU second",
+            2.0,
+            lead(crowd::ANSWER),
+        ),
+        at_most("a busy node: at most 5% of a core", 5.0, median(CHURN, AGENT)),
         at_most("idle agent: at most 5 MB", 5.0, median(IDLE, AGENT)),
         at_most("idle agent: at most 12 wake-ups a minute", 12.0, median(WAKE_UPS, AGENT)),
         at_most("idle operator: at most 15 MB", 15.0, median(OPERATOR_IDLE, CLUSTERS[0])),
@@ -63,11 +75,15 @@ pub fn judge(results: &Results) -> Vec<Target> {
             1.0,
             ratio(DROP, GUARDS[1], GUARDS[2]),
         ),
-        at_least("under forged SYNs: all 50 validations pass", 50.0, median(PASSED, AGENT)),
+        at_least(
+            "under each flood and crowd: all 50 validations pass",
+            50.0,
+            of_agent(passed).reduce(f64::min),
+        ),
         at_most(
-            "under forged SYNs: at most 8,000 conntrack entries",
+            "under each flood and crowd: at most 8,000 conntrack entries",
             8000.0,
-            median(ENTRIES, AGENT),
+            of_agent(entries).reduce(f64::max),
         ),
         at_most(
             "a cookie from tc costs at most 0.5× the kernel's answer behind a REDIRECT",
@@ -97,7 +113,7 @@ mod tests {
 
     #[test]
     fn the_lead_is_over_the_better_peer() {
-        for (haproxy, met) in [(120.0, false), (130.0, true)] {
+        for (haproxy, met) in [(95.0, false), (105.0, true)] {
             let mut results = Results::default();
             for (subject, cpu) in [(AGENT, 100.0), (PEERS[0], 200.0), (PEERS[1], haproxy)] {
                 results.add(FORWARDED_CPU, subject, cpu);

@@ -82,7 +82,12 @@ mod tests {
             ("2001:db8:9::1", 2, true, Some("2001:db8:9::1")),
             ("2001:db8::1", 2, true, Some("2001:db8::1")),
         ] {
-            assigned.push(Assignment { address: address(added), interface, is_global });
+            assigned.push(Assignment {
+                address: address(added),
+                interface,
+                is_global,
+                broadcasts: Vec::new(),
+            });
             let chosen =
                 substitute_source(vip, to, &assigned, |address| [vip, to].contains(&address));
             assert_eq!(chosen, best.map(address), "after {added}");

@@ -43,8 +43,8 @@ impl Pool {
         let mut idle = self.idle.borrow_mut();
         loop {
             let latest = idle.iter().rposition(|one| one.vip == vip)?;
-            let mut upstream = idle.remove(latest).upstream;
-            if upstream.is_reusable() {
+            let upstream = idle.remove(latest).upstream;
+            if !upstream.has_closed() {
                 return Some(upstream);
             }
         }

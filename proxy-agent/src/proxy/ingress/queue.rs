@@ -7,13 +7,14 @@
 use std::{
     cell::{Cell, RefCell},
     collections::BTreeMap,
-    future::poll_fn,
     rc::Rc,
-    task::{Poll, Waker},
     time::Duration,
 };
 
-use tokio::time::{Instant, timeout_at};
+use tokio::{
+    sync::Notify,
+    time::{Instant, timeout_at},
+};
 
 use crate::source::Source;
 
@@ -38,7 +39,7 @@ struct Entry {
     source: Source,
     place: Cell<Place>,
     /// Tells the request that its place has changed.
-    waker: Cell<Option<Waker>>,
+    moved: Notify,
 }
 
 /// One request's entry, which it gives up when dropped.
@@ -51,7 +52,7 @@ impl Queue {
     /// Runs `work` when it is this request's turn, and tells it whether it had to wait. `None` means
     /// that the queue is full or that the turn did not come in time.
     pub async fn run<T>(&self, source: Source, work: impl AsyncFn(bool) -> T) -> Option<T> {
-        let entry = Rc::new(Entry { source, place: Place::Waiting.into(), waker: None.into() });
+        let entry = Rc::new(Entry { source, place: Place::Waiting.into(), moved: Notify::new() });
         self.0.borrow_mut().push(entry.clone());
         let Ticket { entry, .. } = &Ticket { queue: self, entry };
         self.rebalance();
@@ -86,21 +87,15 @@ impl Queue {
 
 impl Entry {
     fn move_to(&self, place: Place) {
-        if self.place.replace(place) != place
-            && let Some(waker) = self.waker.take()
-        {
-            waker.wake();
+        if self.place.replace(place) != place {
+            self.moved.notify_waiters();
         }
     }
 
-    fn leaves(&self, place: Place) -> impl Future<Output = ()> {
-        poll_fn(move |cx| {
-            if self.place.get() != place {
-                return Poll::Ready(());
-            }
-            self.waker.set(Some(cx.waker().clone()));
-            Poll::Pending
-        })
+    async fn leaves(&self, place: Place) {
+        while self.place.get() == place {
+            self.moved.notified().await;
+        }
     }
 }
 

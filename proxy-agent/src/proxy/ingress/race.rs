@@ -3,10 +3,9 @@
 //! A validator takes a 502 as final. So a silent attempt is not given up: the next VIP is tried
 //! beside it. The order of the VIPs is learnt, so that later requests do not wait for a silent one.
 
-use std::{
-    cell::RefCell, future::poll_fn, net::IpAddr, pin::Pin, rc::Rc, task::Poll, time::Duration,
-};
+use std::{cell::RefCell, net::IpAddr, rc::Rc, time::Duration};
 
+use futures_util::{FutureExt, StreamExt, stream::FuturesUnordered};
 use proxy_common::settings::Settings;
 use tokio::{
     sync::Semaphore,
@@ -86,15 +85,15 @@ impl Forwarder {
         let mut untried = pooled.into_iter().chain(vips.iter().map(|&vip| (vip, None)));
         let interval = ALL_TRIED / (vips.len() as u32 + 1);
 
-        let (mut attempts, mut failure) = (Vec::new(), Failure::TimedOut);
+        let (mut attempts, mut failure) = (FuturesUnordered::new(), Failure::TimedOut);
         loop {
             let started = untried.next().map(|(vip, pooled)| {
-                let is_extra = !attempts.is_empty();
-                attempts.push((vip, Box::pin(self.attempt(challenge, vip, pooled, is_extra))));
+                let attempt = self.attempt(challenge, vip, pooled, !attempts.is_empty());
+                attempts.push(attempt.map(move |reply| (vip, reply)));
                 vip
             });
             let until = started.map_or(deadline, |_| deadline.min(Instant::now() + interval));
-            match (timeout_at(until, first_to_end(&mut attempts)).await, started) {
+            match (timeout_at(until, attempts.next()).await, started) {
                 (Ok(Some((vip, Ok(reply)))), _) => {
                     order.borrow_mut().sort_by_key(|other| *other != vip);
                     return Ok(reply);
@@ -136,19 +135,4 @@ impl Forwarder {
         let permit = self.pool.make_room().await;
         Upstream::new(dial(vip, &self.settings, &self.node).await?, permit).await
     }
-}
-
-/// Removes the attempt that ends first. There is rarely more than one, and for so few this costs
-/// less than `FuturesUnordered`.
-fn first_to_end(
-    attempts: &mut Vec<(IpAddr, Pin<Box<impl Future<Output = Reply>>>)>,
-) -> impl Future<Output = Option<(IpAddr, Reply)>> {
-    poll_fn(|cx| {
-        for at in 0..attempts.len() {
-            if let Poll::Ready(reply) = attempts[at].1.as_mut().poll(cx) {
-                return Poll::Ready(Some((attempts.remove(at).0, reply)));
-            }
-        }
-        if attempts.is_empty() { Poll::Ready(None) } else { Poll::Pending }
-    })
 }

@@ -1,26 +1,22 @@
 //! One connection to the ingress, read by hyper's client. A reply is whole before it is relayed.
 
-use std::{
-    cell::Cell,
-    error::Error as _,
-    future::poll_fn,
-    io,
-    pin::{Pin, pin},
-    rc::Rc,
-    task::{Context, Waker},
-};
+use std::{cell::Cell, error::Error as _, io, rc::Rc};
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, Empty};
 use hyper::{
     StatusCode,
     body::{Body, Incoming},
-    client::conn::http1::{Builder, Connection, SendRequest},
+    client::conn::http1::{Builder, SendRequest},
     header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderValue, LOCATION},
 };
 use hyper_util::rt::TokioIo;
 use proxy_common::probe::{HINT_HEADER, Hint};
-use tokio::{net::TcpStream, sync::OwnedSemaphorePermit};
+use tokio::{
+    net::TcpStream,
+    sync::OwnedSemaphorePermit,
+    task::{AbortHandle, spawn_local},
+};
 
 use super::{
     failure::Failure,
@@ -32,86 +28,75 @@ const MAX_HEADERS: usize = 64;
 const MAX_HEAD: usize = 16 * 1024;
 const MAX_BODY: usize = 64 * 1024;
 
-/// hyper's half of the connection, which does the reading and writing. `None` once it has ended.
-type Driver = Option<Box<Connection<TokioIo<Metered>, Empty<Bytes>>>>;
-
 pub struct Upstream {
     sender: SendRequest<Empty<Bytes>>,
-    /// Polled by the request that uses it. A task of its own would cost two switches a request.
-    driver: Driver,
+    /// The task in which hyper reads and writes. It holds the socket and the pool's permit.
+    connection: AbortHandle,
     received: Rc<Cell<usize>>,
-    _permit: OwnedSemaphorePermit,
 }
 
 impl Upstream {
     pub async fn new(stream: TcpStream, permit: OwnedSemaphorePermit) -> Result<Self, Failure> {
         let received = Rc::new(Cell::new(0));
-        let (sender, driver) = Builder::new()
+        let (sender, connection) = Builder::new()
             .title_case_headers(true)
             .max_headers(MAX_HEADERS)
             .max_buf_size(MAX_HEAD)
             .handshake(TokioIo::new(Metered { stream, received: received.clone() }))
             .await
             .map_err(|_| Failure::NoReply)?;
-        Ok(Self { sender, driver: Some(driver.into()), received, _permit: permit })
+        let task = spawn_local(async move {
+            // Its errors reach the request as well.
+            let _ = connection.await;
+            drop(permit);
+        });
+        Ok(Self { sender, connection: task.abort_handle(), received })
     }
 
+    /// Also true once the ingress has spoken out of turn, as with a 408.
     pub fn has_closed(&self) -> bool {
-        self.driver.is_none()
-    }
-
-    /// False if the ingress has closed it or has spoken out of turn, as with a 408.
-    pub fn is_reusable(&mut self) -> bool {
-        drive(&mut self.driver, &mut Context::from_waker(Waker::noop()));
-        self.sender.is_ready() && !self.has_closed()
+        self.sender.is_closed()
     }
 
     /// Gives the ingress's status, body, Content-Type and Location, and nothing else of its reply.
     pub async fn send(&mut self, challenge: &Challenge) -> Result<Response, Failure> {
-        let Self { sender, driver, received, .. } = self;
+        let Self { sender, received, .. } = self;
         received.set(0);
-        let response = sender.send_request(challenge.to_request());
-        let mut reply = pin!(async {
-            let explain = |error| failure(&error, received.get());
-            let (head, body) = response.await.map_err(explain)?.into_parts();
-            if head.status == StatusCode::LOOP_DETECTED
-                && head
-                    .headers
-                    .get(HINT_HEADER)
-                    .is_some_and(|hint| hint == <&str>::from(Hint::Loop))
-            {
-                return Err(Failure::Loop);
+        let explain = |error| failure(&error, received.get());
+        sender.ready().await.map_err(explain)?;
+        let response = sender.send_request(challenge.to_request()).await.map_err(explain)?;
+        let (head, body) = response.into_parts();
+        let hint = head.headers.get(HINT_HEADER);
+        if head.status == StatusCode::LOOP_DETECTED
+            && hint.is_some_and(|hint| hint == <&str>::from(Hint::Loop))
+        {
+            return Err(Failure::Loop);
+        }
+        // hyper skips every other 1xx, but hands over a 101, which nobody asked for.
+        if head.status.is_informational() {
+            return Err(Failure::NotHttp);
+        }
+        let mut reply = Response::new(head.status, read_body(body, explain).await?);
+        if challenge.is_head() {
+            // hyper does not check the length of a body that is not sent.
+            let length = head.headers.get(CONTENT_LENGTH);
+            reply.length = length.and_then(|length| decimal(length.as_bytes()));
+        }
+        for name in [CONTENT_TYPE, LOCATION] {
+            // A copy, because a clone would keep hyper's whole read buffer alive.
+            let copy = |value: &HeaderValue| HeaderValue::from_bytes(value.as_bytes()).ok();
+            if let Some(value) = head.headers.get(&name).and_then(copy) {
+                reply.headers.push((name, value));
             }
-            // hyper skips every other 1xx, but hands over a 101, which nobody asked for.
-            if head.status.is_informational() {
-                return Err(Failure::NotHttp);
-            }
-            let mut reply = Response::new(head.status, read_body(body, explain).await?);
-            if challenge.is_head() {
-                // hyper does not check the length of a body that is not sent.
-                reply.length =
-                    head.headers.get(CONTENT_LENGTH).and_then(|it| decimal(it.as_bytes()));
-            }
-            for name in [CONTENT_TYPE, LOCATION] {
-                // A copy, because a clone would keep hyper's whole read buffer alive.
-                let copy = |value: &HeaderValue| HeaderValue::from_bytes(value.as_bytes()).ok();
-                if let Some(value) = head.headers.get(&name).and_then(copy) {
-                    reply.headers.push((name, value));
-                }
-            }
-            Ok(reply)
-        });
-        poll_fn(|cx| {
-            drive(driver, cx);
-            reply.as_mut().poll(cx)
-        })
-        .await
+        }
+        Ok(reply)
     }
 }
 
-/// Its errors reach the request as well, so they are not needed here.
-fn drive(driver: &mut Driver, cx: &mut Context) {
-    driver.take_if(|connection| Pin::new(&mut **connection).poll(cx).is_ready());
+impl Drop for Upstream {
+    fn drop(&mut self) {
+        self.connection.abort();
+    }
 }
 
 /// Copies each chunk as it comes. Keeping them would cost some 40 bytes for a chunk of one.

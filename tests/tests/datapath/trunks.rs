@@ -1,0 +1,111 @@
+//! The agent on a bond under a VLAN, and on Open vSwitch above those, as OpenShift's nodes have them.
+
+use anyhow::Result;
+use proxy_lab::{
+    Site,
+    bpf::{self, XDP_PASS},
+    lan::API_VIPS,
+};
+use serde_json::json;
+
+use crate::{
+    cookies::{FLOOD, SMALL_TOTAL, validate_until},
+    guarded::{Guarded, modes},
+};
+
+/// Validates in each family until a validator has needed `counter`. All must pass.
+fn validate_under_flood(guarded: &Guarded, counter: &str) -> Result<()> {
+    let Guarded { site, agent, flooder, .. } = guarded;
+    let validate = |vip| validate_until(site, agent, vip, counter);
+    FLOOD.during(flooder, || API_VIPS.into_iter().try_for_each(validate)).map(drop)
+}
+
+/// Calm and then by cookie, in each mode. The guard's replies must come from `hook`.
+fn each_mode_passes(mut guarded: Guarded, hook: &'static str, flags: &str) -> Result<Guarded> {
+    for (mode, counter) in modes().iter().zip(["cookie_redeemed", &format!("{hook}_answered")]) {
+        guarded = guarded.restart(hook, &format!("{flags} {mode} {SMALL_TOTAL}"))?;
+        guarded.site.validate()?;
+        validate_under_flood(&guarded, counter)?;
+        assert!(guarded.count("cookie_sent")? > 0);
+        assert_eq!(guarded.agent.status("/unguarded")?, json!([]));
+        assert_eq!(guarded.agent.status("/warnings")?, json!([]));
+    }
+    Ok(guarded)
+}
+
+#[test]
+#[ignore = "needs the 8021q and bonding modules: cargo xtask test --kernel 6.12"]
+fn xdp_alone_sends_no_cookie_without_its_tag_and_says_so() -> Result<()> {
+    let flags = format!("--steering socket --xdp-interface bond0 {SMALL_TOTAL}");
+    let guarded = Guarded::on(Site::on_vlan()?, "xdp", &flags)?;
+    let _port = bpf::on_switch_port(&guarded.site, XDP_PASS)?;
+    validate_under_flood(&guarded, "reserve_drawn")?;
+    assert_eq!(guarded.count("cookie_sent")?, 0);
+    assert!(guarded.agent.status("/warnings/0")?.to_string().contains("rxvlan off"));
+
+    // Between veths it is the sender that decides whether the tag is in the frame.
+    guarded.site.lan.switch.run("ethtool -K port1 txvlan off")?;
+    validate_under_flood(&guarded, "cookie_redeemed")?;
+    assert_eq!(guarded.agent.status("/warnings")?, json!([]));
+    Ok(())
+}
+
+mod with_tcx {
+    use proxy_lab::{conntrack, open_vswitch::ZONE, trunk::Nic};
+
+    use super::*;
+    use crate::{
+        answers::{an_answer_leaves_nothing, clients_are_answered},
+        conntrack::none_stays_long,
+        cookies::BY_COOKIE,
+        guarded::account_mode,
+    };
+
+    fn on_open_vswitch(nic: Nic) -> Result<Guarded> {
+        Guarded::on(Site::on_open_vswitch(nic)?, "tc", "")
+    }
+
+    #[test]
+    #[ignore = "needs the 8021q and bonding modules: cargo xtask test --kernel 6.12"]
+    fn xdp_leaves_a_frame_whose_tag_was_stripped_to_tc() -> Result<()> {
+        let guarded = Guarded::on(Site::on_vlan()?, "tc", "")?;
+        let _port = bpf::on_switch_port(&guarded.site, XDP_PASS)?;
+        let guarded = each_mode_passes(guarded, "tc", "--xdp-interface bond0")?;
+        assert_eq!(guarded.agent.status("/hooks/xdp/0/attached")?, true);
+        Ok(())
+    }
+
+    #[test]
+    #[ignore = "needs Open vSwitch: cargo xtask test --kernel 6.12"]
+    fn on_open_vswitch_no_entry_stays_long_in_either_zone() -> Result<()> {
+        let guarded = on_open_vswitch(Nic::Veth)?;
+        none_stays_long(&guarded, false, 2000)?;
+        let entries = conntrack::entries(&guarded.site.node)?;
+        let in_zone = entries.iter().filter(|entry| entry.line.contains(&format!("zone={ZONE}")));
+        assert!(in_zone.count() >= 30, "Open vSwitch is not tracking: {entries:#?}");
+        let guarded = guarded.restart("tc", &account_mode())?;
+        none_stays_long(&guarded, false, 4000)?;
+        none_stays_long(&guarded.restart("tc", BY_COOKIE)?, true, 6000)
+    }
+
+    #[test]
+    #[ignore = "needs Open vSwitch: cargo xtask test --kernel 6.12"]
+    fn on_open_vswitch_tc_sends_cookies_and_answers_with_or_without_xdp_below() -> Result<()> {
+        let guarded = on_open_vswitch(Nic::Veth)?;
+        let _port = bpf::on_switch_port(&guarded.site, XDP_PASS)?;
+        let guarded = each_mode_passes(guarded, "tc", "--xdp-interface bond0")?;
+        let guarded = each_mode_passes(guarded, "tc", "")?;
+        let guarded = clients_are_answered(guarded, "", API_VIPS[1])?;
+        an_answer_leaves_nothing(
+            &guarded.restart("tc", &format!("{BY_COOKIE} {}", account_mode()))?,
+        )
+    }
+
+    #[test]
+    #[ignore = "needs Open vSwitch and virtio NICs: cargo xtask test --kernel 6.12"]
+    fn on_open_vswitch_xdp_replies_from_a_virtio_nic() -> Result<()> {
+        let guarded =
+            each_mode_passes(on_open_vswitch(Nic::Virtio)?, "xdp", "--xdp-interface eth0")?;
+        each_mode_passes(guarded, "xdp", "--steering socket --xdp-interface bond0").map(drop)
+    }
+}
