@@ -46,7 +46,9 @@ impl OpenVswitch {
         )))
         .with_context(|| switch.log())?;
         std::fs::write(dir.path().join("flows"), flows())?;
-        run(&mut command(&format!("usr/bin/ovs-ofctl replace-flows {BRIDGE} flows")))?;
+        run(&mut command(&format!(
+            "usr/bin/ovs-ofctl -O OpenFlow13 replace-flows {BRIDGE} flows"
+        )))?;
         Ok(Self { _daemons: [switch, database], _dir: dir })
     }
 }

@@ -13,6 +13,9 @@ busybox mount -t proc proc /host/proc
 busybox mount -t sysfs sysfs /host/sys
 busybox mount -t devtmpfs devtmpfs /host/dev
 busybox mount -t tmpfs tmpfs /host/run
+# Open vSwitch writes to /tmp whatever TMPDIR says, and the checkout may be there.
+busybox mkdir /host/run/upper /host/run/work
+busybox mount -t overlay -o lowerdir=/host/tmp,upperdir=/host/run/upper,workdir=/host/run/work overlay /host/tmp
 busybox mount -t cgroup2 cgroup2 /host/sys/fs/cgroup
 echo +memory > /host/sys/fs/cgroup/cgroup.subtree_control
 busybox ip link set eth0 name virtio0

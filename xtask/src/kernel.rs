@@ -4,12 +4,13 @@
 use std::{
     env,
     path::{Path, PathBuf},
+    process::{Command, Stdio},
 };
 
 use anyhow::{Context, Result, ensure};
 use proxy_lab::open_vswitch;
 use serde_json::Value;
-use xshell::{Shell, cmd};
+use xshell::{Shell, TempDir, cmd};
 
 use crate::{
     build, debian,
@@ -29,7 +30,7 @@ const TOOLS: &[Tool] = &[
     Debian("/usr/lib/x86_64-linux-gnu/libxdp.so.1", "libxdp1"),
 ];
 const MODULES: &str = "virtio_pci virtio_net 9pnet_virtio 9p crc32c_generic 8021q bonding bridge dummy \
-    macvlan nft_chain_nat nft_ct nft_fib_inet nft_nat nft_numgen openvswitch sch_ingress tcp_diag veth vrf";
+    macvlan nft_chain_nat nft_ct nft_fib_inet nft_nat nft_numgen openvswitch overlay sch_ingress tcp_diag veth vrf";
 /// Two NICs that reach only each other, and the files.
 const DEVICES: &str = "-netdev hubport,id=a,hubid=0 -device virtio-net-pci,netdev=a,romfile= \
     -netdev hubport,id=b,hubid=0 -device virtio-net-pci,netdev=b,romfile= \
@@ -43,18 +44,53 @@ pub enum Kernel {
     V6_12,
 }
 
-pub fn test(sh: &Shell, kernel: Kernel, filters: &[String]) -> Result<()> {
+/// An emulated machine that is ready to boot.
+struct Machine {
+    release: String,
+    suites: usize,
+    qemu: Command,
+    log: PathBuf,
+    _scratch: TempDir,
+}
+
+/// Several machines run side by side, as each has one CPU. Their output is then shown at the end.
+pub fn test(sh: &Shell, kernels: &[Kernel], filters: &[String]) -> Result<()> {
+    tools::install(sh, &[tools::NETWORK, tools::DATA_PATH, tools::ACME, TOOLS])?;
+    build::release(sh, &["proxy-agent"])?;
+    let machines = kernels.iter().map(|&kernel| prepare(sh, kernel, filters));
+    let (mut machines, is_alone) = (machines.collect::<Result<Vec<_>>>()?, kernels.len() == 1);
+    let mut running = Vec::new();
+    for Machine { release, qemu, .. } in &mut machines {
+        println!("Booting Linux {release}");
+        let output = if is_alone { Stdio::inherit() } else { Stdio::null() };
+        running.push(qemu.stdin(Stdio::null()).stdout(output).spawn()?);
+    }
+    running.iter_mut().try_for_each(|qemu| qemu.wait().map(drop))?;
+
+    let logs = machines.iter().map(|machine| sh.read_file(&machine.log));
+    let logs = logs.collect::<Result<Vec<_>, _>>()?;
+    if !is_alone {
+        println!("{}", logs.concat());
+    }
+    for (Machine { release, suites, .. }, log) in machines.iter().zip(logs) {
+        let suites_that = |end| log.matches(end).count();
+        ensure!(suites_that("test result: ok.") == *suites, "the tests failed on Linux {release}");
+        ensure!(
+            suites_that("ok. 0 passed") < *suites,
+            "no test matches {filters:?} on Linux {release}"
+        );
+    }
+    Ok(())
+}
+
+fn prepare(sh: &Shell, kernel: Kernel, filters: &[String]) -> Result<Machine> {
     let (series, suites, skipped): (_, &[&str], _) = match kernel {
         Kernel::V6_1 => ("6.1", &["datapath"], "with_tcx::"),
         Kernel::V6_12 => ("6.12", &["datapath", "memory"], "without_tcx::"),
     };
-    tools::install(sh, &[tools::NETWORK, tools::DATA_PATH, tools::ACME, TOOLS])?;
-    build::release(sh, &["proxy-agent"])?;
     let (unpacked, release) = debian::kernel(sh, series)?;
-
     let scratch = sh.create_temp_dir()?;
-    let (root, initramfs, log) =
-        (scratch.path().join("root"), scratch.path().join("initramfs"), scratch.path().join("log"));
+    let [root, initramfs, log] = ["root", "initramfs", "log"].map(|name| scratch.path().join(name));
     add_program(sh, &root, &tools::find("busybox").context("busybox is missing")?, "busybox")?;
     add_modules(sh, &root, &unpacked, &release)?;
     let binaries = suites.iter().map(|suite| test_binary(sh, suite)).collect::<Result<Vec<_>>>()?;
@@ -76,18 +112,12 @@ pub fn test(sh: &Shell, kernel: Kernel, filters: &[String]) -> Result<()> {
     let line =
         format!("console=ttyS0 quiet panic=-1 norandmaps mitigations=off TESTS=\"{choice}\"");
     // With two CPUs, QEMU sometimes runs code that the kernel has since patched, which panics it.
-    cmd!(sh, "timeout --foreground 20m qemu-system-x86_64 -accel tcg -cpu Nehalem -smp 1 -m 2G -nodefaults -display none -no-reboot")
+    let qemu = cmd!(sh, "timeout --foreground 30m qemu-system-x86_64 -accel tcg -cpu Nehalem -smp 1 -m 2G -nodefaults -display none -no-reboot")
         .args(["-serial", "chardev:console", "-chardev", &format!("stdio,id=console,logfile={}", log.display())])
         .args(DEVICES.split_whitespace())
         .args(["-append", &line])
-        .args(["-kernel".as_ref(), image.as_os_str(), "-initrd".as_ref(), initramfs.as_os_str()])
-        .stdin("")
-        .run()?;
-    let log = sh.read_file(log)?;
-    let suites_that = |end| log.matches(end).count();
-    ensure!(suites_that("test result: ok.") == suites.len(), "the tests failed on Linux {release}");
-    ensure!(suites_that("ok. 0 passed") < suites.len(), "no test matches {filters:?}");
-    Ok(())
+        .args(["-kernel".as_ref(), image.as_os_str(), "-initrd".as_ref(), initramfs.as_os_str()]);
+    Ok(Machine { release, suites: suites.len(), qemu: qemu.into(), log, _scratch: scratch })
 }
 
 /// The tests' variables, a line for each.

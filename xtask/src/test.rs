@@ -14,9 +14,9 @@ const TOOLS: &[Tool] = &[Debian("setpriv", "util-linux"), Debian("strace", "stra
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Run the data path's tests on this kernel, in QEMU.
-    #[arg(long)]
-    kernel: Option<Kernel>,
+    /// Run the data path's tests on these kernels, in QEMU.
+    #[arg(long, value_delimiter = ',')]
+    kernel: Vec<Kernel>,
     /// Run only the unit tests, which need neither root nor other programs.
     #[arg(long, conflicts_with = "kernel")]
     unit: bool,
@@ -29,8 +29,8 @@ pub fn run(sh: &Shell, Options { kernel, unit, filters }: &Options) -> Result<()
         return Ok(cmd!(sh, "cargo test --locked --workspace --lib --bins -- {filters...}").run()?);
     }
     tools::need_root("test")?;
-    if let Some(kernel) = kernel {
-        return kernel::test(sh, *kernel, filters);
+    if !kernel.is_empty() {
+        return kernel::test(sh, kernel, filters);
     }
     tools::install(sh, &[tools::DATA_PATH, TOOLS])?;
     tools::cargo_install(sh, "cargo-nextest", "0.9.143")?;
