@@ -66,7 +66,7 @@ pub fn check(hook: &impl Hook, packet: &Packet) -> Verdict {
     let now = now();
     let verdict = if packet.segment.opens {
         check_syn(hook, packet, now)
-    } else if packet.is_ack() {
+    } else if packet.acknowledges() {
         check_ack(hook, packet)
     } else {
         None
@@ -119,7 +119,7 @@ fn check_ack(hook: &impl Hook, packet: &Packet) -> Option<Verdict> {
     let has_ended = match socket::of(hook, ack) {
         Some(Socket::Open) => return None,
         // The caller repeats its FIN if our last ACK was lost, and the socket is there to answer it.
-        Some(Socket::TimeWait) if packet.has_fin() => return None,
+        Some(Socket::TimeWait) if packet.has_fin() && packet.is_ack() => return None,
         // That socket would answer with an ACK, from which conntrack starts an entry for five days.
         // A drop is not enough, as Open vSwitch has tracked the packet before tc sees it.
         Some(Socket::TimeWait) => true,
@@ -132,7 +132,7 @@ fn check_ack(hook: &impl Hook, packet: &Packet) -> Option<Verdict> {
         return Some(reset(hook, packet, acknowledged));
     }
     // An ACK with no cookie is left alone, as its connection may be one that the node forwards.
-    if !cookie::is_returned_by(ack, acknowledged) {
+    if !packet.is_ack() || !cookie::is_returned_by(ack, acknowledged) {
         return None;
     }
     let entry = Entry::of_ack(ack)?;

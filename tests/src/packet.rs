@@ -20,10 +20,13 @@ use rustix::net::{
 
 use crate::Host;
 
+/// The last byte of the hardware address that these frames come from. No host has it.
+pub const SENDER: u8 = 0xff;
+
 /// An Ethernet and an IP header, for host `n`. The kernel's test runs want zero there.
 pub fn ip(n: u8, from: IpAddr, to: IpAddr) -> Result<PacketBuilderStep<IpHeaders>> {
     let mac = if n == 0 { [0; 6] } else { [2, 0, 0, 0, 0, n] };
-    let ethernet = PacketBuilder::ethernet2([2, 0, 0, 0, 0, 0xff], mac);
+    let ethernet = PacketBuilder::ethernet2([2, 0, 0, 0, 0, SENDER], mac);
     Ok(match (from, to) {
         (IpAddr::V4(from), IpAddr::V4(to)) => ethernet.ipv4(from.octets(), to.octets(), 64),
         (IpAddr::V6(from), IpAddr::V6(to)) => ethernet.ipv6(from.octets(), to.octets(), 64),

@@ -139,7 +139,7 @@ impl RawCrowd {
         Ok(())
     }
 
-    /// Sends what Linux does: an ACK for a SYN-ACK or for data, and a FIN for a FIN.
+    /// Sends what Linux does: an ACK for a SYN-ACK or for data, which is a FIN too after a FIN.
     fn reply(&self, segment: &Received, frames: &mut Vec<Vec<u8>>) -> Result<()> {
         let Received { to, header, data } = segment;
         let frame = |data: &[u8], fin: bool| {
@@ -152,12 +152,9 @@ impl RawCrowd {
                 frames.extend([frame(&[], false)?, frame(self.request.as_bytes(), false)?]);
             }
         }
-        if !data.is_empty() {
-            self.answered.fetch_add(data.ends_with(self.answer.as_bytes()).into(), Relaxed);
-            frames.push(frame(&[], false)?);
-        }
-        if header.fin {
-            frames.push(frame(&[], true)?);
+        self.answered.fetch_add(data.ends_with(self.answer.as_bytes()).into(), Relaxed);
+        if header.fin || !data.is_empty() {
+            frames.push(frame(&[], header.fin)?);
         }
         Ok(())
     }

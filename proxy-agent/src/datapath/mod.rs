@@ -163,11 +163,8 @@ impl DataPath {
         // Leaving a frame to tc loses no caller, so any doubt is enough for that. Without tc the
         // caller loses its cookie, which is right only where its frames do cross a VLAN.
         let has_tc = hooks.has_any_tc();
-        maps.set_vlans(
-            if has_tc { found.possible_tags() } else { found.tags_to_entrances },
-            has_tc,
-        )
-        .map_err(|error| format!("cannot update the map of VLANs: {error}"))?;
+        maps.set_vlans(if has_tc { found.possible_tags() } else { found.tags_to_vips }, has_tc)
+            .map_err(|error| format!("cannot update the map of VLANs: {error}"))?;
         hooks.place_xdp(programs, &found);
         *placement = found;
         Ok(hooks.are_all_attached())

@@ -1,6 +1,6 @@
 //! Finds where the API VIPs are on the node, and by which interfaces their callers arrive.
 
-use std::{collections::BTreeMap, net::IpAddr};
+use std::{collections::BTreeMap, net::IpAddr, slice};
 
 use proxy_common::settings::Settings;
 
@@ -16,8 +16,8 @@ pub struct Placement {
     pub xdp: Vec<(String, Option<Interface>)>,
     /// By the index of each of those, the interfaces that its frames can reach.
     pub above_xdp: BTreeMap<u32, Vec<Upper>>,
-    /// The most VLAN tags that a frame can have on its way from XDP to an entrance.
-    pub tags_to_entrances: u8,
+    /// The most VLAN tags that a frame needs to get from XDP to a VIP.
+    pub tags_to_vips: u8,
 }
 
 impl Placement {
@@ -41,22 +41,27 @@ impl Placement {
 
         // Linux takes a packet for any of its addresses on any interface. So a macvlan's parent can
         // answer ARP for it, and a router sends a VIP on loopback to a NIC.
-        let mut entrances = node.uplinks()?;
-        for (_, interface) in &found.vips {
-            entrances.extend(node.with_parents(interface)?);
+        let uplinks = node.uplinks()?;
+        let mut entrances = uplinks.clone();
+        for (_, holder) in &found.vips {
+            entrances.extend(node.with_parents(holder)?);
+            let ways_in =
+                if holder.medium == Medium::Local { &uplinks } else { slice::from_ref(holder) };
+            for way_in in ways_in {
+                let stack = node.with_parents(way_in)?;
+                let tags =
+                    found.above_xdp.values().filter_map(|uppers| tags_on_the_way(uppers, &stack));
+                found.tags_to_vips = tags.fold(found.tags_to_vips, u8::max);
+            }
+        }
+        // tc must see what XDP leaves to it: on that interface, or on the bond or bridge that has it.
+        if found.possible_tags() > 0 {
+            let tops = found.above_xdp.values().flatten().filter(|Upper { interface, tags }| {
+                *tags == 0 && interface.master.is_none() && interface.kind != Kind::OpenVswitch
+            });
+            entrances.extend(tops.map(|top| top.interface.clone()));
         }
         entrances.retain(|interface| interface.medium == Medium::Ethernet);
-        for entrance in &entrances {
-            let stack = node.with_parents(entrance)?;
-            let tags =
-                found.above_xdp.values().filter_map(|uppers| tags_on_the_way(uppers, &stack));
-            found.tags_to_entrances = tags.fold(found.tags_to_entrances, u8::max);
-        }
-        // tc must see what XDP leaves to it. A port's frames meet it on their bridge or bond.
-        if found.possible_tags() > 0 {
-            let xdp = found.xdp.iter().filter_map(|(_, interface)| interface.clone());
-            entrances.extend(xdp.filter(|interface| interface.master.is_none()));
-        }
         found.entrances = entrances.into_iter().map(|one| (one.index, one)).collect();
         Ok(found)
     }

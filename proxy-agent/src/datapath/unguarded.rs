@@ -19,7 +19,7 @@ pub fn list(state: &State, settings: &Settings, node: &Node) -> Vec<String> {
             sentences.push(format!(
                 "{vip} on {}: {cause}{}",
                 interface.name,
-                cure(interface, settings)
+                cure(state, settings, node, interface)
             ));
             listed.push(interface.index);
         }
@@ -29,7 +29,11 @@ pub fn list(state: &State, settings: &Settings, node: &Node) -> Vec<String> {
             && let Ok(Some(interface)) = node.interface(index)
             && let Some(cause) = by_caller(state, node, &interface, caller)
         {
-            sentences.push(format!("{}: {cause}{}", interface.name, cure(&interface, settings)));
+            sentences.push(format!(
+                "{}: {cause}{}",
+                interface.name,
+                cure(state, settings, node, &interface)
+            ));
         }
     }
     sentences
@@ -69,11 +73,11 @@ fn by_caller(
     caller: IpAddr,
 ) -> Option<String> {
     let is_own = node.addresses().iter().any(|own| own.address == caller);
-    // XDP misses nothing, but with receive packet steering it ran on another CPU than sk_lookup.
-    if is_own
-        || interface.medium == Medium::Local
-        || hooks.has_xdp_under(interface, placement, node)
-    {
+    // XDP misses only what it leaves to tc. With receive packet steering it ran on another CPU than
+    // sk_lookup, which then cannot tell.
+    let leaves_to_tc = hooks.has_any_tc() && placement.possible_tags() > 0;
+    let is_behind_xdp = !leaves_to_tc && hooks.has_xdp_under(interface, placement, node);
+    if is_own || interface.medium == Medium::Local || is_behind_xdp {
         return None;
     }
     match hooks.tc.get(&interface.index) {
@@ -84,10 +88,16 @@ fn by_caller(
     }
 }
 
-fn cure(interface: &Interface, settings: &Settings) -> &'static str {
+fn cure(
+    State { hooks, placement, .. }: &State,
+    settings: &Settings,
+    node: &Node,
+    interface: &Interface,
+) -> &'static str {
     match interface.medium {
         Medium::Tunnel => "",
         _ if settings.xdp_interfaces.is_empty() => "; the guard needs --xdp-interface on the NIC",
+        _ if hooks.has_xdp_under(interface, placement, node) => "",
         _ => "; XDP is attached to no NIC that leads to it",
     }
 }

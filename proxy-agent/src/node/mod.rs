@@ -9,8 +9,7 @@ mod netlink;
 mod routes;
 
 use std::{
-    cell::{Ref, RefCell},
-    collections::BTreeSet,
+    cell::{Cell, Ref, RefCell},
     io,
     net::IpAddr,
 };
@@ -43,12 +42,13 @@ pub struct Upper {
     pub tags: u8,
 }
 
+/// What takes a dump to read costs more with each pod and route, so it is kept until an event concerns it.
 pub struct Node {
     netlink: Netlink,
     events: TokioSocket,
     addresses: RefCell<Vec<Assignment>>,
-    /// These two are costly to read, so each is kept until an event concerns it. A pod's never does.
-    uplinks: RefCell<Option<BTreeSet<Uplink>>>,
+    are_addresses_current: Cell<bool>,
+    uplinks: RefCell<Option<Vec<Interface>>>,
     vlans: RefCell<Option<Vec<Interface>>>,
 }
 
@@ -60,6 +60,7 @@ impl Node {
             netlink: Netlink::open()?,
             events,
             addresses: RefCell::default(),
+            are_addresses_current: false.into(),
             uplinks: RefCell::default(),
             vlans: RefCell::default(),
         })
@@ -88,15 +89,36 @@ impl Node {
                 if interface::decode(link).is_none_or(|link| link.kind == Kind::Vlan) {
                     self.vlans.take();
                 }
+                self.forget_routes_of(link);
             }
-            Some(_) => {}
+            // Each pod's veth gets a link-local address, and none of those matters.
+            Some((_, &[family, _, _, libc::RT_SCOPE_LINK, ..]))
+                if family == libc::AF_INET6 as u8 =>
+            {
+                return false;
+            }
+            Some((kind, address)) => {
+                self.are_addresses_current.set(false);
+                if kind == libc::RTM_DELADDR {
+                    self.forget_routes_of(address);
+                }
+            }
             // An overflow, in which any event may have been lost.
             None => {
+                self.are_addresses_current.set(false);
                 self.uplinks.take();
                 self.vlans.take();
             }
         }
         true
+    }
+
+    /// IPv4 routes that go with their link or address have no event of their own. Both kinds of
+    /// message have the interface's index four bytes in.
+    fn forget_routes_of(&self, message: &[u8]) {
+        let index = message.get(4..).and_then(netlink::number);
+        let is_affected = |uplink: &Interface| Some(uplink.index) == index;
+        self.uplinks.borrow_mut().take_if(|uplinks| uplinks.iter().any(is_affected));
     }
 
     /// As of the last [`read_addresses`](Self::read_addresses).
@@ -105,7 +127,10 @@ impl Node {
     }
 
     pub fn read_addresses(&self) -> Result<(), Error> {
-        self.addresses.replace(addresses::read(&self.netlink)?);
+        if !self.are_addresses_current.get() {
+            self.addresses.replace(addresses::read(&self.netlink)?);
+            self.are_addresses_current.set(true);
+        }
         Ok(())
     }
 
@@ -130,7 +155,7 @@ impl Node {
 
     /// `interface`, its master, the VLANs on either, their masters, and so on.
     pub fn with_uppers(&self, interface: &Interface) -> Result<Vec<Upper>, Error> {
-        let vlans = kept(&self.vlans, || interface::vlans(&self.netlink))?;
+        let vlans = kept(&self.vlans, || Ok(interface::vlans(&self.netlink)?))?;
         let (mut found, mut next) = (vec![Upper { interface: interface.clone(), tags: 0 }], 0);
         // The kernel allows no cycle among these.
         while let Some(&Upper { interface: Interface { index, master, .. }, tags }) =
@@ -148,8 +173,10 @@ impl Node {
 
     /// The interfaces by which a default route leads to the outside.
     pub fn uplinks(&self) -> Result<Vec<Interface>, Error> {
-        let uplinks = kept(&self.uplinks, || routes::all_uplinks(&self.netlink))?;
-        uplinks.into_iter().filter_map(|uplink| self.way_out(uplink).transpose()).collect()
+        kept(&self.uplinks, || {
+            let uplinks = routes::all_uplinks(&self.netlink)?;
+            uplinks.into_iter().filter_map(|uplink| self.way_out(uplink).transpose()).collect()
+        })
     }
 
     fn way_out(&self, uplink: Uplink) -> Result<Option<Interface>, Error> {
@@ -167,8 +194,8 @@ impl Node {
 /// What `slot` holds, which is read first if it is empty.
 fn kept<T: Clone>(
     slot: &RefCell<Option<T>>,
-    read: impl FnOnce() -> io::Result<T>,
-) -> io::Result<T> {
+    read: impl FnOnce() -> Result<T, Error>,
+) -> Result<T, Error> {
     let value = slot.take().map_or_else(read, Ok)?;
     slot.replace(Some(value.clone()));
     Ok(value)

@@ -54,6 +54,12 @@ impl Packet {
         self.flags & (SYN | ACK | RST) == ACK
     }
 
+    /// Whether it has the ACK flag and is no reset. A SYN-ACK counts too.
+    #[inline(always)]
+    pub const fn acknowledges(&self) -> bool {
+        self.flags & (ACK | RST) == ACK
+    }
+
     #[inline(always)]
     pub const fn has_fin(&self) -> bool {
         self.flags & FIN != 0

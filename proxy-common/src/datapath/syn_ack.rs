@@ -37,6 +37,8 @@ impl SynAck<'_> {
         [2, 4, high, low]
     }
 
+    // The programs use `reply`. These four are part of the released interface.
+
     pub fn ipv4_header(&self) -> [u8; 20] {
         self.reply().ipv4_header()
     }

@@ -128,7 +128,7 @@ fn the_interface_is_deleted_and_made_again() -> Result<()> {
     agent.wait_for_status("/vips/1/held", true)?;
     site.validate()?;
     assert!(agent.count("packets/tc_steered")? >= 2 && agent.count("packets/xdp_passed")? >= 2);
-    assert_eq!(bpf::held_by(agent.daemon.pid(), "link")?.len(), 3);
+    assert_eq!(bpf::held_by(agent.daemon.pid(), "link")?.len(), 4);
     Ok(())
 }
 

@@ -26,15 +26,22 @@ fn pods_cause_no_dump_of_the_routes_and_a_new_uplink_does() -> Result<()> {
             4 * n + 1
         );
         site.node.feed("ip -batch -", &pod)?;
+        // Events are taken in order, so the pod's have been when this one has.
+        let is_held = n % 2 == 1;
+        if is_held {
+            site.node.hold(API_VIPS[1])?
+        } else {
+            site.node.release(API_VIPS[1])?
+        }
+        agent.wait_for_status("/vips/1/held", is_held)?;
     }
-    // Events are taken in order, so the pods' have been when this one has.
-    site.node.release(API_VIPS[1])?;
-    agent.wait_for_status("/vips/1/held", false)?;
     assert_eq!(dumps()?, before);
 
     site.node
         .feed("ip -batch -", "link add eth1 up type veth peer far1\nroute add default dev eth1")?;
     agent.wait_for_status("/hooks/tc", json!(["eth0", "eth1"]))?;
     assert!(dumps()? > before);
-    Ok(())
+    // The kernel announces only the link's change, and not that its route has gone.
+    site.node.run("ip link set eth1 down")?;
+    agent.wait_for_status("/hooks/tc", json!(["eth0"]))
 }

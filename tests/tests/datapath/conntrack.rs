@@ -32,7 +32,7 @@ const fn conduct(name: &'static str, first: Step) -> Conduct {
     Conduct { name, first, late: None, limit: TWO_MINUTES }
 }
 
-const CONDUCTS: [Conduct; 11] = [
+const CONDUCTS: [Conduct; 12] = [
     conduct("closes well", close),
     conduct("never closes", Caller::pass_challenge),
     conduct("sends no request", |caller| caller.ack()),
@@ -52,6 +52,10 @@ const CONDUCTS: [Conduct; 11] = [
         two_acks(caller)
     }),
     Conduct { late: Some(two_acks), ..conduct("sends two late ACKs", close_and_reset) },
+    Conduct {
+        late: Some(|caller| (0..2).try_for_each(|_| late_syn_ack(caller))),
+        ..conduct("sends two late SYN-ACKs", close_and_reset)
+    },
     Conduct {
         late: Some(|caller| repeat_fin(caller).and_then(|()| two_acks(caller))),
         limit: FIVE_MINUTES,
@@ -80,6 +84,11 @@ fn close_and_reset(caller: &mut Caller) -> Result<()> {
 fn two_acks(caller: &mut Caller) -> Result<()> {
     caller.ask(&[], |header| header.sequence_number -= 1, |_| true)?;
     caller.ack()
+}
+
+fn late_syn_ack(caller: &mut Caller) -> Result<()> {
+    let old = |header: &mut TcpHeader| (header.syn, header.sequence_number) = (true, 1);
+    caller.ask(&[], old, |_| true).map(drop)
 }
 
 fn repeat_fin(caller: &mut Caller) -> Result<()> {
@@ -128,6 +137,8 @@ pub fn none_stays_long(guarded: &Guarded, by_cookie: bool, first_port: u16) -> R
             ensure!(left.is_empty(), "{}: {left:?}", conduct.name);
             Ok(())
         })?;
+        let socket = site.node.run(&format!("ss -Htn state time-wait dst {}", caller.from))?;
+        ensure!(!socket.is_empty(), "{}: its socket has left TIME_WAIT already", conduct.name);
         late(caller).map_err(|error| error.context(conduct.name))?;
     }
     // These come after the callers' last packets, and use the kernel's own TCP.
@@ -148,7 +159,10 @@ pub fn none_stays_long(guarded: &Guarded, by_cookie: bool, first_port: u16) -> R
         }
     }
     ensure!(too_long.is_empty(), "{too_long:#?}");
-    ensure!(by_cookie || entries.len() >= 30, "conntrack is not at work: {entries:#?}");
+    ensure!(
+        entries.len() >= if by_cookie { 4 } else { 30 },
+        "conntrack is not at work: {entries:#?}"
+    );
     Ok(())
 }
 

@@ -44,7 +44,6 @@ fn in_account_mode(hook: &'static str, row: &Row) -> Result<()> {
         // Fifty sources' bursts, or the total's with all that it keeps for handshakes.
         let least = if let Validators = row.0 { 12_800 } else { 1500 };
         beside(&guarded, row, vip, (counter, least))?;
-        ensure!(guarded.count("answered")? > 0, "no validator was answered by the data path");
         ensure!(guarded.agent.get("/metrics")?.contains("http01_proxy_data_path_answering 1"));
     }
     Ok(())

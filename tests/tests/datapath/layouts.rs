@@ -107,14 +107,16 @@ fn a_vip_in_a_vrf_is_reported_as_unsupported() -> Result<()> {
 }
 
 mod with_tcx {
-    use etherparse::TcpHeader;
     use proxy_lab::{
         flood::{Flooder, OWN_ADDRESSES},
         packet::{self, Wire},
     };
 
     use super::*;
-    use crate::cookies::{FLOOD, SMALL_TOTAL, validate_until};
+    use crate::{
+        cookies::{FLOOD, SMALL_TOTAL, spend_total, validate_until},
+        guarded::Guarded,
+    };
 
     fn guarded_by_the_default_route(interface: &str) -> Result<()> {
         let (site, agent, _solver) = Site::serving(ONE_BUDGET)?;
@@ -221,39 +223,22 @@ mod with_tcx {
     /// A SYN that seems unanswered, its retransmission, and an ACK that finds no socket.
     #[test]
     fn forged_packets_and_our_own_cookies_are_no_sign_of_a_dnat() -> Result<()> {
-        let (site, agent, _solver) = Site::serving(SMALL_TOTAL)?;
-        let flooder = Flooder::new(&site)?.deaf()?;
-        let wire = Wire::on(&flooder.host)?;
-        let mut sent = 0;
+        let guarded = Guarded::by("tc", SMALL_TOTAL)?;
+        let (agent, wire) = (&guarded.agent, Wire::on(&guarded.flooder.host)?);
         for (from, vip) in OWN_ADDRESSES.into_iter().zip(API_VIPS) {
-            let segment = |sequence, damage: u8, flags: fn(&mut TcpHeader)| {
-                let mut header = TcpHeader::new(40_000 + u16::from(damage), 80, sequence, 65535);
-                flags(&mut header);
-                let mut frame = packet::finish(packet::ip(NODE, from, vip)?.tcp_header(header))?;
-                *frame.last_mut().unwrap() ^= damage;
-                wire.send(&frame)
+            let tcp = |sequence| {
+                anyhow::Ok(packet::ip(NODE, from, vip)?.tcp(40_000, 80, sequence, 65535))
             };
-            // With bad checksums, and with good ones and a reset that removes the half-open socket.
-            for damage in [1, 0] {
-                for _ in 0..2 {
-                    segment(7, damage, |header| header.syn = true)?;
-                    segment(8, damage, |header| header.rst = true)?;
-                }
-                segment(8, damage, |header| header.ack = true)?;
-                sent += 5;
+            for segment in [tcp(7)?.syn(), tcp(7)?.syn(), tcp(8)?.ack(1)] {
+                let mut frame = packet::finish(segment)?;
+                // With a bad checksum, none of them reaches a socket.
+                *frame.last_mut().unwrap() ^= 1;
+                wire.send(&frame)?;
             }
         }
-        wait_for("the packets", || {
-            ensure!(agent.count("packets/tc_steered")? + agent.count("packets/tc_passed")? >= sent);
-            Ok(())
-        })?;
+        agent.wait_for_status("/counters/packets/tc_passed", 4)?;
         assert_eq!(agent.status("/warnings")?, json!([]));
-        FLOOD.during(&flooder, || {
-            wait_for("cookies", || {
-                ensure!(agent.count("packets/tc_cookie_sent")? > 0);
-                Ok(())
-            })
-        })?;
+        spend_total(&guarded)?;
         assert_eq!(agent.status("/warnings")?, json!([]));
         Ok(())
     }

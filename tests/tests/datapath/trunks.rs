@@ -50,6 +50,15 @@ fn xdp_alone_sends_no_cookie_without_its_tag_and_says_so() -> Result<()> {
     Ok(())
 }
 
+#[test]
+#[ignore = "needs the 8021q module: cargo xtask test --kernel 6.12"]
+fn xdp_alone_sends_cookies_for_a_vip_beside_a_vlan() -> Result<()> {
+    let guarded = Guarded::by("xdp", "")?;
+    let vlan = "link add vlan9 link eth0 up type vlan id 9\nroute add default dev vlan9";
+    guarded.site.node.feed("ip -batch -", vlan)?;
+    each_mode_passes(guarded, "xdp", "--steering socket --xdp-interface eth0").map(drop)
+}
+
 mod with_tcx {
     use proxy_lab::{conntrack, open_vswitch::ZONE, trunk::Nic};
 
@@ -72,6 +81,17 @@ mod with_tcx {
         let _port = bpf::on_switch_port(&guarded.site, XDP_PASS)?;
         let guarded = each_mode_passes(guarded, "tc", "--xdp-interface bond0")?;
         assert_eq!(guarded.agent.status("/hooks/xdp/0/attached")?, true);
+
+        // With the VIPs elsewhere, only XDP on the bond's port says that callers come this way.
+        for vip in API_VIPS {
+            guarded.site.node.run(&format!("ip address add {vip} dev lo"))?;
+        }
+        guarded.site.node.feed(
+            "ip -batch -",
+            "address del 192.0.2.100/32 dev bond0.5\naddress del 2001:db8::100/128 dev bond0.5",
+        )?;
+        let guarded = guarded.restart("tc", "--xdp-interface eth0")?;
+        assert_eq!(guarded.agent.status("/hooks/tc")?, json!(["bond0"]));
         Ok(())
     }
 

@@ -23,6 +23,7 @@ use super::{Cores, contender, pin, results::Results, rounds};
 
 pub const ADDED: &str = "For the API's port: time over an empty program, ns";
 pub const TC: [&str; 2] = ["tc, IPv4", "tc, IPv6"];
+pub const EGRESS: &str = "tc, for a packet that leaves";
 pub const BULK: &str = "To the API's port: throughput, Gbit/s";
 pub const ATTACHED: [&str; 3] = ["nothing attached", "tc and sk_lookup", "nftables rule"];
 
@@ -43,6 +44,7 @@ pub fn measure(results: &mut Results, cores: Cores) -> Result<()> {
 fn programs(results: &mut Results) -> Result<()> {
     let mut ours = Programs::load(Budgets::OFF, &API_VIPS.map(|vip| (vip, true)))?;
     let (tc, lookup) = (ours.tc()?.fd()?.try_clone()?, ours.lookup()?.fd()?.try_clone()?);
+    let egress = ours.egress()?.fd()?.try_clone()?;
     let (empty_tc, empty_lookup) =
         (syscall::constant(Hook::Tc, -1)?, syscall::constant(Hook::Lookup, 1)?);
     // A `bpf_sk_lookup` for TCP over IPv4 to port 6443.
@@ -55,6 +57,7 @@ fn programs(results: &mut Results) -> Result<()> {
                 packet::finish(packet::ip(0, from, vip)?.tcp(40_000, 6443, 1, 65535).ack(1))?;
             let time = |program| syscall::time(program, &frame, &[], REPEAT);
             results.add(ADDED, name, time(tc.as_fd())? - time(empty_tc.as_fd())?);
+            results.add(ADDED, EGRESS, time(egress.as_fd())? - time(empty_tc.as_fd())?);
         }
         let time = |program| syscall::time(program, &[], context.as_flattened(), REPEAT);
         results.add(

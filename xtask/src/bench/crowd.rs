@@ -5,8 +5,9 @@ use std::{net::IpAddr, time::Instant};
 
 use anyhow::{Result, ensure};
 use proxy_lab::{
-    flood::Flooder,
-    lan::API_VIPS,
+    flood::{Flooder, OWN_ADDRESSES},
+    lan::{API_VIPS, mac},
+    packet,
     raw_crowd::{BATCH, Conduct, RawCrowd, Sources},
     wait_for,
 };
@@ -60,6 +61,12 @@ fn prepare(
     contender.is_guarded = true;
     contender.restart(mode)?;
     let flooder = Flooder::new(&contender.site)?.deaf()?;
+    // Our replies go where the frames came from, past the flooder's own stack. So shall the peers'.
+    let (address, hardware) = (OWN_ADDRESSES[1], mac(packet::SENDER));
+    contender
+        .site
+        .node
+        .run(&format!("ip neighbour replace {address} lladdr {hardware} dev eth0"))?;
     let crowd = RawCrowd::new(&flooder, VIP, sources, Conduct::Whole)?;
     Ok((contender, crowd, flooder))
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 
 use super::{
-    bystanders::{ADDED, ATTACHED, BULK, TC},
+    bystanders::{ADDED, ATTACHED, BULK, EGRESS, TC},
     contender::{AGENT, PEERS},
     crowd::{self, CROWDS},
     drops::{DROP, GUARDS},
@@ -36,7 +36,8 @@ pub fn judge(results: &Results) -> Vec<Target> {
     let at_most = |target, bound, measured: Option<f64>| {
         measured.map(|measured| Target { target, measured, met: measured <= bound })
     };
-    let tc = median(ADDED, TC[0]).zip(median(ADDED, TC[1])).map(|(v4, v6)| v4.max(v6));
+    let tc =
+        [TC[0], TC[1], EGRESS].into_iter().filter_map(|way| median(ADDED, way)).reduce(f64::max);
     let noise = results.subject(BULK, ATTACHED[0]).map_or(1.0, |bare| bare.least / bare.median);
     let loads = [FORGED, CROWDS[0].0, CROWDS[1].0];
     let of_agent = |measure: fn(&str) -> String| {

@@ -33,6 +33,8 @@ impl Default for Pool {
 impl Pool {
     /// The right to open one more connection. At the cap, the longest unused one is closed for it.
     pub async fn make_room(&self) -> OwnedSemaphorePermit {
+        // One that has closed has given its permit back already.
+        self.idle.borrow_mut().retain(|one| !one.upstream.has_closed());
         if self.permits.available_permits() == 0 && !self.idle.borrow().is_empty() {
             self.idle.borrow_mut().remove(0);
         }
