@@ -43,8 +43,7 @@ impl Caller {
         let mut header = TcpHeader::new(self.from.port(), 80, self.sequence, self.window);
         (header.ack, header.acknowledgment_number) = (true, self.acknowledged);
         change(&mut header);
-        let segment = packet::ip(NODE, self.from.ip(), self.vip)?.tcp_header(header);
-        self.wire.send(&packet::with_data(segment, data)?)
+        self.wire.send(&packet::segment(NODE, self.from.ip(), self.vip, header, data)?)
     }
 
     pub fn ack(&self) -> Result<()> {

@@ -9,7 +9,8 @@ use std::{
 
 use anyhow::{Result, bail};
 use etherparse::{
-    IpHeaders, NetSlice, PacketBuilder, PacketBuilderStep, SlicedPacket, TcpHeader, TransportSlice,
+    EtherType, Ethernet2Header, IpHeaders, IpNumber, Ipv4Header, Ipv6Header, NetSlice,
+    PacketBuilder, PacketBuilderStep, SlicedPacket, TcpHeader, TransportSlice,
 };
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::net::{
@@ -25,8 +26,7 @@ pub const SENDER: u8 = 0xff;
 
 /// An Ethernet and an IP header, for host `n`. The kernel's test runs want zero there.
 pub fn ip(n: u8, from: IpAddr, to: IpAddr) -> Result<PacketBuilderStep<IpHeaders>> {
-    let mac = if n == 0 { [0; 6] } else { [2, 0, 0, 0, 0, n] };
-    let ethernet = PacketBuilder::ethernet2([2, 0, 0, 0, 0, SENDER], mac);
+    let ethernet = PacketBuilder::ethernet2(hardware(SENDER), hardware(n));
     Ok(match (from, to) {
         (IpAddr::V4(from), IpAddr::V4(to)) => ethernet.ipv4(from.octets(), to.octets(), 64),
         (IpAddr::V6(from), IpAddr::V6(to)) => ethernet.ipv6(from.octets(), to.octets(), 64),
@@ -34,13 +34,54 @@ pub fn ip(n: u8, from: IpAddr, to: IpAddr) -> Result<PacketBuilderStep<IpHeaders
     })
 }
 
-pub fn finish(segment: PacketBuilderStep<TcpHeader>) -> Result<Vec<u8>> {
-    with_data(segment, &[])
+fn hardware(n: u8) -> [u8; 6] {
+    if n == 0 { [0; 6] } else { [2, 0, 0, 0, 0, n] }
 }
 
-pub fn with_data(segment: PacketBuilderStep<TcpHeader>, data: &[u8]) -> Result<Vec<u8>> {
+pub fn finish(segment: PacketBuilderStep<TcpHeader>) -> Result<Vec<u8>> {
+    let mut frame = Vec::new();
+    segment.write(&mut frame, &[])?;
+    Ok(frame)
+}
+
+/// A whole frame for host `n`. A crowd cannot use [`ip`], whose builder copies kilobytes at each step.
+pub fn segment(
+    n: u8,
+    from: IpAddr,
+    to: IpAddr,
+    mut tcp: TcpHeader,
+    data: &[u8],
+) -> Result<Vec<u8>> {
+    let length = tcp.header_len_u16() + u16::try_from(data.len())?;
+    let ether_type = if to.is_ipv4() { EtherType::IPV4 } else { EtherType::IPV6 };
     let mut frame = Vec::with_capacity(128 + data.len());
-    segment.write_to_vec(&mut frame, data)?;
+    frame.extend_from_slice(
+        &Ethernet2Header { source: hardware(SENDER), destination: hardware(n), ether_type }
+            .to_bytes(),
+    );
+    match (from, to) {
+        (IpAddr::V4(from), IpAddr::V4(to)) => {
+            let mut ip = Ipv4Header::new(length, 64, IpNumber::TCP, from.octets(), to.octets())?;
+            (ip.header_checksum, tcp.checksum) =
+                (ip.calc_header_checksum(), tcp.calc_checksum_ipv4(&ip, data)?);
+            frame.extend_from_slice(&ip.to_bytes());
+        }
+        (IpAddr::V6(from), IpAddr::V6(to)) => {
+            let ip = Ipv6Header {
+                payload_length: length,
+                next_header: IpNumber::TCP,
+                hop_limit: 64,
+                source: from.octets(),
+                destination: to.octets(),
+                ..Ipv6Header::default()
+            };
+            tcp.checksum = tcp.calc_checksum_ipv6(&ip, data)?;
+            frame.extend_from_slice(&ip.to_bytes());
+        }
+        _ => bail!("{from} and {to} are of different families"),
+    }
+    frame.extend_from_slice(&tcp.to_bytes());
+    frame.extend_from_slice(data);
     Ok(frame)
 }
 
@@ -75,7 +116,9 @@ impl Received {
 }
 
 pub fn syn(n: u8, from: SocketAddr, to: SocketAddr, sequence: u32) -> Result<Vec<u8>> {
-    finish(ip(n, from.ip(), to.ip())?.tcp(from.port(), to.port(), sequence, 65535).syn())
+    let mut header = TcpHeader::new(from.port(), to.port(), sequence, 65535);
+    header.syn = true;
+    segment(n, from.ip(), to.ip(), header, &[])
 }
 
 /// An address in the `n`th of many /64s, each of which is a source of its own to the guard.

@@ -145,7 +145,7 @@ impl RawCrowd {
         let frame = |data: &[u8], fin: bool| {
             let mut reply = TcpHeader::new(to.port(), 80, header.acknowledgment_number, u16::MAX);
             (reply.ack, reply.acknowledgment_number, reply.fin) = (true, segment.end(), fin);
-            packet::with_data(packet::ip(NODE, to.ip(), self.vip)?.tcp_header(reply), data)
+            packet::segment(NODE, to.ip(), self.vip, reply, data)
         };
         if header.syn && self.conduct != Conduct::Forged {
             for _ in 0..if self.conduct == Conduct::Replays { 4 } else { 1 } {

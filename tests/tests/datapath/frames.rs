@@ -11,7 +11,7 @@ use etherparse::{
 };
 use proxy_lab::{
     lan::{API_VIPS, addresses},
-    packet::{self, finish, with_data},
+    packet::{self, finish},
 };
 
 pub const CALLER: [IpAddr; 2] = addresses(50);
@@ -126,7 +126,7 @@ pub fn answer(
     let mut header = TcpHeader::new(asked.destination_port, asked.source_port, sequence, 2048);
     (header.ack, header.acknowledgment_number) = (true, asked.sequence_number.wrapping_add(1));
     change(&mut header);
-    let untagged = with_data(packet::ip(0, to, from).unwrap().tcp_header(header), data).unwrap();
+    let untagged = packet::segment(0, to, from, header, data).unwrap();
     let tags = &frame[12..12 + 4 * sliced.link_exts.len()];
     [&frame[6..12], &frame[..6], tags, &untagged[12..]].concat()
 }
