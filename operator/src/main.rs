@@ -1,19 +1,80 @@
-//! The operator's command: it reads the command line, and calls the library.
+//! The operator's command line. Its parts are crates, which can use only those below them:
+//!
+//! ```text
+//! controller   commands
+//!        cluster
+//!         model
+//! ```
 
 use std::{
     io::{self, Write},
     process::ExitCode,
 };
 
-use anyhow::Context;
-use clap::{CommandFactory, Parser};
-use proxy_operator::{
-    api, certificate, check,
-    cli::{Cli, Command, Document, Format, RunOptions},
-    cluster::{Cluster, Kubeconfig, UnusableKubeconfig},
-    controller,
-};
+use anyhow::{Context, anyhow};
+use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
+use cluster::Cluster;
+use commands::{certificate, check};
+use controller::RunOptions;
+use model::{api, first_line};
+use proxy_common::settings::{Format, HostName};
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
+
+const EXAMPLES: &str = "\
+Examples:
+  Give the API a trusted certificate:
+    proxy-operator certificate order --server letsencrypt
+    proxy-operator certificate serve --update-kubeconfig
+
+  Find out why a certificate is not issued:
+    proxy-operator check
+
+  Run outside the cluster, with the current kubeconfig:
+    proxy-operator run --namespace cert-manager-operator \\
+        --agent-image registry.example.com/http01-proxy:0.2.0
+
+  Install the API under another group:
+    proxy-operator crd --api-group http01.example.com | kubectl apply -f -";
+
+/// Runs http01-proxy's agent on every control-plane node, and finds what blocks a challenge.
+#[derive(Parser)]
+#[command(name = "proxy-operator", version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+
+    /// The API group of HTTP01Proxy [default: operator.openshift.io; check and certificate find the
+    /// chart's]
+    #[arg(long, global = true, value_name = "GROUP")]
+    api_group: Option<HostName>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the operator
+    Run(RunOptions),
+    /// Check everything between a CA and the API's certificate, changing nothing
+    #[command(after_help = "Exits with 1 if a check fails.\n\nExample:\n  \
+        proxy-operator check --output json | jq '.[] | select(.result == \"fail\")'")]
+    Check(check::Options),
+    /// Order the API's certificate, serve it, or withdraw it
+    #[command(subcommand, after_help = certificate::EXAMPLES)]
+    Certificate(certificate::Command),
+    /// Print the CustomResourceDefinition
+    Crd {
+        #[arg(long, short, value_enum, default_value = "yaml")]
+        output: Document,
+    },
+    /// Print completions for a shell
+    #[command(after_help = "Example:\n  source <(proxy-operator completions bash)")]
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Document {
+    Yaml,
+    Json,
+}
 
 fn main() -> ExitCode {
     let outcome = tokio::runtime::Builder::new_current_thread().enable_all().build();
@@ -30,18 +91,16 @@ fn main() -> ExitCode {
 }
 
 async fn execute(cli: Cli) -> anyhow::Result<ExitCode> {
-    let group = cli.api_group.as_str();
+    let group = cli.api_group.as_ref().map_or(api::DEFAULT_GROUP, HostName::as_str);
     match cli.command {
         Command::Run(options) => {
             start_logging(&options);
-            let config = kube::Config::infer().await.map_err(UnusableKubeconfig::new)?;
+            let unusable = |error| anyhow!("cannot use the kubeconfig: {}", first_line(error));
+            let config = kube::Config::infer().await.map_err(unusable)?;
             controller::run(Cluster::connect(&config)?, group, &options).await?;
         }
         Command::Check(options) => {
-            let (file, context) = (&options.cluster.kubeconfig, &options.cluster.context);
-            let config = Kubeconfig::load(file.as_deref(), context.as_deref()).await?.config;
-            let report =
-                check::run(&Cluster::connect(&config)?, &config, group, &options.cluster).await;
+            let report = check::run(&options.cluster).await?;
             print(match options.output {
                 Format::Text => report.to_string(),
                 Format::Json => {
@@ -52,7 +111,7 @@ async fn execute(cli: Cli) -> anyhow::Result<ExitCode> {
                 return Ok(ExitCode::FAILURE);
             }
         }
-        Command::Certificate(command) => certificate::run(&command, group).await?,
+        Command::Certificate(command) => certificate::run(&command).await?,
         Command::Crd { output } => print(match output {
             Document::Yaml => serde_saphyr::to_string(&api::definition(group))?,
             Document::Json => serde_json::to_string_pretty(&api::definition(group))? + "\n",
@@ -75,7 +134,8 @@ fn print(output: impl AsRef<[u8]>) -> io::Result<()> {
 }
 
 fn start_logging(options: &RunOptions) {
-    // Only our own lines: libraries log whole objects, and `Proxy/cluster` holds a password.
+    // Only our own crates, whose names begin with this one's: libraries log whole objects,
+    // and `Proxy/cluster` holds a password.
     let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), options.log_level);
     // A failed write would be reported on the same broken stream, by a call that panics.
     let lines = fmt::layer().with_writer(io::stderr).with_target(false).log_internal_errors(false);

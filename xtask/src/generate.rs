@@ -15,7 +15,8 @@ const FOR_OPENSHIFT: &str =
     "scc.create=true,monitoring.monitors=true,monitoring.rules=true,monitoring.platformRole=true";
 const REFERENCE: &str = "docs/api.md";
 /// In the reference, what follows this line is generated.
-const MARKER: &str = "<!-- `cargo xtask generate` writes the rest, from operator/src/api. -->\n";
+const MARKER: &str =
+    "<!-- `cargo xtask generate` writes the rest, from operator/model/src/api. -->\n";
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -38,7 +39,7 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
     // Built as the tests are, because on its own it would need every dependency compiled again.
     cmd!(sh, "cargo build --quiet --locked --workspace --all-targets --target-dir target").run()?;
     let crd = |format| cmd!(sh, "target/debug/proxy-operator crd -o {format}").read();
-    write(&format!("{CHART}/files/crd.yaml"), generated("operator/src/api", &crd("yaml")?))?;
+    write(&format!("{CHART}/files/crd.yaml"), generated("operator/model/src/api", &crd("yaml")?))?;
 
     let page = sh.read_file(REFERENCE)?;
     let by_hand = page.split(MARKER).next().unwrap_or_default();

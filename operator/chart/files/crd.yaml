@@ -1,4 +1,4 @@
-# `cargo xtask generate` writes this file, from operator/src/api.
+# `cargo xtask generate` writes this file, from operator/model/src/api.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:

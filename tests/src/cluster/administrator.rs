@@ -3,7 +3,7 @@
 use std::{
     ffi::{OsStr, OsString},
     fs,
-    io::{BufRead, BufReader},
+    io::{BufRead, BufReader, Write},
     net::IpAddr,
     os::unix::fs::PermissionsExt,
     path::PathBuf,
@@ -114,6 +114,19 @@ impl Administrator {
         }
         kill_process(Pid::from_child(&child), Signal::INT)?;
         Ok(child.wait().map(drop)?)
+    }
+
+    /// Runs it on a terminal, where it is given `answer`, and returns all that the terminal showed.
+    pub fn answer(&self, arguments: &str, answer: &str) -> Result<String> {
+        let line = format!("{} certificate {arguments}", binary("proxy-operator")?.display());
+        let mut keyboard = NamedTempFile::new()?;
+        writeln!(keyboard, "{answer}")?;
+        let mut script = self.command("script");
+        script.args(["--quiet", "--return", "--command", &line, "/dev/null"]);
+        let output = script.stdin(keyboard.reopen()?).output()?;
+        let shown = String::from_utf8(output.stdout)?;
+        ensure!(output.status.success(), "{shown}");
+        Ok(shown)
     }
 
     /// Fails unless the real kubectl trusts the API with this kubeconfig.

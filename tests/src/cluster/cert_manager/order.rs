@@ -63,7 +63,7 @@ impl CertManager {
         let (namespace, name) =
             (&certificate["metadata"]["namespace"], &certificate["spec"]["secretName"]);
         let mut secret = fixtures::tls_secret(&text(namespace), &text(name), &chain, &key);
-        secret["metadata"]["annotations"] = json!({NAMES_ANNOTATION: names(certificate).join(",")});
+        secret["metadata"]["annotations"] = json!({NAMES_ANNOTATION: names(certificate).join(","), "cert-manager.io/certificate-name": certificate["metadata"]["name"]});
         self.kubectl.apply(&secret)?;
         for object in &pending.objects {
             self.kubectl.run(&format!("delete {}", reference(object)))?;

@@ -1,30 +1,37 @@
 //! `proxy-operator certificate` against a real API server. No operator runs, so that the commands
 //! are the only writers, and a test can hold one at any step.
 
+mod faults;
 mod order;
+mod reference;
 mod refusals;
 mod reservation;
 mod serve;
+mod whereabouts;
 
-use std::{collections::BTreeMap, fs};
+use std::{collections::BTreeSet, fs};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use proxy_lab::{
     Daemon,
     cluster::{
-        Administrator, Transcript,
+        Administrator, OBJECT, Transcript,
         cert_manager::CertManager,
         fixtures,
         openshift_api::{self, CONFIG_NAMESPACE},
     },
-    lan::{API_VIPS, INGRESS_VIPS},
+    lan::{API_NAME, API_VIPS, INGRESS_VIPS},
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::Lab;
 
 /// Nothing in the lab calls it.
 const ORDER: &str = "order --server https://ca.example/dir";
+const VALID: [&str; 2] = ["-1day", "90days"];
+const MADE_BY: &str = "app.kubernetes.io/managed-by=proxy-operator-certificate";
+
+type Case = fn(&mut Desk) -> Result<()>;
 
 struct Desk {
     administrator: Administrator,
@@ -62,7 +69,8 @@ impl Desk {
     fn read_only(&self, arguments: &str) -> Result<Transcript> {
         let before = self.state()?;
         let transcript = self.run(arguments)?;
-        assert_eq!(self.state()?, before, "{transcript:#?}");
+        let changed = Vec::from_iter(self.state()?.symmetric_difference(&before).cloned());
+        ensure!(changed.is_empty(), "it changed {changed:#?}, and said:\n{}", transcript.stderr);
         Ok(transcript)
     }
 
@@ -71,18 +79,19 @@ impl Desk {
     }
 
     /// The version of each object of a kind that the commands write, and the administrator's files.
-    fn state(&self) -> Result<BTreeMap<String, String>> {
+    fn state(&self) -> Result<BTreeSet<(String, String)>> {
         let mut kinds = self.lab.kubectl.run("get crd -o jsonpath={.items[*].metadata.name}")?;
         kinds += " secrets roles rolebindings networkpolicies";
         kinds += " validatingadmissionpolicies validatingadmissionpolicybindings";
-        let mut state = BTreeMap::new();
+        let mut state = BTreeSet::new();
         for object in self.lab.kubectl.list(&format!("{} -A", kinds.replace(' ', ",")))? {
             let [namespace, name, version] =
                 ["namespace", "name", "resourceVersion"].map(|it| &object["metadata"][it]);
-            state.insert(format!("{} {namespace} {name}", object["kind"]), version.to_string());
+            state.insert((format!("{} {namespace} {name}", object["kind"]), version.to_string()));
         }
         for file in fs::read_dir(&self.administrator.home)?.flatten().map(|entry| entry.path()) {
-            state.insert(file.display().to_string(), fs::read_to_string(file).unwrap_or_default());
+            state
+                .insert((file.display().to_string(), fs::read_to_string(file).unwrap_or_default()));
         }
         Ok(state)
     }
@@ -91,6 +100,64 @@ impl Desk {
     fn fill(&self, secret: &str, names: &str, period: [&str; 2]) -> Result<()> {
         let (certificate, key) = self.lab.control_plane.issue("accounts", names, period)?;
         self.lab.kubectl.apply(&fixtures::tls_secret(CONFIG_NAMESPACE, secret, &certificate, &key))
+    }
+
+    /// Says what the operator would.
+    fn report_ready(&self) -> Result<()> {
+        let ready = json!({
+            "type": "Ready",
+            "status": "True",
+            "reason": "ChallengePasses",
+            "message": "It passes.",
+            "lastTransitionTime": "2026-01-01T00:00:00Z",
+            "observedGeneration": self.lab.kubectl.get(OBJECT)?["metadata"]["generation"],
+        });
+        self.lab.kubectl.patch(
+            &format!("{OBJECT} --subresource status"),
+            &json!({"status": {"conditions": [ready]}}),
+        )
+    }
+
+    /// Says what cert-manager would once it has filled the Secret, with this further condition.
+    fn report_issued(
+        &self,
+        namespace: &str,
+        period: [&str; 2],
+        further: Option<Value>,
+    ) -> Result<()> {
+        let (kubectl, names) = (&self.lab.kubectl, format!("DNS:{API_NAME}"));
+        let (certificate, key) = self.lab.control_plane.issue("accounts", &names, period)?;
+        kubectl.apply(&fixtures::tls_secret(namespace, "api-certificate", &certificate, &key))?;
+        for (kind, further) in [("issuer", None), ("certificate", further)] {
+            let conditions = Vec::from_iter(
+                further.into_iter().chain([json!({"type": "Ready", "status": "True"})]),
+            );
+            let status = json!({"status": {"conditions": conditions}});
+            kubectl.patch(&format!("{kind}/api -n {namespace} --subresource status"), &status)?;
+        }
+        self.report_ready()
+    }
+
+    /// Stores these objects as a release's `order` did, and sees that today's takes them as they are.
+    fn take_over(&self, stored: &str, order: &str) -> Result<()> {
+        self.lab.kubectl.feed("create --field-manager proxy-operator -f -", stored)?;
+        self.read_only(&format!("{order} --timeout 0"))?.success("api is in place").map(drop)
+    }
+
+    /// Runs cases that share this API server, each with none of our objects, and names all that fail.
+    fn run_cases(&mut self, cases: &[(&str, Case)]) -> Result<()> {
+        let mut failures = String::new();
+        for (name, case) in cases {
+            if let Err(error) = case(self) {
+                failures += &format!("\n--- {name}: {error:#}");
+            }
+            self.lab.kubectl.run("delete issuers,certificates,http01proxies -A --all")?;
+            self.lab.kubectl.run("delete secrets -A --field-selector type=kubernetes.io/tls")?;
+            let kinds = "roles,rolebindings,networkpolicies,validatingadmissionpolicies";
+            self.lab.kubectl.run(&format!("delete {kinds} -A -l {MADE_BY}"))?;
+        }
+        ensure!(failures.is_empty(), "{failures}");
+        Ok(())
     }
 
     /// Sets the named certificates, each as its Secret and a name.

@@ -6,29 +6,12 @@ use anyhow::Result;
 use proxy_lab::{
     Agent,
     acme::Ca,
-    cluster::{OBJECT, Transcript},
+    cluster::Transcript,
     ingress::Ingress,
     lan::{API_NAME, API_VIPS, INGRESS_VIPS, addresses},
 };
-use serde_json::json;
 
 use super::Desk;
-
-/// Says what the operator would.
-fn report_ready(desk: &Desk) -> Result<()> {
-    let ready = json!({
-        "type": "Ready",
-        "status": "True",
-        "reason": "ChallengePasses",
-        "message": "It passes.",
-        "lastTransitionTime": "2026-01-01T00:00:00Z",
-        "observedGeneration": desk.lab.kubectl.get(OBJECT)?["metadata"]["generation"],
-    });
-    desk.lab.kubectl.patch(
-        &format!("{OBJECT} --subresource status"),
-        &json!({"status": {"conditions": [ready]}}),
-    )
-}
 
 #[test]
 fn a_second_order_finishes_an_interrupted_or_failed_one_and_a_new_ca_reissues() -> Result<()> {
@@ -55,17 +38,18 @@ fn a_second_order_finishes_an_interrupted_or_failed_one_and_a_new_ca_reissues() 
         kubectl.get("secret/api-certificate -n openshift-config").map(|mut it| it["data"].take())
     };
 
+    // An agent answers at the VIP, so a record that leads to none is known to be wrong at once.
+    desk.administrator.records.push(addresses(60)[1]);
+    desk.refuses(&rehearsal, "2001:db8::60")?;
+    desk.administrator.records.pop();
     for words in ["[1/5]", "Route openshift-config", "[2/5]", "NetworkPolicy", "[3/5]"] {
         desk.administrator.interrupt(&rehearsal, words)?;
     }
-    // The CA hears nothing while the proxy is not ready, or while DNS is wrong.
+    // The CA hears nothing while the proxy is not ready.
     let gave_up = desk.run(&format!("{rehearsal} --timeout 1s"))?.failure("Gave up after 1s")?;
     assert!(gave_up.stderr.contains("agents"), "{}", gave_up.stderr);
-    report_ready(&desk)?;
-    desk.administrator.records.push(addresses(60)[1]);
-    desk.refuses(&rehearsal, "2001:db8::60")?;
     assert!(kubectl.list("issuers,certificates -A")?.is_empty());
-    desk.administrator.records.pop();
+    desk.report_ready()?;
     for words in ["[4/5]", "Issuer openshift-config/api", "[5/5]"] {
         desk.administrator.interrupt(&rehearsal, words)?;
     }

@@ -93,10 +93,9 @@ fn order_changes_nothing_when_it_refuses_and_keeps_what_the_manual_made() -> Res
 
     // Going back to forwarding removes a field, which `kubectl apply` must do too.
     let forward = format!("{ORDER} --forward");
-    kubectl.feed(
-        "apply -f -",
-        &desk.read_only(&format!("{forward} --dry-run"))?.success("")?.stdout,
-    )?;
+    let planned = desk.read_only(&format!("{forward} --dry-run"))?;
+    kubectl.feed("apply -f -", &planned.success("challenges would be deleted")?.stdout)?;
+    kubectl.run("delete role,rolebinding http01-proxy-operator-challenges -n openshift-config")?;
     desk.read_only(&format!("{forward} --timeout 0"))?.success("NetworkPolicy")?;
     assert!(kubectl.get(OBJECT)?["spec"]["account"].is_null());
     Ok(())

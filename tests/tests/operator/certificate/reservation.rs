@@ -50,9 +50,26 @@ fn on_plain_kubernetes_the_name_is_reserved_and_the_last_steps_are_printed() -> 
     desk.refuses(ORDER, "--api-vip")?;
     let order = format!("{ORDER} --host {API_NAME} --api-vip 192.0.2.100 --timeout 0");
     desk.refuses(&format!("{order} --forward --ingress-vip 192.0.2.101"), "--ingress-class")?;
-    desk.run(&order)?.success("Certificate kube-system/api is created")?;
+    let unasked = desk.run(&order)?.success("Certificate kube-system/api is created")?;
 
+    // Without consent, only the name and its wildcard are reserved.
     let backend = json!({"service": {"name": "solver", "port": {"number": 80}}});
+    for host in [API_NAME, "*.cluster.example"] {
+        expect_reserved(|| {
+            submit(kubectl, "default", &ingress(json!({"rules": [{}, {"host": host}]})))
+        })?;
+    }
+    for catch_all in [json!({"rules": [{}]}), json!({"defaultBackend": backend})] {
+        submit(kubectl, "default", &ingress(catch_all))?;
+    }
+    unasked.success("Any namespace can get the requests for api.cluster.example")?;
+    for (answer, state) in [("n", "is in place"), ("y", "is changed")] {
+        let shown = desk.administrator.answer(&order, answer)?;
+        assert!(shown.contains("Forbid those outside namespace kube-system"), "{shown}");
+        assert!(shown.contains(&format!("Policy api-name-reservation {state}")), "{shown}");
+    }
+    desk.read_only(&order)?.success("")?;
+
     let spec = |spec| json!({"spec": spec});
     for claim in [
         CERTIFICATE.object("claim", spec(json!({"dnsNames": ["shop.example", API_NAME]}))),

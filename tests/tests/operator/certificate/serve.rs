@@ -13,11 +13,10 @@ use proxy_lab::{
 };
 use serde_json::json;
 
-use super::Desk;
+use super::{Desk, VALID};
 
 const SECRET: &str = "api-certificate";
 const NAMES: &str = "DNS:api.cluster.example";
-const VALID: [&str; 2] = ["-1day", "90days"];
 const SERVE: &str = "serve --update-kubeconfig --roots root.pem --yes";
 
 /// With a proxy, and with the root of [`Desk::fill`] in `root.pem`.

@@ -118,6 +118,7 @@ fn each_harmful_object_is_found_and_a_healthy_cluster_passes() -> Result<()> {
     for harmless in [
         route(HOME, "reservation"),
         challenge("done", API_NAME, json!({"state": "valid"})),
+        challenge("new", API_NAME, json!({"state": "pending", "processing": true})),
         challenge("unrelated", "shop.example", json!({"state": "pending"})),
         router_class(),
     ] {
@@ -132,7 +133,7 @@ fn each_harmful_object_is_found_and_a_healthy_cluster_passes() -> Result<()> {
 
     let leftover = |name| MACHINE_CONFIG.object(name, json!({}));
     let open = json!({"spec": {"routeAdmission": {"namespaceOwnership": "InterNamespaceAllowed"}}});
-    let stuck = json!({"state": "pending", "reason": "wrong status code '503'"});
+    let failed = json!({"state": "invalid", "reason": "wrong status code '503'"});
     for (object, check, words) in [
         (leftover("98-nftables-crtmgr-proxy"), "machine-configs", "delete machineconfig 98-"),
         (leftover("98-nftables-crtmgr-http01-dnat"), "machine-configs", "http01-dnat"),
@@ -142,7 +143,7 @@ fn each_harmful_object_is_found_and_a_healthy_cluster_passes() -> Result<()> {
         (INGRESS_CONTROLLER.object("default", open), "host-claim", "Strict"),
         (solver_ingress(HOME, "Exact", "openshift-default"), "solver-ingresses", "Exact=false"),
         (solver_ingress(HOME, "Prefix", "nginx"), "solver-ingresses", "class nginx"),
-        (challenge("stuck", API_NAME, stuck), "challenges", "pending: wrong status code '503'"),
+        (challenge("failed", API_NAME, failed), "challenges", "invalid: wrong status code '503'"),
         (cluster_proxy("http://192.0.2.20:3128", ""), "cluster-proxy", "Add api.cluster.example"),
     ] {
         kubectl.apply(&object)?;

@@ -1,0 +1,64 @@
+//! Fetches the certificate that the API serves, trusted or not.
+
+use std::{net::IpAddr, sync::Arc, time::Duration};
+
+use futures_util::future::join_all;
+use kube::{Config, client::ConfigExt};
+use model::{Chain, Handshake, sanitized};
+use proxy_common::settings::HostName;
+use tokio::{io::AsyncWriteExt, net::TcpStream, time::timeout};
+use tokio_rustls::TlsConnector;
+use tower::BoxError;
+
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Asks for each host's certificate, at the first of the VIPs that answers.
+#[derive(Clone, PartialEq)]
+pub struct CertificateProbe {
+    pub vips: Vec<IpAddr>,
+    pub port: u16,
+    pub hosts: Vec<HostName>,
+}
+
+impl CertificateProbe {
+    pub async fn run(&self) -> Vec<Handshake> {
+        let handshake = async |host: &HostName| Handshake {
+            host: host.to_string(),
+            result: self.fetch_from_any(host).await,
+        };
+        join_all(self.hosts.iter().map(handshake)).await
+    }
+
+    async fn fetch_from_any(&self, host: &HostName) -> Result<Chain, String> {
+        let mut failures = Vec::new();
+        for vip in &self.vips {
+            match fetch(*vip, self.port, host.as_str()).await {
+                Ok(chain) => return Ok(chain),
+                Err(why) => failures.push(why),
+            }
+        }
+        Err(failures.join("; "))
+    }
+}
+
+/// The chain that `server` presents to a client that asks for `name`.
+async fn fetch(server: IpAddr, port: u16, name: &str) -> Result<Chain, String> {
+    let attempt = async { handshake(TcpStream::connect((server, port)).await?, name).await };
+    let late = |_| Err(format!("no reply in {HANDSHAKE_TIMEOUT:?}").into());
+    let result = timeout(HANDSHAKE_TIMEOUT, attempt).await.unwrap_or_else(late);
+    result.map_err(|error| format!("on port {port} of {server}, {}", sanitized(&error.to_string())))
+}
+
+/// It does not verify the peer, so it offers no credentials and sends no request.
+pub async fn handshake(stream: TcpStream, name: &str) -> Result<Chain, BoxError> {
+    let mut anonymous = Config::new(Default::default());
+    anonymous.accept_invalid_certs = true;
+    anonymous.root_cert = Some(Vec::new());
+    let connector = TlsConnector::from(Arc::new(anonymous.rustls_client_config()?));
+    let connection = connector.connect(name.to_owned().try_into()?, stream);
+    let mut stream = timeout(HANDSHAKE_TIMEOUT, connection).await??;
+    let certificates = stream.get_ref().1.peer_certificates().unwrap_or_default().to_vec();
+    // Only a courtesy to the server, so it may fail.
+    let _ = stream.shutdown().await;
+    Ok(Chain::from_der(certificates)?)
+}

@@ -1,0 +1,151 @@
+//! Carries out a plan.
+
+use cluster::Query;
+
+use super::{
+    Awaited, Console, Installation, NAME, Plan, Step, detail, kubeconfig::Edit, order, output,
+    read, say, write,
+};
+use crate::{Change, Connection, Finding, Grade, Result, check, dns, title};
+
+pub struct Executor<'a> {
+    pub connection: Connection,
+    pub console: Console<'a>,
+    /// How the last wait found the cluster. `None` if it did not wait to the end.
+    pub outcome: Option<Installation>,
+}
+
+impl Executor<'_> {
+    pub async fn execute(&mut self, plan: &Plan, found: &Installation) -> Result<()> {
+        for step in &plan.steps {
+            self.rehearse(step).await?;
+        }
+        plan.notice.iter().for_each(|notice| say(format!("{notice}\n")));
+        self.console.confirm(&plan.questions())?;
+
+        let headings = plan.steps.iter().filter(|step| matches!(step, Step::Heading(_))).count();
+        let (mut number, mut begun) = (0, None);
+        for step in &plan.steps {
+            match step {
+                Step::Heading(heading) => {
+                    number += 1;
+                    say(format!("[{number}/{headings}] {heading}"));
+                }
+                Step::Begin(half_done) => begun = Some(half_done),
+                Step::Commit => begun = None,
+                _ => {}
+            }
+            let Err(mut error) = self.perform(step, found).await else { continue };
+            if let Some(half_done) = begun {
+                let left = match &half_done.undo {
+                    Some(undo) if self.apply(undo).await.is_ok() => "The agents are as they were.",
+                    _ => half_done.warning,
+                };
+                error.cause = format!("{}\n{left}", error.cause);
+            }
+            return Err(error);
+        }
+        Ok(())
+    }
+
+    /// Has the API judge every write before the first is made, so that a missing right, an old
+    /// CRD or an admission policy stops the command while nothing has changed.
+    async fn rehearse(&self, step: &Step) -> Result<()> {
+        let Connection { cluster, kubeconfig, .. } = &self.connection;
+        match step {
+            Step::EditKubeconfig(roots) => Edit::prepare(kubeconfig, roots).map(drop),
+            _ if self.console.options.dry_run => Ok(()),
+            Step::Apply(change) if change.is_needed() => write::apply(cluster, change, true).await,
+            Step::Delete(at, params) => write::delete(cluster, at, params.clone().dry_run()).await,
+            _ => Ok(()),
+        }
+    }
+
+    async fn perform(&mut self, step: &Step, found: &Installation) -> Result<()> {
+        let Connection { cluster, kubeconfig, .. } = &self.connection;
+        let dry_run = self.console.options.dry_run;
+        match step {
+            Step::Heading(_) | Step::Commit => {}
+            Step::Begin(half_done) => detail(format!("If you interrupt: {}", half_done.warning)),
+            Step::Apply(change) => self.apply(change).await?,
+            Step::Delete(at, _) if dry_run => detail(format!("{} would be deleted.", title(at))),
+            Step::Delete(at, params) => {
+                write::delete(cluster, at, params.clone()).await?;
+                detail(format!("{} is deleted.", title(at)));
+            }
+            Step::EditKubeconfig(roots) if dry_run => {
+                let file = Edit::prepare(kubeconfig, roots)?.path.display().to_string();
+                detail(format!("The root would be added to {file}. Do that first."));
+            }
+            Step::EditKubeconfig(roots) => {
+                let edit = Edit::prepare(kubeconfig, roots)?;
+                let (file, backup) = (edit.path.display(), edit.write()?);
+                detail(format!("The root is added to {file}. Its backup is {}.", backup.display()));
+                self.connection.trust(roots)?;
+            }
+            // Until cert-manager has the new account, a renewal could go to the old CA.
+            Step::Renew if self.outcome.is_none() => {
+                let renew = format!("`cmctl renew -n {} {NAME}`", found.namespace);
+                let renew = self.console.options.cluster.qualify(&renew);
+                detail(format!("Once the Issuer is ready, run {renew} or this command again."));
+            }
+            Step::Renew => {
+                write::renew(cluster, Query::named(NAME).within(&found.namespace)).await?;
+                detail("cert-manager is told to issue now.");
+            }
+            Step::CheckDns(target) => order::judge_dns(&dns::look_up(target).await).map(detail)?,
+            Step::Wait(awaited) => self.wait(awaited, found).await?,
+            Step::Check(checks) => self.show_failures(|check| checks.contains(&check)).await,
+            Step::Tell(line) => detail(line),
+            Step::Advise(advice) => say(format!("\n{advice}")),
+            // A dry run keeps standard output for its YAML.
+            Step::Print(text) if dry_run => say(text),
+            Step::Print(text) => output(text),
+        }
+        Ok(())
+    }
+
+    async fn apply(&self, change: &Change) -> Result<()> {
+        let dry_run = self.console.options.dry_run;
+        if dry_run {
+            let yaml = serde_saphyr::to_string(&change.manifest());
+            output(format!("---\n{}", yaml.expect("JSON is YAML").trim_end()));
+        } else if change.is_needed() {
+            write::apply(&self.connection.cluster, change, false).await?;
+        }
+        let is = if dry_run && change.is_needed() { "would be" } else { "is" };
+        let done = if change.before.is_some() { "changed" } else { "created" };
+        let done = if change.is_needed() { done } else { "in place" };
+        detail(format!("{} {is} {done}.", title(&change.at)));
+        Ok(())
+    }
+
+    async fn wait(&mut self, awaited: &Awaited, found: &Installation) -> Result<()> {
+        let (connection, mut latest) = (&self.connection, None);
+        let check_progress = async || {
+            let mut now = read::installation(&connection.cluster, &found.location).await?;
+            if let Awaited::Served { hosts } | Awaited::Withdrawn { hosts, .. } = awaited {
+                now.handshakes = read::handshakes(connection, &now, hosts).await;
+            }
+            awaited.progress(latest.insert(now))
+        };
+        let result = self.console.wait(awaited.description(), check_progress).await;
+        if result.is_err() {
+            self.show_failures(|_| true).await;
+        }
+        self.outcome = result?.then_some(latest).flatten();
+        Ok(())
+    }
+
+    async fn show_failures(&self, is_wanted: impl Fn(&str) -> bool) {
+        let options = &self.console.options.cluster;
+        let report = check::report(&self.connection, options).await;
+        let mut heading = Some(options.qualify("\n`proxy-operator check` finds:"));
+        for Finding { check, result, message, fix } in report.findings() {
+            if let (Grade::Fail, Some(fix), true) = (result, fix, is_wanted(check)) {
+                heading.take().into_iter().for_each(say);
+                say(format!("  {check}: {message}\n    Fix: {fix}"));
+            }
+        }
+    }
+}

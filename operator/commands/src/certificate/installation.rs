@@ -1,0 +1,189 @@
+//! What a command finds, as plain data: where the certificate lives, and what exists of it.
+
+use cluster::Query;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Secret;
+use kube::ResourceExt;
+use model::{
+    ApiServer, Certificate, Chain, Der, Handshake, Infrastructure, Issuer, NamedCertificate,
+    ProxyObject, Snapshot, Target, decide::plan, sanitized, secret,
+};
+use proxy_common::settings::HostName;
+
+use crate::{
+    Error, Location, Lookup, Objects, Result,
+    connection::{OUT_OF_REACH, SERVICE_NAME, usual_internal_name},
+};
+
+/// The name of the Issuer and of the Certificate.
+pub const NAME: &str = "api";
+/// An annotation on the Issuer, written together with a new CA: the serial number of the
+/// certificate from the CA before. While the Secret holds that one, the move is unfinished.
+pub const REPLACES: &str = "http01-proxy/replaces-serial-number";
+
+#[derive(Clone, Default)]
+pub struct Installation {
+    pub now: Timestamp,
+    pub location: Location,
+    /// Of the Issuer, the Certificate and their Secrets.
+    pub namespace: String,
+    /// The five objects below, and others that a command or a wait needs.
+    pub objects: Objects,
+    pub proxy: Option<ProxyObject>,
+    pub infrastructure: Option<Infrastructure>,
+    /// `None` on plain Kubernetes.
+    pub api_server: Option<ApiServer>,
+    pub issuer: Option<Issuer>,
+    pub certificate: Option<Certificate>,
+    pub handshakes: Vec<Handshake>,
+    /// The reservation, and the objects that only one mode needs.
+    pub helpers: Objects,
+    pub workstation: Workstation,
+}
+
+/// What is known of the machine where the command runs.
+#[derive(Clone, Default)]
+pub struct Workstation {
+    /// The name that the kubeconfig expects in the API's certificate.
+    pub server_name: String,
+    /// The kubeconfig's CAs. With none, it uses the system's.
+    pub listed_roots: Option<Vec<Der>>,
+    pub skips_verification: bool,
+    pub system_roots: Vec<Der>,
+    /// From --roots, or for `order` from --ca-bundle.
+    pub given_roots: Vec<Der>,
+    pub dns: Vec<Lookup>,
+    /// Whether an agent answers at each API VIP already.
+    pub reaches_agents: bool,
+}
+
+impl Installation {
+    pub fn new(now: Timestamp, location: Location, objects: Objects) -> Result<Self> {
+        let namespace = location.namespace_to_write().to_owned();
+        Ok(Self {
+            proxy: location.proxy().map(|query| objects.find(&query)).transpose()?.flatten(),
+            infrastructure: objects.find(&Query::named("cluster"))?,
+            api_server: objects.find(&Query::named("cluster"))?,
+            issuer: objects.find(&Query::named(NAME).within(&namespace))?,
+            certificate: objects.find(&Query::named(NAME).within(&namespace))?,
+            now,
+            location,
+            namespace,
+            objects,
+            ..Self::default()
+        })
+    }
+
+    pub fn entries(&self) -> &[NamedCertificate] {
+        self.api_server.as_ref().map_or(&[], ApiServer::named_certificates)
+    }
+
+    pub fn secret(&self, name: &str) -> Option<Secret> {
+        self.objects.find(&Query::named(name).within(&self.namespace)).ok()?
+    }
+
+    /// The Certificate that cert-manager has filled a Secret for.
+    pub fn filled_for(&self, secret: &str) -> Option<String> {
+        self.secret(secret)?.annotations().get("cert-manager.io/certificate-name").cloned()
+    }
+
+    /// Once the Certificate is gone, only cert-manager's mark on a Secret shows that it was ours.
+    pub fn secret_name(&self) -> &str {
+        let mut listed = self.entries().iter().map(NamedCertificate::secret);
+        let marked = || listed.find(|secret| self.filled_for(secret).as_deref() == Some(NAME));
+        let named = self.certificate.as_ref().map(|certificate| &*certificate.spec.secret_name);
+        named.or_else(marked).unwrap_or("api-certificate")
+    }
+
+    pub fn secret_title(&self) -> String {
+        format!("Secret {}/{}", self.namespace, sanitized(self.secret_name()))
+    }
+
+    pub fn chain(&self) -> Option<Chain> {
+        secret::chain(&self.secret(self.secret_name())?).ok()
+    }
+
+    /// Whether the Secret still holds a certificate from the Issuer's previous CA.
+    pub fn awaits_new_ca(&self) -> bool {
+        let replaced = self.issuer.as_ref().and_then(|issuer| issuer.annotations().get(REPLACES));
+        self.chain().is_some_and(|chain| replaced == Some(&chain.serial_number()))
+    }
+
+    /// The entry of `APIServer/cluster` that lists our Secret.
+    pub fn our_entry(&self) -> Option<&NamedCertificate> {
+        self.entries().iter().find(|entry| entry.secret() == self.secret_name())
+    }
+
+    /// What agents serve, which the certificate must cover.
+    pub fn target(&self) -> Result<Target> {
+        let cause = "There is no HTTP01Proxy, so nothing would renew the certificate.";
+        let missing = || Error::new(cause, "Run `proxy-operator certificate order`.");
+        self.target_of(self.proxy.as_ref().ok_or_else(missing)?)
+    }
+
+    /// As the operator would work it out for this object.
+    pub fn target_of(&self, proxy: &ProxyObject) -> Result<Target> {
+        let spec = proxy.spec.as_ref().map_err(|why| plan::invalid("spec", why));
+        let plan = spec.and_then(|spec| plan::plan(spec, &self.snapshot()));
+        plan.map(|plan| Target::planned(&plan)).map_err(|why| Error::new(why.cause, why.fix))
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        let infrastructure = self.infrastructure.clone().into();
+        Snapshot { proxy: self.proxy.clone().into(), infrastructure, ..Snapshot::default() }
+    }
+
+    /// The names that our certificate may be served for. They do not come from the HTTP01Proxy
+    /// alone, because a broken or deleted one must not stand in the way of `withdraw`.
+    pub fn served_hosts(&self) -> Vec<HostName> {
+        let listed = self.our_entry().filter(|entry| !entry.names.is_empty());
+        match listed.map(|entry| entry.names.clone()).or_else(|| Some(self.chain()?.names())) {
+            Some(names) => names.iter().flat_map(|name| name.parse()).collect(),
+            None => self.target().map(|target| target.hosts).unwrap_or_default(),
+        }
+    }
+
+    /// The name that OpenShift was installed with, and so has its own certificate for.
+    pub fn api_name(&self) -> Option<HostName> {
+        self.infrastructure.as_ref()?.api_url()?.host()?.parse().ok()
+    }
+
+    /// The name by which nodes call the API. They trust only the cluster's own CA.
+    pub fn internal_name(&self, hosts: &[HostName]) -> Option<String> {
+        let stated = self.infrastructure.as_ref().and_then(Infrastructure::internal_host);
+        stated.or_else(|| hosts.iter().find_map(|host| usual_internal_name(host.as_str())))
+    }
+
+    /// A name whose certificate is from the CA that signs the cluster's own for the API's name.
+    pub fn own_name(&self) -> String {
+        self.internal_name(&[]).unwrap_or(SERVICE_NAME.to_owned())
+    }
+
+    /// The certificate that the API presents for `name`, trusted or not.
+    pub fn served(&self, name: &str) -> Result<&Chain> {
+        let handshake = self.handshakes.iter().find(|handshake| handshake.host == name);
+        let result = handshake.map(|handshake| handshake.result.as_ref().map_err(String::as_str));
+        result.unwrap_or(Err("it was not asked for")).map_err(|why| {
+            let cause = format!("Cannot fetch the API's certificate for {name}: {why}.");
+            let fix = "Run this command where the API can be reached directly.";
+            Error { can_pass: why != OUT_OF_REACH, ..Error::new(cause, fix) }
+        })
+    }
+
+    /// Whether the API is set to serve our Secret, or still serves it or an earlier version.
+    pub fn is_served(&self) -> Result<bool> {
+        let Some(ours) = self.chain().filter(|_| self.our_entry().is_none()) else {
+            return Ok(self.our_entry().is_some());
+        };
+        // On plain Kubernetes nothing lists the Secret, and the API's copy may lag behind it.
+        let is_copied =
+            self.api_server.is_none() && self.served(&self.own_name())?.issuer() != ours.issuer();
+        for host in self.served_hosts() {
+            let served = self.served(host.as_str())?;
+            if served.has_same_leaf(&ours) || (is_copied && served.issuer() == ours.issuer()) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}

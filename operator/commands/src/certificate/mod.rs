@@ -1,0 +1,61 @@
+//! `proxy-operator certificate`: orders the API's certificate, serves it, and withdraws it.
+//!
+//! Each command reads once, makes a plan with a pure function, and hands it to the executor. So a
+//! refusal changes nothing. All state is in the cluster, so a second run finishes an interrupted one.
+
+mod console;
+mod directory;
+mod execute;
+mod installation;
+mod kubeconfig;
+mod named;
+mod options;
+mod order;
+mod plan;
+mod read;
+mod serve;
+#[cfg(test)]
+mod tests;
+mod trust;
+mod wait;
+mod withdraw;
+mod write;
+
+pub use self::options::{Command, EXAMPLES};
+use self::{
+    console::{Console, detail, output, say},
+    execute::Executor,
+    installation::{Installation, NAME},
+    options::{Common, Order, Serve, Trust, Withdraw},
+    plan::{Plan, Step},
+    wait::Awaited,
+};
+use crate::{Error, Result};
+
+pub async fn run(command: &Command) -> Result<()> {
+    let result = read_plan_execute(command).await;
+    result.map_err(|error| Error { fix: command.common().cluster.qualify(&error.fix), ..error })
+}
+
+async fn read_plan_execute(command: &Command) -> Result<()> {
+    let (connection, found) = read::all(command).await?;
+    let (console, mut planned) = (Console::new(command.common()), plan(command, &found, false)?);
+    if planned.offer.as_ref().is_some_and(|offer| console.offer(offer)) {
+        planned = plan(command, &found, true)?;
+    }
+    let mut executor = Executor { connection, console, outcome: None };
+    executor.execute(&planned, &found).await?;
+    // The account's URI is known only now.
+    if let (Command::Order(options), Some(found)) = (command, executor.outcome.take()) {
+        executor.execute(&order::advice(&found, options)?, &found).await?;
+    }
+    Ok(())
+}
+
+fn plan(command: &Command, found: &Installation, is_offer_accepted: bool) -> Result<Plan> {
+    match command {
+        Command::Order(options) => order::plan(found, options, is_offer_accepted),
+        Command::Serve(options) => serve::plan(found, options),
+        Command::Withdraw(options) => withdraw::plan(found, options),
+    }
+}

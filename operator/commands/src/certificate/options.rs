@@ -1,0 +1,186 @@
+//! The command line of `proxy-operator certificate`.
+
+use std::{net::IpAddr, path::PathBuf, time::Duration};
+
+use clap::{Args, Subcommand};
+use model::word;
+use proxy_common::settings::{HostName, parse_vip};
+
+use super::directory::Directory;
+use crate::ClusterOptions;
+
+pub const EXAMPLES: &str = "\
+Each command is safe to interrupt and to repeat.
+
+Examples:
+  proxy-operator certificate order --server letsencrypt --email admin@example.com
+  proxy-operator certificate serve --update-kubeconfig
+  proxy-operator certificate withdraw";
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Reserve the API's name, start the agents, and have cert-manager get a certificate
+    Order(Box<Order>),
+    /// Have the API serve that certificate, without locking the current kubeconfig out
+    Serve(Serve),
+    /// Go back to the cluster's own certificate, even if ours has expired
+    Withdraw(Withdraw),
+}
+
+impl Command {
+    pub(super) fn common(&self) -> &Common {
+        match self {
+            Self::Order(order) => &order.common,
+            Self::Serve(Serve { common, .. }) | Self::Withdraw(Withdraw { common, .. }) => common,
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct Common {
+    #[command(flatten)]
+    pub cluster: ClusterOptions,
+
+    /// How long to wait in all, as in 90s or 10m; 0 does not wait
+    #[arg(long, value_name = "DURATION", default_value = "30m", value_parser = duration)]
+    pub timeout: Duration,
+
+    /// Answer yes to every question
+    #[arg(long, short)]
+    pub yes: bool,
+
+    /// Write nothing, and print the objects as YAML for `kubectl apply`
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+#[derive(Args)]
+pub struct Order {
+    /// The CA: letsencrypt, letsencrypt-staging, or the URL of an ACME directory. Ordering accepts
+    /// its terms of service
+    #[arg(long, value_name = "URL")]
+    pub server: Directory,
+
+    /// Where the CA can write to you
+    #[arg(long, value_name = "ADDRESS", value_parser = email)]
+    pub email: Option<String>,
+
+    /// Have agents forward challenges to the ingress, in place of account mode
+    #[arg(long)]
+    pub forward: bool,
+
+    /// The class of the solver's Ingress [default: the cluster's]
+    #[arg(long, value_name = "NAME", requires = "forward", value_parser = word)]
+    pub ingress_class: Option<String>,
+
+    /// Order even though DNS looks wrong from here, as where the CA sees other records
+    #[arg(long)]
+    pub skip_dns_check: bool,
+
+    #[command(flatten)]
+    pub common: Common,
+
+    /// PEM certificates by which cert-manager trusts the ACME server
+    #[arg(long, value_name = "FILE", help_heading = PRIVATE_CA)]
+    pub ca_bundle: Option<PathBuf>,
+
+    /// The key ID for external account binding
+    #[arg(long, value_name = "ID", requires = "eab_secret", value_parser = word, help_heading = PRIVATE_CA)]
+    pub eab_key_id: Option<String>,
+
+    /// The Secret, beside the Certificate, that holds its HMAC key in base64url
+    #[arg(long, value_name = "NAME", requires = "eab_key_id", value_parser = word, help_heading = PRIVATE_CA)]
+    pub eab_secret: Option<String>,
+
+    /// The entry of that Secret
+    #[arg(long, value_name = "KEY", default_value = "secret", value_parser = word, help_heading = PRIVATE_CA)]
+    pub eab_secret_key: String,
+
+    /// A name for the certificate; repeat it, or use commas
+    #[arg(long = "host", value_name = "NAME", value_delimiter = ',', help_heading = NO_DISCOVERY)]
+    pub hosts: Vec<HostName>,
+
+    /// An address whose port 80 the agents serve
+    #[arg(long = "api-vip", value_name = "ADDRESS", value_delimiter = ',', value_parser = parse_vip, help_heading = NO_DISCOVERY)]
+    pub api_vips: Vec<IpAddr>,
+
+    /// An address of the ingress, for --forward
+    #[arg(long = "ingress-vip", value_name = "ADDRESS", value_delimiter = ',', value_parser = parse_vip, help_heading = NO_DISCOVERY)]
+    pub ingress_vips: Vec<IpAddr>,
+}
+
+const PRIVATE_CA: &str = "For a private CA";
+const NO_DISCOVERY: &str = "For the HTTP01Proxy, where the cluster does not tell";
+
+#[derive(Args)]
+pub struct Serve {
+    #[command(flatten)]
+    pub trust: Trust,
+
+    #[command(flatten)]
+    pub common: Common,
+}
+
+#[derive(Args)]
+pub struct Withdraw {
+    /// Then delete the Issuer and the Certificate. Their Secrets stay
+    #[arg(long)]
+    pub purge: bool,
+
+    #[command(flatten)]
+    pub trust: Trust,
+
+    #[command(flatten)]
+    pub common: Common,
+}
+
+#[derive(Args)]
+pub struct Trust {
+    /// Add the root of the API's next certificate to the current kubeconfig, and leave a backup
+    #[arg(long)]
+    pub update_kubeconfig: bool,
+
+    /// PEM certificates among which to find that root [default: the system's, or for withdraw the
+    /// cluster's]
+    #[arg(long, value_name = "FILE")]
+    pub roots: Option<PathBuf>,
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let text = text.trim().to_lowercase();
+    let seconds = text.parse().map(Duration::from_secs);
+    seconds.or_else(|_| humantime::parse_duration(&text)).map_err(|_| "write it as 90s, 10m or 1h")
+}
+
+fn email(text: &str) -> Result<String, &'static str> {
+    let address = word(text)?;
+    let address = address.strip_prefix("mailto:").unwrap_or(&address);
+    match address.split_once('@') {
+        Some((user, domain)) if !user.is_empty() && domain.parse::<HostName>().is_ok() => {
+            Ok(address.to_owned())
+        }
+        _ => Err("give one address, as in admin@example.com"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_duration_is_read_as_people_type_it() {
+        for text in ["90", "90s", " 1m30s ", "1M 30S", "1.5m"] {
+            assert_eq!(duration(text), Ok(Duration::from_secs(90)), "{text}");
+        }
+        assert_eq!(duration("0"), Ok(Duration::ZERO));
+        assert!(duration("-1").is_err() && duration("soon").is_err());
+    }
+
+    #[test]
+    fn an_email_address_is_one_address() {
+        assert_eq!(email(" mailto:admin@example.com\n").unwrap(), "admin@example.com");
+        for text in ["admin", "@example.com", "a@example.com,b@example.com", "A <a@example.com>"] {
+            assert!(email(text).is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! `certificate order`: from an installed operator to a certificate in a Secret.
+
+mod agents;
+mod dns;
+mod issuance;
+
+use model::{list, strings};
+
+pub use self::{agents::helpers, agents::proxy, dns::judge as judge_dns};
+use super::{
+    Awaited, Installation, NAME, Order, Plan, Step, directory::UNKNOWN_DOMAIN, plan::HalfDone,
+};
+use crate::{Result, reservation};
+
+pub fn plan(found: &Installation, options: &Order, is_offer_accepted: bool) -> Result<Plan> {
+    let (proxy, target) = agents::proxy(found, options)?;
+    let (namespace, hosts) = (&found.namespace, &target.hosts);
+    let issuance = issuance::plan(found, options, hosts)?;
+    let dns = dns::plan(found, options, &target)?;
+    let objects = &found.helpers;
+    let request = reservation::Request { objects, namespace, hosts, is_offer_accepted };
+    let reservation = reservation::plan(&request)?;
+    let concerns = issuance::rivals(found, options, hosts, &reservation.changes)?;
+    let mut plan = Plan { offer: reservation.offer, concerns, ..Plan::default() };
+
+    let reserve = reservation.changes.into_iter().map(Step::Apply);
+    let heading = format!("Reserve {} for namespace {namespace}", list(hosts));
+    plan.push(heading, reserve.chain(reservation.left_open.into_iter().map(Step::Tell)));
+
+    let heading = match options.forward {
+        true => "Have agents forward challenges to the ingress",
+        false => "Have agents answer challenges for our ACME account",
+    };
+    plan.push(heading, agents::helper_changes(found, options).into_iter().map(Step::Apply));
+    let warning = "The agents have changed mode and the Issuer has not, so renewal may fail \
+                     until this command has finished.";
+    let begin = Step::Begin(HalfDone { undo: proxy.reversed(), warning });
+    plan.steps.push(Step::Apply(proxy));
+    plan.steps.extend(issuance.changes_mode.then_some(begin));
+
+    let heading = "Check the path and DNS, as CAs limit failed validations";
+    plan.push(heading, [Step::Wait(Awaited::Agents)].into_iter().chain(dns));
+
+    let order = [Step::Apply(issuance.issuer), Step::Commit, Step::Apply(issuance.certificate)];
+    plan.push(format!("Order from {}", options.server), order);
+    // What the other mode or a dropped host needed goes last, as an undo would need it.
+    plan.push_cleanup(found);
+
+    plan.push("Wait for the certificate", [Step::Wait(Awaited::Account)]);
+    plan.steps.extend(issuance.must_renew.then_some(Step::Renew));
+    plan.steps.push(Step::Wait(Awaited::Certificate));
+    Ok(plan)
+}
+
+/// What is left to the user once there is a certificate.
+pub fn advice(found: &Installation, options: &Order) -> Result<Plan> {
+    // An older claim to the name outlives the reservation, and may not have hindered this order.
+    let (server, mut steps) = (&options.server, vec![Step::Check(&["host-claim", "challenges"])]);
+    if server.is_staging() {
+        let advice = "No client trusts a staging CA. Order again from the real one.";
+        steps.push(Step::Advise(advice.into()));
+        return Ok(Plan { steps, ..Plan::default() });
+    }
+    let account = found.issuer.as_ref().map_or("", |issuer| &issuer.status.acme.uri);
+    let hosts = found.target()?.hosts;
+    let records = strings(hosts.iter().map(|host| server.caa_record(host, account))).join("\n");
+    let publish = "Unless DNS has this already, publish it, so that the CA issues to no other account. \
+                   Back up the account's key first: the record shuts out a new one.\n";
+    let domain = format!("{UNKNOWN_DOMAIN} is listed as meta.caaIdentities at {server}");
+    let domain = records.contains(UNKNOWN_DOMAIN).then_some(Step::Advise(domain));
+    steps.extend([Step::Advise(publish.into()), Step::Print(records)].into_iter().chain(domain));
+
+    let listed = found.our_entry().map_or(&[][..], |entry| &entry.names);
+    if hosts.iter().any(|host| !listed.contains(&host.to_string())) {
+        let serve = "proxy-operator certificate serve --update-kubeconfig";
+        steps.push(Step::Advise(format!("Next: {}", options.common.cluster.command(serve))));
+    }
+    Ok(Plan { steps, ..Plan::default() })
+}

@@ -1,0 +1,89 @@
+//! All that a command will do. The questions, the dry run and the progress all come from it.
+
+use cluster::Selection;
+use kube::api::DeleteParams;
+use model::{Der, Target};
+
+use super::{Awaited, Common, Installation};
+use crate::Change;
+
+#[derive(Debug, Default)]
+pub struct Plan {
+    /// What the user should know before they are asked.
+    pub notice: Option<String>,
+    /// A question that they may decline. If they accept, the command makes its plan again.
+    pub offer: Option<String>,
+    /// What they must agree to, besides changes to other people's values.
+    pub concerns: Vec<String>,
+    pub steps: Vec<Step>,
+}
+
+#[derive(Debug)]
+pub enum Step {
+    /// Begins the next numbered part of the progress.
+    Heading(String),
+    Apply(Change),
+    Delete(Selection, DeleteParams),
+    /// Makes these the CAs of the current kubeconfig.
+    EditKubeconfig(Vec<Der>),
+    /// Has cert-manager issue now, if the Issuer has been seen to be ready.
+    Renew,
+    /// Stops unless each address of each host leads to an agent.
+    CheckDns(Target),
+    Wait(Awaited),
+    /// The cluster is half changed from here until [`Step::Commit`].
+    Begin(HalfDone),
+    Commit,
+    /// Shows the failures of these checks.
+    Check(&'static [&'static str]),
+    /// A line under the current heading.
+    Tell(String),
+    /// A paragraph that follows the progress.
+    Advise(String),
+    /// For standard output.
+    Print(String),
+}
+
+/// A failure makes the change `undo` if it can, and otherwise shows the warning.
+#[derive(Debug)]
+pub struct HalfDone {
+    pub undo: Option<Change>,
+    pub warning: &'static str,
+}
+
+impl Plan {
+    pub fn push(&mut self, heading: impl Into<String>, steps: impl IntoIterator<Item = Step>) {
+        self.steps.push(Step::Heading(heading.into()));
+        self.steps.extend(steps);
+    }
+
+    /// Waits for OpenShift to restart the API servers, if their certificates can be seen from here.
+    pub fn push_rollout(&mut self, found: &Installation, awaited: Awaited, common: &Common) {
+        let get = common.cluster.command("oc get clusteroperator kube-apiserver");
+        let step = match found.served(&found.own_name()) {
+            Err(error) if !error.can_pass => Step::Tell(format!("{} See `{get}`.", error.cause)),
+            _ => Step::Wait(awaited),
+        };
+        self.push("Wait while the API servers restart, one by one", [step]);
+    }
+
+    /// Deletes what we made for the reservation or for a mode, unless this plan has a use for it.
+    pub fn push_cleanup(&mut self, found: &Installation) {
+        let mut unused = found.helpers.ours(&found.namespace);
+        unused.retain(|at| self.changes().all(|change| change.at != *at));
+        self.steps
+            .extend(unused.into_iter().map(|at| Step::Delete(at, DeleteParams::background())));
+    }
+
+    pub fn changes(&self) -> impl Iterator<Item = &Change> {
+        self.steps.iter().filter_map(|step| match step {
+            Step::Apply(change) => Some(change),
+            _ => None,
+        })
+    }
+
+    /// All that needs the user's consent.
+    pub fn questions(&self) -> Vec<String> {
+        self.changes().filter_map(Change::question).chain(self.concerns.clone()).collect()
+    }
+}

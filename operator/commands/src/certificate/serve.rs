@@ -1,0 +1,85 @@
+//! `certificate serve`: has the API serve the certificate, if that locks nobody out whom we can see.
+
+use model::{Chain, date, list, secret};
+use proxy_common::settings::HostName;
+
+use super::{Awaited, Common, Installation, Plan, Serve, Step, named, trust};
+use crate::{Error, Result};
+
+const ORDER: &str = "Run `proxy-operator certificate order`.";
+
+pub fn plan(found: &Installation, options: &Serve) -> Result<Plan> {
+    let (hosts, common) = (found.target()?.hosts, &options.common);
+    let chain = servable(found, &hosts)?;
+    let change = found.api_server.as_ref().map(|_| named::add(found, &hosts)).transpose()?;
+    let trust = match trust::is_at_stake(found, &hosts) {
+        true => trust::plan(found, &chain, &found.workstation.system_roots, &options.trust)?,
+        false => trust::unchanged(),
+    };
+
+    let (title, from, until) = (found.secret_title(), chain.issuer(), date(chain.not_after()));
+    let notice = format!(
+        "{title} is from {from}, and valid until {until}.\n\
+         Whoever calls the API as {} must trust that CA's root: other people's kubeconfigs, and \
+         CI jobs, GitOps tools and hub clusters that hold only the cluster's own CA.",
+        list(&hosts),
+    );
+    let mut plan = Plan { notice: Some(notice), ..Plan::default() };
+    plan.push(trust::HEADING, [trust]);
+    let step = change.map_or_else(|| Step::Print(manual_steps(found, &hosts, common)), Step::Apply);
+    plan.push("Give the certificate to the API servers", [step]);
+    if found.api_server.is_some() {
+        plan.push_rollout(found, Awaited::Served { hosts }, common);
+    }
+    Ok(plan)
+}
+
+/// The Secret's chain, if it is safe for the API to serve. OpenShift checks almost none of this.
+fn servable(found: &Installation, hosts: &[HostName]) -> Result<Chain> {
+    let refuse = |why: &str, fix: &str| Error::new(format!("{} {why}.", found.secret_title()), fix);
+    let unusable = |key, error| refuse(&format!("has an unusable {key}: {error}"), ORDER);
+    let secret =
+        found.secret(found.secret_name()).ok_or_else(|| refuse("does not exist", ORDER))?;
+    let chain = secret::chain(&secret).map_err(|error| unusable("tls.crt", error))?;
+    let matches_key = || chain.matches_key(secret::entry(&secret, "tls.key"));
+
+    Err(if found.awaits_new_ca() {
+        let fix = "Run `proxy-operator certificate order` again, which finishes that.";
+        refuse("is about to be replaced by a certificate from another CA", fix)
+    } else if chain.not_after() < found.now {
+        let fix = "Run `proxy-operator check` to see why it was not renewed.";
+        refuse(&format!("expired on {}", date(chain.not_after())), fix)
+    } else if chain.not_before() > found.now {
+        let why = format!("is not valid before {}", date(chain.not_before()));
+        refuse(&why, "Check this machine's clock, or wait until then.")
+    } else if let Some(host) = hosts.iter().find(|it| chain.name_covering(it.as_str()).is_none()) {
+        refuse(&format!("does not cover {host}"), ORDER)
+    } else if let Some(internal) = found.internal_name(hosts)
+        && let Some(name) = chain.name_covering(&internal)
+    {
+        let why = format!("covers {internal}, where nodes trust only the cluster's CA");
+        refuse(&why, &format!("Order a certificate without {name}."))
+    } else if !matches_key().map_err(|error| unusable("tls.key", error))? {
+        let fix = "Delete the Secret, and cert-manager issues a new one.";
+        refuse("has a key that does not match its certificate", fix)
+    } else {
+        return Ok(chain);
+    })
+}
+
+fn manual_steps(found: &Installation, hosts: &[HostName], common: &Common) -> String {
+    let get = format!("kubectl -n {} get secret {}", found.namespace, found.secret_name());
+    let get = common.cluster.command(&get);
+    let (stem, names) = ("/etc/kubernetes/pki/api-acme", list(hosts).replace(' ', ""));
+    format!(
+        "This cluster has no APIServer/cluster, so the rest is up to you.\n\n\
+         1. Have everything that calls the API by name trust the new root, kubelets included.\n\
+         2. On each control-plane node, now and after each renewal:\n     \
+              umask 077\n     \
+              {get} -o jsonpath='{{.data.tls\\.crt}}' | base64 -d > {stem}.crt\n     \
+              {get} -o jsonpath='{{.data.tls\\.key}}' | base64 -d > {stem}.key\n\
+         3. One node at a time, add this flag to kube-apiserver, which then reloads the files \
+         when they change:\n     \
+              --tls-sni-cert-key={stem}.crt,{stem}.key:{names}"
+    )
+}

@@ -1,0 +1,307 @@
+//! What `order` writes, asks and refuses.
+
+use model::PathResult;
+use serde_json::{Value, json};
+
+use super::{Command, HOST, ORDER, Step, VALID, World, parse, said};
+use crate::{
+    certificate::{order::advice, plan::HalfDone},
+    dns::Lookup,
+};
+
+const ISSUER: &str = "Issuer openshift-config/api";
+const PROXY: &str = "HTTP01Proxy proxy/default";
+const NOTHING: [&str; 0] = [];
+
+fn order(flags: &str) -> String {
+    format!("{ORDER} {flags}")
+}
+
+fn plain(flags: &str) -> String {
+    order(&format!("--host {HOST} --api-vip 192.0.2.1 {flags}"))
+}
+
+fn resolve(world: &mut World, addresses: &[&str], others: &[&str]) {
+    let unreached =
+        |address: &&str| (address.parse().unwrap(), PathResult::Stranger { status: None });
+    world.workstation.dns = vec![Lookup {
+        host: HOST.parse().unwrap(),
+        addresses: addresses.iter().map(|address| address.parse().unwrap()).collect(),
+        others: others.iter().map(unreached).collect(),
+    }];
+}
+
+#[test]
+fn a_first_order_creates_all_and_a_second_nothing() {
+    let mut world = World::openshift();
+    assert_eq!(world.says(ORDER), "");
+    assert_eq!(
+        world.run(ORDER),
+        [
+            "create Route openshift-config/api-name-reservation",
+            "create ValidatingAdmissionPolicy api-name-acme",
+            "create ValidatingAdmissionPolicyBinding api-name-acme",
+            "create Role openshift-config/http01-proxy-operator-challenges",
+            "create RoleBinding openshift-config/http01-proxy-operator-challenges",
+            "create HTTP01Proxy proxy/default",
+            "create Issuer openshift-config/api",
+            "create Certificate openshift-config/api",
+        ]
+    );
+    let pod = json!({"spec": {"nodeSelector": {"http01-proxy/never": "true"}}});
+    let acme = json!({
+        "server": "https://ca.example/dir",
+        "privateKeySecretRef": {"name": "api-acme-account"},
+        "solvers": [{"http01": {"ingress": {"ingressClassName": "none", "serviceType": "ClusterIP", "podTemplate": pod}}}],
+    });
+    assert_eq!(world.get(ISSUER)["spec"], json!({"acme": acme}));
+    assert_eq!(world.run(ORDER), NOTHING);
+}
+
+#[test]
+fn a_change_of_mode_can_be_undone_until_the_issuer_follows_and_then_cleans_up() {
+    let mut world = World::ordered();
+    let (forward, before) = (order("--forward"), world.get(PROXY).clone());
+    let steps = world.plan(&forward).unwrap().steps;
+    let begin = steps.iter().position(|it| matches!(it, Step::Begin(HalfDone { undo: Some(undo), .. }) if undo.after["spec"] == before["spec"]));
+    let end = steps.iter().position(|step| matches!(step, Step::Commit)).unwrap();
+    let kind = |step: &Step| {
+        if let Step::Apply(change) = step { change.at.resource.kind.clone() } else { String::new() }
+    };
+    assert_eq!(
+        [begin.unwrap() - 1, end - 1].map(|index| kind(&steps[index])),
+        ["HTTP01Proxy", "Issuer"]
+    );
+    assert_eq!(
+        world.run(&forward),
+        [
+            "create NetworkPolicy openshift-config/http01-proxy-solver",
+            "change HTTP01Proxy proxy/default",
+            "change Issuer openshift-config/api",
+            "delete Role openshift-config/http01-proxy-operator-challenges",
+            "delete RoleBinding openshift-config/http01-proxy-operator-challenges",
+        ]
+    );
+    assert!(!world.plan(&forward).unwrap().steps.iter().any(|step| matches!(step, Step::Begin(_))));
+
+    // One that we did not make stays.
+    world.put(
+        "NetworkPolicy openshift-config/http01-proxy-solver",
+        json!({"metadata": {"labels": null}}),
+    );
+    assert!(!world.run(ORDER).concat().contains("delete"));
+}
+
+#[test]
+fn a_route_keeps_its_host_when_the_hosts_change() {
+    let mut world = World::openshift();
+    let mut routes = |hosts: &str| {
+        let writes = world.run(&order(&format!("--host {hosts}"))).into_iter();
+        Vec::from_iter(
+            writes
+                .filter(|it| it.contains(" Route "))
+                .map(|it| it.replace("Route openshift-config/api-name-", "")),
+        )
+    };
+    assert_eq!(
+        routes("a.example,b.example"),
+        ["create reservation", "create reservation.b.example"]
+    );
+    assert_eq!(routes("b.example,a.example"), NOTHING);
+    assert_eq!(
+        routes("c.example,b.example"),
+        ["create reservation.c.example", "delete reservation"]
+    );
+    assert_eq!(routes("b.example,c.example"), NOTHING);
+}
+
+#[test]
+fn other_solvers_stay_and_ours_is_the_one_that_cert_manager_chooses() {
+    let (dns01, other) = (
+        json!({"dns01": {"a": 1}}),
+        json!({"selector": {"dnsZones": ["shop.example"]}, "http01": {"ingress": {"class": "shop"}}}),
+    );
+    let class = |name| json!({"ingress": {"ingressClassName": name, "serviceType": "ClusterIP"}});
+    let named = |name| json!({"selector": {"dnsNames": [HOST]}, "http01": class(name)});
+    for (before, after) in [
+        (json!([dns01, other]), json!([{"http01": class("new")}, dns01, other])),
+        (
+            json!([other, {"http01": class("old")}, dns01]),
+            json!([other, {"http01": class("new")}, dns01]),
+        ),
+        (
+            json!([{"http01": class("any")}, named("old")]),
+            json!([{"http01": class("any")}, named("new")]),
+        ),
+        (json!([{"http01": {"ingress": {"class": "old"}}}]), json!([{"http01": class("new")}])),
+    ] {
+        let mut world = World::ordered();
+        world.put(ISSUER, json!({"spec": {"acme": {"solvers": before, "preferredChain": "X1"}}}));
+        world.run(&order("--forward --ingress-class new"));
+        let acme = &world.get(ISSUER)["spec"]["acme"];
+        assert_eq!((&acme["solvers"], &acme["preferredChain"]), (&after, &json!("X1")));
+    }
+}
+
+#[test]
+fn ingresses_that_catch_all_are_banned_only_with_consent_and_then_stay_so() {
+    let mut world = World::kubernetes();
+    let has_ban = |world: &World| {
+        world
+            .get("ValidatingAdmissionPolicy api-name-reservation")
+            .to_string()
+            .contains("defaultBackend")
+    };
+    assert!(world.plan(&plain("")).unwrap().offer.unwrap().contains("default backend"));
+    assert!(world.says(&plain("")).contains("Any namespace can get the requests"));
+    world.run(&plain(""));
+    assert!(!has_ban(&world));
+    assert_eq!(
+        world.run(&plain("--yes")),
+        ["change ValidatingAdmissionPolicy api-name-reservation"]
+    );
+    assert!(has_ban(&world) && world.plan(&plain("")).unwrap().offer.is_none());
+    assert_eq!((world.says(&plain("")), world.run(&plain(""))), (String::new(), vec![]));
+}
+
+#[test]
+fn an_old_cluster_is_told_what_stays_open() {
+    for (mut world, is_ingress_open) in [(World::openshift(), false), (World::kubernetes(), true)] {
+        world.missing_kinds.push("ValidatingAdmissionPolicy");
+        let said = world.says(&plain(""));
+        assert!(said.ends_with("block renewal with a Challenge for the name."), "{said}");
+        assert_eq!(said.contains("with an Ingress"), is_ingress_open);
+        let writes = world.run(&plain("")).concat();
+        assert!(
+            !writes.contains("Policy") && writes.contains("Route") != is_ingress_open,
+            "{writes}"
+        );
+    }
+}
+
+#[test]
+fn the_namespace_and_the_group_are_found_by_what_no_tenant_can_write() {
+    let forward = "--forward --ingress-vip 192.0.2.2 --ingress-class a";
+    for (flags, missing_kind) in [("", ""), (forward, ""), (forward, "ValidatingAdmissionPolicy")] {
+        let mut world = World::kubernetes();
+        world.missing_kinds.push(missing_kind);
+        world.put("Certificate tenant/api", json!({"spec": {"dnsNames": [HOST]}}));
+        assert_eq!(world.found("serve").namespace, "kube-system");
+        world.run(&plain(&format!("{flags} --certificate-namespace certs")));
+        assert_eq!(world.found("serve").namespace, "certs");
+    }
+    let mut world = World::openshift();
+    let rules = json!([{"apiGroups": ["a.example"], "resources": ["proxies"]}, {"apiGroups": ["b.example"], "resources": ["http01proxies"]}]);
+    world.put("ClusterRole http01-proxy-operator", json!({"rules": rules}));
+    assert_eq!(world.found("serve").location.group, "b.example");
+    assert_eq!(world.found("serve --api-group c.example").location.group, "c.example");
+}
+
+#[test]
+fn dns_is_judged_before_the_first_write_wherever_it_can_be() {
+    let mut world = World::ordered();
+    resolve(&mut world, &[], &[]);
+    world.refuses(&order("--forward"), "does not resolve");
+
+    resolve(&mut world, &["198.51.100.1"], &["198.51.100.1"]);
+    assert!(world.plan(ORDER).unwrap().steps.iter().any(|step| matches!(step, Step::CheckDns(_))));
+    world.workstation.reaches_agents = true;
+    world.refuses(ORDER, "leads to no agent");
+}
+
+#[test]
+fn lets_encrypt_needs_one_public_address() {
+    let mut world = World::openshift();
+    let private = [
+        "10.0.0.1",
+        "172.31.0.1",
+        "192.168.1.1",
+        "100.64.0.1",
+        "127.0.0.1",
+        "fd00::1",
+        "fe80::1",
+        "::ffff:10.0.0.1",
+        "2001:db8::1",
+    ];
+    resolve(&mut world, &private, &[]);
+    for server in ["letsencrypt", "https://acme-staging-v02.api.letsencrypt.org/directory"] {
+        world.refuses(&format!("order --server {server}"), "calls no private address");
+    }
+    world.plan(ORDER).unwrap();
+    for public in ["172.32.0.1", "100.128.0.1", "2a00::1"] {
+        resolve(&mut world, &["10.0.0.1", public], &[]);
+        world.plan("order --server letsencrypt").unwrap();
+    }
+}
+
+#[test]
+fn each_refusal_names_its_cause_and_no_flag_that_was_given() {
+    let mut world = World::kubernetes();
+    let refusal = world.refuses(&order("--host a.example"), "also takes --api-vip, --ingress-vip.");
+    assert!(!refusal.contains("--host"), "{refusal}");
+    world.refuses(&plain("--forward --ingress-vip 192.0.2.2"), "no default IngressClass");
+    world.refuses(&plain("--eab-key-id 1 --eab-secret hmac"), "no Secret kube-system/hmac");
+    world.refuses(&plain("--host api-int.example.com"), "Nodes call the API as api-int");
+    for (kind, words) in
+        [("Certificate", "cert-manager is not installed"), ("HTTP01Proxy", "no kind HTTP01Proxy")]
+    {
+        world.missing_kinds.push(kind);
+        world.refuses(&plain(""), words);
+    }
+    world.delete("ClusterRoleBinding http01-proxy-operator");
+    world.refuses(&plain(""), "The operator is not installed");
+
+    let mut world = World::serving();
+    world.refuses(&order("--host other.example"), "the new certificate would lack");
+    world
+        .refuses("order --server https://other.example/dir", "whether or not its clients trust it");
+    world.fill("api-certificate", &[HOST], [2028, 2029]);
+    world.refuses(ORDER, "cert-manager has not noticed");
+}
+
+#[test]
+fn a_renewal_is_forced_for_a_new_ca_or_after_a_failure_and_not_after_a_success() {
+    let mut world = World::ordered();
+    for (reason, writes) in [("Issued", vec![]), ("Failed", vec!["renew"])] {
+        world.report(
+            "Certificate",
+            json!([{"type": "Issuing", "status": "False", "reason": reason}]),
+        );
+        assert_eq!(world.run(ORDER), writes);
+    }
+    world.report("Certificate", Value::Null);
+    world.put(ISSUER, json!({"spec": {"acme": {"skipTLSVerify": true, "email": "a@example.com"}}}));
+    let other = "order --server https://other.example/dir";
+    assert_eq!(world.run(other), [&format!("change {ISSUER}"), "renew"]);
+    let acme = &world.get(ISSUER)["spec"]["acme"];
+    assert!(acme["skipTLSVerify"].is_null() && acme["email"] == "a@example.com", "{acme}");
+    assert_eq!(world.run(other), ["renew"]);
+    world.fill("api-certificate", &[HOST], VALID);
+    assert_eq!(world.run(other), NOTHING);
+}
+
+#[test]
+fn a_certificate_that_would_stop_renewing_needs_consent_once() {
+    let mut world = World::openshift();
+    world.put(
+        "Certificate shop/rival",
+        json!({"spec": {"commonName": "API.example.com.", "issuerRef": {"name": "x"}}}),
+    );
+    world.put("Certificate shop/other", json!({"spec": {"commonName": "shop.example"}}));
+    assert!(
+        matches!(&world.plan(ORDER).unwrap().questions()[..], [only] if only.contains("shop/rival"))
+    );
+    world.run(ORDER);
+    assert_eq!(world.says(ORDER), "");
+}
+
+#[test]
+fn serve_is_advised_on_the_same_cluster_and_only_while_it_is_due() {
+    let line = order("--context prod");
+    let Command::Order(options) = parse(&line) else { unreachable!() };
+    let advised = |world: World| said(&advice(&world.found(&line), &options).unwrap());
+    assert!(
+        advised(World::ordered()).ends_with("certificate serve --update-kubeconfig --context prod")
+    );
+    assert!(!advised(World::serving()).contains("Next"));
+}

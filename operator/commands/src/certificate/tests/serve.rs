@@ -1,0 +1,109 @@
+//! What `serve` writes and refuses.
+
+use serde_json::json;
+
+use super::{HOST, Step, VALID, World};
+use crate::connection::OUT_OF_REACH;
+
+const SERVE: &str = "serve --update-kubeconfig";
+
+#[test]
+fn our_entry_comes_and_goes_and_the_others_stay() {
+    let mut world = World::ordered();
+    let unnamed = json!({"servingCertificate": {"name": "unnamed"}, "future": true});
+    let wildcard = json!({"names": ["*.example.com"], "servingCertificate": {"name": "wildcard"}});
+    world.put(
+        "APIServer cluster",
+        json!({"spec": {"servingCerts": {"namedCertificates": [unnamed, wildcard]}}}),
+    );
+    let before = world.get("APIServer cluster")["spec"].clone();
+
+    assert_eq!(world.run(SERVE), ["edit the kubeconfig", "change APIServer cluster"]);
+    let ours = json!({"names": [HOST], "servingCertificate": {"name": "api-certificate"}});
+    assert_eq!(
+        world.get("APIServer cluster")["spec"]["servingCerts"]["namedCertificates"],
+        json!([unnamed, wildcard, ours])
+    );
+    assert_eq!(world.run("withdraw"), ["change APIServer cluster"]);
+    assert_eq!(world.get("APIServer cluster")["spec"], before);
+}
+
+#[test]
+fn a_second_run_changes_nothing() {
+    let mut world = World::serving();
+    world.list(&[("api-certificate", HOST), ("shop", "shop.example")]);
+    assert_eq!(world.run("serve"), [""; 0]);
+}
+
+#[test]
+fn a_rival_entry_or_a_full_list_is_refused() {
+    let mut world = World::ordered();
+    world.list(&[("old", "API.example.com.")]);
+    world.refuses(SERVE, "already serves Secret old");
+    world.list(&[("shop", "shop.example"); 10]);
+    world.refuses(SERVE, "already has 10");
+    world.list(&[("shop", "shop.example"); 9]);
+    world.plan(SERVE).unwrap();
+}
+
+#[test]
+fn a_secret_that_would_harm_the_api_is_refused() {
+    World::openshift().refuses(SERVE, "There is no HTTP01Proxy");
+    let (mut world, title) = (World::ordered(), "Secret openshift-config/api-certificate");
+    let other_key = world.get(title)["data"]["tls.key"].clone();
+    for (name, years, words) in [
+        (HOST, [2028, 2029], "expired on 2029-01-01"),
+        (HOST, [2031, 2032], "is not valid before"),
+        ("shop.example", VALID, "does not cover api.example.com"),
+        ("*.example.com", VALID, "without *.example.com"),
+    ] {
+        world.fill("api-certificate", &[name], years);
+        world.refuses(SERVE, words);
+    }
+    for (data, words) in [
+        (json!({"tls.key": other_key}), "key that does not match"),
+        (json!({"tls.key": null}), "unusable tls.key"),
+        (json!({"tls.crt": ""}), "unusable tls.crt"),
+    ] {
+        world.fill("api-certificate", &[HOST], VALID);
+        world.put(title, json!({"data": data}));
+        world.refuses(SERVE, words);
+    }
+    world.delete(title);
+    world.refuses(SERVE, "does not exist");
+}
+
+#[test]
+fn the_kubeconfig_is_never_locked_out_and_only_a_missing_flag_is_advised() {
+    let mut world = World::ordered();
+    world.refuses("serve", "Fix: Add --update-kubeconfig, which");
+    world.workstation.system_roots.clear();
+    world.refuses("serve", "Fix: Add --update-kubeconfig, and give");
+    world.refuses(SERVE, "Fix: Give that CA's root with --roots FILE.");
+    world.workstation.given_roots = vec![world.own_ca.root()];
+    world.refuses("serve --roots own.pem", "Fix: own.pem does not hold");
+    world.workstation.server_name = "192.0.2.1".into();
+    assert_eq!(world.run("serve"), ["change APIServer cluster"]);
+}
+
+#[test]
+fn it_does_not_wait_for_what_it_cannot_see() {
+    let mut world = World::ordered();
+    for (why, waits) in [("connection refused", true), (OUT_OF_REACH, false)] {
+        world.served = [Err(why.into()), Err(why.into())];
+        assert_eq!(matches!(world.plan(SERVE).unwrap().steps.last(), Some(Step::Wait(_))), waits);
+        assert_eq!(world.says(SERVE).contains("cannot be seen from here"), !waits);
+    }
+}
+
+#[test]
+fn the_steps_for_plain_kubernetes_act_on_the_same_cluster() {
+    let mut world = World::kubernetes();
+    world.run(&format!("{} --host {HOST} --api-vip 192.0.2.1", super::ORDER));
+    world.fill("api-certificate", &[HOST], VALID);
+    let said = world.says(&format!("{SERVE} --context prod"));
+    assert!(
+        said.contains("kubectl -n kube-system get secret api-certificate --context prod -o"),
+        "{said}"
+    );
+}

@@ -1,0 +1,58 @@
+//! The path, as it looks from where `check` runs.
+
+use kube::ResourceExt;
+use model::{
+    Probes, Target,
+    decide::{cluster_proxy, path},
+    strings,
+};
+
+use super::cert_manager;
+use crate::{Checked, check::Survey, fail, from_verdict, listed, looked_up, skip};
+
+pub fn path(target: &Target, probes: &Probes) -> Vec<Checked> {
+    let results = probes.path.iter().flatten();
+    let judged = Vec::from_iter(
+        results.map(|(vip, result)| from_verdict(path::judge(*vip, result, target))),
+    );
+    if judged.is_empty() { vec![Err(skip("The API's address is unknown."))] } else { judged }
+}
+
+pub fn machine_configs(survey: &Survey) -> Checked {
+    let found = strings(listed(&survey.machine_configs)?.iter().map(ResourceExt::name_any));
+    if found.is_empty() {
+        return Ok("No MachineConfig of upstream's proxy is left.".to_owned());
+    }
+    Err(fail(
+        format!("Port 80 is redirected past the agent by MachineConfig {}.", found.join(" and ")),
+        format!(
+            "First remove any node disruption policy for nftables.service, as docs/migrating.md \
+             explains. Then run `oc delete machineconfig {}`. Control-plane nodes reboot, one by one.",
+            found.join(" ")
+        ),
+    ))
+}
+
+pub fn cluster_proxy(survey: &Survey, target: &Target) -> Checked {
+    let probes = &survey.probes;
+    let proxy = looked_up(&survey.snapshot.cluster_proxy)?;
+    if target.hosts.is_empty() {
+        return Err(skip("The API's name is unknown."));
+    }
+    if let Err(verdict) = cluster_proxy::needed(proxy, &target.hosts) {
+        return from_verdict(verdict);
+    }
+    if cert_manager::has_no_proxy_variables(&survey.cert_manager) {
+        return Ok(
+            "cert-manager's pods have no proxy variables, so its self check is direct.".to_owned()
+        );
+    }
+    let mut direct = probes.path.iter().flatten().map(|(vip, it)| path::judge(*vip, it, target));
+    let verdict = probes.cluster_proxy.as_ref().map(cluster_proxy::judge);
+    match verdict {
+        Some(it) if it.problem().is_none() || direct.all(|it| it.problem().is_none()) => {
+            from_verdict(it)
+        }
+        _ => Err(skip("The proxy cannot be judged while the path itself fails.")),
+    }
+}

@@ -1,0 +1,99 @@
+//! The certificates that the API servers are given, and the one that they serve.
+
+use model::{
+    CONFIG_NAMESPACE, Chain, Handshake, NamedCertificate, covers, decide::certificate, full_name,
+    sanitized,
+};
+
+use super::issuance;
+use crate::{Checked, Finding, check::Survey, fail, from_verdict, looked_up, read, skip, warn};
+
+const FIELD: &str = "spec.servingCerts.namedCertificates of APIServer/cluster";
+
+pub fn named_certificates(survey: &Survey, handshakes: &[Handshake]) -> Checked {
+    let entries = looked_up(&survey.api_server)?.map_or(&[][..], |it| it.named_certificates());
+    let internal = looked_up(&survey.snapshot.infrastructure)?.and_then(|it| it.internal_host());
+    let internal = internal
+        .ok_or_else(|| skip("Infrastructure/cluster gives no internal name for the API."))?;
+
+    let mut names = entries.iter().flat_map(|entry| &entry.names);
+    if let Some(name) = names.find(|name| covers(name, &internal)) {
+        return Err(fail(
+            format!(
+                "A named certificate covers {internal}, where nodes trust only the cluster's CA."
+            ),
+            format!("Remove {} from {FIELD}.", sanitized(name)),
+        ));
+    }
+    let mut chains = Vec::new();
+    for entry in entries {
+        let (secret, chain) = secret(survey, entry.secret())?;
+        if let Some(name) = chain.name_covering(&internal) {
+            return Err(fail(
+                format!(
+                    "{secret} lists {}, which covers the name at which nodes trust only the \
+                     cluster's CA.",
+                    sanitized(&name)
+                ),
+                "Replace it with a certificate for the API's public name alone.",
+            ));
+        }
+        chains.push((entry, secret, chain));
+    }
+    for Handshake { host, result } in handshakes {
+        let applies = |entry: &NamedCertificate, chain: &Chain| match entry.names.as_slice() {
+            [] => chain.name_covering(host).is_some(),
+            names => names.iter().any(|name| covers(name, host)),
+        };
+        let given = Vec::from_iter(chains.iter().filter(|(entry, _, chain)| applies(entry, chain)));
+        if let (Ok(served), [(_, secret, _), ..]) = (result, given.as_slice())
+            && !given.iter().any(|(.., chain)| chain.has_same_leaf(served))
+        {
+            return Err(fail(
+                format!(
+                    "For {host} the API serves a certificate from {}, which is not the one in {secret}.",
+                    served.issuer()
+                ),
+                "After a change this lasts until the API servers have restarted. If `oc get \
+                 clusteroperator kube-apiserver` shows no progress, read its conditions.",
+            ));
+        }
+    }
+    Ok(format!("Each named certificate can be loaded, and none covers {internal}."))
+}
+
+/// The title of a named Secret, and its certificate.
+fn secret<'a>(survey: &'a Survey, name: &str) -> Result<(String, &'a Chain), Finding> {
+    let title = format!("Secret {CONFIG_NAMESPACE}/{}", sanitized(name));
+    let seen = survey.named_secrets.get(name);
+    let fault = match seen.map(|seen| read(seen, "Secret")).transpose()?.flatten() {
+        Some(Ok(chain)) => return Ok((title, chain)),
+        Some(Err(why)) => format!("cannot be loaded ({why})"),
+        None => "is missing".to_owned(),
+    };
+    Err(fail(
+        format!("{title} of a named certificate {fault}, so API servers may fail to restart."),
+        format!("Restore the Secret, or remove its entry from {FIELD}."),
+    ))
+}
+
+/// The rule of the `CertificateCurrent` condition, and then whether it is the one that we renew.
+pub fn is_current(survey: &Survey, handshake: &Handshake) -> Checked {
+    let message = from_verdict(certificate::judge(handshake, survey.snapshot.now))?;
+    let (Ok(served), Ok(host)) = (&handshake.result, handshake.host.parse()) else {
+        return Ok(message);
+    };
+    let ours = issuance::certificates(survey, &host);
+    let mut issued = ours.iter().filter(|ours| ours.status.not_after.is_some());
+    match issued.clone().next() {
+        Some(first) if issued.all(|it| it.status.not_after != Some(served.not_after())) => {
+            let name = full_name(*first);
+            Err(warn(
+                format!("{message} It is not the one that Certificate {name} now has."),
+                "Run `proxy-operator certificate serve`. On plain Kubernetes, copy the Secret to the \
+             API servers after each renewal.",
+            ))
+        }
+        _ => Ok(message),
+    }
+}

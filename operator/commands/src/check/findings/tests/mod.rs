@@ -1,0 +1,263 @@
+//! Each row changes a healthy cluster, and gives the one finding that must then say so.
+
+mod reference;
+mod renewal;
+mod reservation;
+mod serving;
+
+use std::collections::BTreeMap;
+
+use cluster::{Object, Query};
+use k8s_openapi::api::{
+    admissionregistration::v1::{ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding},
+    networking::v1::Ingress,
+};
+use model::{
+    Chain, IngressController, PathResult, Probes, Route, Seen, Snapshot,
+    decide::testing::{API_PEM, deployed, found, from_json, served},
+};
+use proxy_common::probe::PathCheck;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::{all, certificate_namespace, target};
+use crate::{
+    Finding, Grade, Location, Objects,
+    check::{CertManager, Survey},
+    dns::Lookup,
+};
+
+const HOST: &str = "api.example.com";
+const HOME: &str = "openshift-config";
+const THUMBPRINT: &str = "AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA";
+
+#[derive(Clone)]
+struct Case {
+    snapshot: Snapshot,
+    probes: Probes,
+    named_secrets: BTreeMap<String, Seen<Result<Chain, String>>>,
+    /// The rest of the survey, by kind.
+    objects: Value,
+    certificate_namespace: Option<&'static str>,
+}
+
+fn object(namespace: &str, name: &str, mut content: Value) -> Value {
+    content["metadata"]["namespace"] = namespace.into();
+    content["metadata"]["name"] = name.into();
+    content
+}
+
+fn certificate(namespace: &str, spec: Value) -> Value {
+    let status = json!({
+        "conditions": [{"type": "Ready", "status": "True"}],
+        "notAfter": "2030-03-01T00:00:00Z",
+        "renewalTime": "2030-01-30T00:00:00Z",
+    });
+    object(namespace, "api", json!({"spec": spec, "status": status}))
+}
+
+fn issuer(solvers: Value) -> Value {
+    let status = json!({"conditions": [{"type": "Ready", "status": "True"}]});
+    object(HOME, "api", json!({"spec": {"acme": {"solvers": solvers}}, "status": status}))
+}
+
+/// A Route, and what each router has said of it.
+fn route(namespace: &str, spec: Value, routers: &[(&str, &str)]) -> Value {
+    let said = routers.iter().map(|(router, admitted)| {
+        let condition = json!({"type": "Admitted", "status": admitted, "message": "it is held"});
+        json!({"routerName": router, "conditions": [condition]})
+    });
+    let metadata = json!({"creationTimestamp": "2029-06-01T00:00:00Z"});
+    let status = json!({"ingress": Value::from_iter(said)});
+    object(namespace, "route", json!({"metadata": metadata, "spec": spec, "status": status}))
+}
+
+fn controller(container: Value, ready: &str) -> Value {
+    let status = json!({"conditions": [{"type": "Ready", "status": ready}]});
+    object(
+        "cert-manager",
+        "controller",
+        json!({"spec": {"containers": [container]}, "status": status}),
+    )
+}
+
+impl Case {
+    /// OpenShift with cert-manager, forwarding, set up as the manual says.
+    fn openshift() -> Self {
+        let challenges = json!({"apiGroups": ["acme.cert-manager.io"], "resources": ["challenges"], "operations": ["CREATE"]});
+        let objects = json!({
+            "routes": [route(HOME, json!({"host": HOST}), &[("default", "True")])],
+            "routers": [object("openshift-ingress-operator", "default", json!({}))],
+            "routerNamespaces": [{"metadata": {"labels": {"policy-group.network.openshift.io/ingress": ""}}}],
+            "classes": [{"metadata": {"name": "openshift-default"}, "spec": {"controller": "openshift.io/ingress-to-route"}}],
+            "certificates": [certificate(HOME, json!({"dnsNames": [HOST], "issuerRef": {"name": "api"}}))],
+            "issuers": [issuer(json!([{"http01": {"ingress": {"ingressClassName": "openshift-default"}}}]))],
+            "controllers": [controller(json!({}), "True")],
+            "policies": [{"metadata": {"name": "reserve"}, "spec": {
+                "matchConstraints": {"resourceRules": [challenges]},
+                "validations": [{"expression": "object.spec.dnsName != 'api.example.com'"}],
+            }}],
+            "bindings": [{"spec": {"policyName": "reserve", "validationActions": ["Deny"]}}],
+            "namespaceLabels": {"openshift.io/cluster-monitoring": "true"},
+        });
+        let probes = Probes {
+            path: Some(vec![([192, 0, 2, 1].into(), PathResult::Agent(PathCheck::Passed(None)))]),
+            certificates: Some(vec![served(API_PEM)]),
+            cluster_proxy: None,
+        };
+        Self {
+            snapshot: deployed(json!({})),
+            probes,
+            named_secrets: BTreeMap::new(),
+            objects,
+            certificate_namespace: Some(HOME),
+        }
+    }
+
+    fn kubernetes() -> Self {
+        Self {
+            certificate_namespace: None,
+            ..Self::openshift().with("routes", json!("not served"))
+        }
+    }
+
+    fn in_account_mode(mut self, account: Value) -> Self {
+        let answer = match account["thumbprint"].as_str() {
+            Some(thumbprint) => PathCheck::Account(thumbprint.parse().unwrap()),
+            None => PathCheck::AccountPending,
+        };
+        self.probes.path = Some(vec![([192, 0, 2, 1].into(), PathResult::Agent(answer))]);
+        Self { snapshot: deployed(json!({"account": account})), ..self }
+    }
+
+    /// Replaces all objects of a kind.
+    fn with(mut self, kind: &str, objects: Value) -> Self {
+        self.objects[kind] = objects;
+        self
+    }
+
+    fn and(mut self, kind: &str, object: Value) -> Self {
+        let present = self.objects[kind].as_array().cloned().unwrap_or_default();
+        self.objects[kind] = present.into_iter().chain([object]).collect();
+        self
+    }
+
+    /// Sets one field, which need not exist yet, of the first object of a kind.
+    fn set(mut self, kind: &str, path: &str, value: Value) -> Self {
+        *path.split('.').fold(&mut self.objects[kind][0], |parent, key| &mut parent[key]) = value;
+        self
+    }
+
+    fn list<T: DeserializeOwned>(&self, kind: &str) -> Seen<Vec<T>> {
+        match &self.objects[kind] {
+            Value::Null => Seen::Found(Vec::new()),
+            Value::String(_) => Seen::KindNotServed,
+            objects => found(objects.clone()),
+        }
+    }
+
+    fn add<K: Object<DynamicType = ()>>(&self, objects: &mut Objects, kind: &str) {
+        objects.insert(Query::<K>::all().selection, self.list(kind));
+    }
+
+    fn survey(&self) -> Survey {
+        let mut reservation = Objects::default();
+        self.add::<Route>(&mut reservation, "routes");
+        self.add::<IngressController>(&mut reservation, "routers");
+        self.add::<Ingress>(&mut reservation, "ingresses");
+        self.add::<ValidatingAdmissionPolicy>(&mut reservation, "policies");
+        self.add::<ValidatingAdmissionPolicyBinding>(&mut reservation, "bindings");
+        let addresses = [[192, 0, 2, 1].into()].into();
+        let named = self.list::<Value>("named");
+        let certificate_namespace = self.certificate_namespace.map(str::to_owned);
+        Survey {
+            server: HOST.to_owned(),
+            connection_error: None,
+            location: Location { certificate_namespace, ..Location::default() },
+            proxies: self.snapshot.proxy.clone().and_then(|proxy| Seen::Found(vec![proxy])),
+            snapshot: self.snapshot.clone(),
+            dns: vec![Lookup { host: HOST.parse().unwrap(), addresses, others: vec![] }],
+            probes: self.probes.clone(),
+            api_server: found(
+                json!({"spec": {"servingCerts": {"namedCertificates": named.items()}}}),
+            ),
+            named_secrets: self.named_secrets.clone(),
+            machine_configs: self.list("machineConfigs"),
+            ingress_classes: self.list("classes"),
+            router_namespaces: self.list("routerNamespaces"),
+            cert_manager: CertManager {
+                controllers: self.list("controllers"),
+                leases: self.list("leases"),
+                webhooks: self.list("webhooks"),
+                cluster_issuers: self.list("clusterIssuers"),
+            },
+            reservation,
+            certificates: self.list("certificates"),
+            challenges: self.list("challenges"),
+            issuers: self.list("issuers"),
+            quotas: self.list("quotas"),
+            service_accounts: self.list("serviceAccounts"),
+            network_policies: self.list("networkPolicies"),
+            operator_namespace: Seen::Found(from_json(
+                json!({"metadata": {"labels": self.objects["namespaceLabels"]}}),
+            )),
+            alert_rules: Seen::Found(Default::default()),
+            user_workload_prometheus: Seen::Absent,
+        }
+    }
+
+    fn findings(&self) -> Vec<Finding> {
+        let mut survey = self.survey();
+        let target = target(&survey);
+        survey.location.certificate_namespace = certificate_namespace(&survey, &target.hosts);
+        all(&survey, &target).into_iter().flat_map(|section| section.findings).collect()
+    }
+
+    #[track_caller]
+    fn expect(&self, check: &str, grade: Grade, words: &str) {
+        let findings = self.findings();
+        let found = Vec::from_iter(findings.iter().filter(|finding| finding.check == check));
+        let says = |it: &Finding| {
+            format!("{} {}", it.message, it.fix.as_deref().unwrap_or_default()).contains(words)
+        };
+        assert!(matches!(found[..], [it] if it.result == grade && says(it)), "{found:#?}");
+    }
+
+    /// The checks that do not pass.
+    fn others(&self) -> Vec<(&'static str, Grade)> {
+        let findings = self.findings().into_iter().filter(|it| it.result != Grade::Pass);
+        findings.map(|finding| (finding.check, finding.result)).collect()
+    }
+}
+
+#[test]
+fn a_healthy_cluster_passes_in_each_mode() {
+    assert_eq!(Case::openshift().others(), []);
+    assert_eq!(Case::kubernetes().others(), [("host-claim", Grade::Skip)]);
+    for account in
+        [json!({"thumbprint": THUMBPRINT}), json!({"issuer": {"namespace": HOME, "name": "api"}})]
+    {
+        let unused = [("solver-ingresses", Grade::Skip), ("solver-network", Grade::Skip)];
+        assert_eq!(Case::openshift().in_account_mode(account).others(), unused);
+    }
+}
+
+#[test]
+fn the_chain_runs_from_dns_to_the_served_certificate() {
+    let checks = Vec::from_iter(Case::openshift().findings().iter().map(|finding| finding.check));
+    assert_eq!(
+        checks.join(" "),
+        "api platform alerts dns agents machine-configs path host-claim certificate-claim \
+         admission-policy cert-manager issuer solver-pod solver-ingresses solver-network \
+         cluster-proxy challenges renewal named-certificates certificate"
+    );
+}
+
+#[test]
+fn alerts_need_the_namespaces_label() {
+    Case::openshift().with("namespaceLabels", json!({})).expect(
+        "alerts",
+        Grade::Warn,
+        "cluster-monitoring=true",
+    );
+}

@@ -1,0 +1,145 @@
+//! Fills a [`Survey`]. Each step's queries follow from what the one before it found.
+
+use std::collections::BTreeSet;
+
+use cluster::{
+    Cluster, Query, observe,
+    probe::{self, path::PathProbe},
+};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Secret;
+use kube::ResourceExt;
+use model::{
+    CONFIG_NAMESPACE, Certificate, Chain, Challenge, ConditionType, MachineConfig, NAME_LABEL,
+    OPERATOR, Probes, ProxyObject, Reason, Target, Truth, covers,
+    decide::{agents, certificate::api_port, cluster_proxy},
+    is_host, secret, strings,
+};
+use proxy_common::settings::HostName;
+
+use super::{CertManager, Survey, findings};
+use crate::{ClusterOptions, Connection, Location, dns, reservation};
+
+/// What OpenShift's two proposed designs install. Each redirects port 80 past the agent.
+const LEFTOVER_MACHINE_CONFIGS: [&str; 2] =
+    ["98-nftables-crtmgr-proxy", "98-nftables-crtmgr-http01-dnat"];
+const ROUTER_NAMESPACES: &str =
+    "kubernetes.io/metadata.name in (openshift-ingress, openshift-host-network)";
+
+/// If the API does not answer, only the network is looked at.
+pub async fn survey(connection: &Connection, options: &ClusterOptions) -> (Survey, Target) {
+    let mut survey = Survey { server: connection.kubeconfig.server_name(), ..Survey::default() };
+    (survey.connection_error, survey.snapshot.now) = (connection.error.clone(), Timestamp::now());
+    if connection.error.is_none() || connection.detour.is_some() {
+        add_proxy(&connection.cluster, &mut survey, options).await;
+        let hosts = findings::target(&survey).hosts;
+        add_surroundings(&connection.cluster, &mut survey, &hosts).await;
+        survey.location.certificate_namespace = findings::certificate_namespace(&survey, &hosts);
+        add_certificate_namespace(&connection.cluster, &mut survey).await;
+    }
+    let mut target = findings::target(&survey);
+    survey.dns = dns::look_up(&target).await;
+    if target.api_vips.is_empty() {
+        let resolved = BTreeSet::from_iter(survey.dns.iter().flat_map(|lookup| &lookup.addresses));
+        target.api_vips = resolved.into_iter().copied().collect();
+    }
+    survey.probes = probe(connection, &survey, &target).await;
+    (survey, target)
+}
+
+async fn add_proxy(cluster: &Cluster, survey: &mut Survey, options: &ClusterOptions) {
+    (survey.location, _) = Location::read(cluster, options).await;
+    let query = Query::proxies(&survey.location.group);
+    let query = options.namespace.iter().fold(query, |query, namespace| query.within(namespace));
+    let is_candidate = |proxy: &ProxyObject| {
+        proxy.status.state(ConditionType::Ready) != Some((Truth::False, Reason::WrongNamespace))
+    };
+    survey.proxies = cluster.list_where(&query, &is_candidate).await;
+    let proxy =
+        survey.proxies.clone().and_then(|mut all| all.pop().filter(|_| all.is_empty()).into());
+    if let Some(namespace) = proxy.found().map(ProxyObject::namespace) {
+        let prometheus =
+            Query::named("prometheus-user-workload").within("openshift-user-workload-monitoring");
+        survey.operator_namespace = cluster.find(&Query::named(namespace)).await;
+        survey.alert_rules = cluster.find(&Query::named(OPERATOR).within(namespace)).await;
+        survey.user_workload_prometheus = cluster.find(&prometheus).await;
+    }
+    survey.snapshot = observe::snapshot(cluster, proxy).await;
+}
+
+/// Adds what else in the cluster bears on a certificate for these hosts.
+async fn add_surroundings(cluster: &Cluster, survey: &mut Survey, hosts: &[HostName]) {
+    let is_leftover =
+        |config: &MachineConfig| LEFTOVER_MACHINE_CONFIGS.contains(&&*config.name_any());
+    let certificate_matters = |certificate: &Certificate| {
+        hosts.iter().any(|host| certificate.names().any(|name| covers(name, host.as_str())))
+    };
+    let challenge_matters = |challenge: &Challenge| {
+        challenge.status.processing
+            || hosts.iter().any(|host| is_host(&challenge.spec.dns_name, host))
+    };
+
+    // First, so that a long list of Routes cannot make its lease look older than it is.
+    survey.cert_manager = cert_manager(cluster).await;
+    survey.machine_configs = cluster.list_where(&Query::all(), &is_leftover).await;
+    survey.ingress_classes = cluster.list(&Query::all()).await;
+    survey.router_namespaces = cluster.list(&Query::all().labels(ROUTER_NAMESPACES)).await;
+    survey.reservation.read_all(cluster, reservation::sources(hosts)).await;
+    survey.certificates = cluster.list_where(&Query::all(), &certificate_matters).await;
+    survey.challenges = cluster.list_where(&Query::all(), &challenge_matters).await;
+
+    survey.api_server = cluster.find(&Query::named("cluster")).await;
+    for named in survey.api_server.found().iter().flat_map(|config| config.named_certificates()) {
+        let secret = cluster.find(&Query::named(named.secret()).within(CONFIG_NAMESPACE)).await;
+        survey.named_secrets.insert(named.secret().into(), secret.map(chain));
+    }
+}
+
+async fn add_certificate_namespace(cluster: &Cluster, survey: &mut Survey) {
+    let Some(namespace) = &survey.location.certificate_namespace else { return };
+    survey.issuers = cluster.list(&Query::all().within(namespace)).await;
+    survey.quotas = cluster.list(&Query::all().within(namespace)).await;
+    survey.service_accounts = cluster.list(&Query::all().within(namespace)).await;
+    survey.network_policies = cluster.list(&Query::all().within(namespace)).await;
+}
+
+/// cert-manager's chart and Red Hat's operator use the same labels, in any namespace.
+async fn cert_manager(cluster: &Cluster) -> CertManager {
+    let labels =
+        |name, component| format!("{}={name},app.kubernetes.io/component={component}", NAME_LABEL);
+    let controller = labels("cert-manager", "controller");
+    CertManager {
+        controllers: cluster.list(&Query::all().labels(&controller)).await,
+        leases: cluster.list(&Query::named("cert-manager-controller")).await,
+        webhooks: cluster.list(&Query::all().labels(&labels("webhook", "webhook"))).await,
+        cluster_issuers: cluster.list(&Query::all()).await,
+    }
+}
+
+async fn probe(connection: &Connection, survey: &Survey, target: &Target) -> Probes {
+    let (snapshot, Target { api_vips, hosts, .. }) = (&survey.snapshot, target);
+    let path = async {
+        let agents = agents::assess(snapshot).map(|agents| agents.addresses).unwrap_or_default();
+        Some(PathProbe { vips: api_vips.clone(), host: hosts.first()?.clone(), agents }.run().await)
+    };
+    let cluster_proxy = async {
+        let needed = cluster_proxy::needed(snapshot.cluster_proxy.found(), hosts).ok()?;
+        Some(probe::cluster_proxy::run(&needed).await)
+    };
+    let names = if hosts.is_empty() { strings([&survey.server]) } else { strings(hosts) };
+    let handshakes = connection.served(&names, api_vips, api_port(snapshot));
+    let (path, cluster_proxy, handshakes) = tokio::join!(path, cluster_proxy, handshakes);
+    Probes { path, cluster_proxy, certificates: Some(handshakes) }
+}
+
+/// The certificate in a TLS Secret, or why a server could not load it.
+fn chain(secret: Secret) -> Result<Chain, String> {
+    let key = secret::entry(&secret, "tls.key");
+    let chain = secret::chain(&secret).map_err(|why| format!("in tls.crt, {why}"))?;
+    // Go loads kinds of key that we cannot, so only a certain mismatch counts.
+    match chain.matches_key(key) {
+        _ if key.is_empty() => Err("it has no tls.key".to_owned()),
+        Ok(false) => Err("its key does not match its certificate".to_owned()),
+        Ok(true) | Err(_) => Ok(chain),
+    }
+}

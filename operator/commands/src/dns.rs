@@ -1,0 +1,45 @@
+//! Whether a name leads to the agents, as it looks from this machine.
+
+use std::{collections::BTreeSet, net::IpAddr};
+
+use cluster::probe::{dns, path::PathProbe};
+use futures_util::future::join_all;
+use model::{PathResults, Target, list};
+use proxy_common::settings::HostName;
+
+use crate::{Checked, fail};
+
+#[derive(Clone, Debug)]
+pub struct Lookup {
+    pub host: HostName,
+    pub addresses: BTreeSet<IpAddr>,
+    /// Path checks of those addresses that are not API VIPs.
+    pub others: PathResults,
+}
+
+pub async fn look_up(Target { hosts, api_vips, .. }: &Target) -> Vec<Lookup> {
+    let look_up = async |host: &HostName| {
+        let addresses = dns::resolve(host).await;
+        let mut vips = Vec::from_iter(addresses.clone());
+        vips.retain(|address| !api_vips.is_empty() && !api_vips.contains(address));
+        let probe = PathProbe { vips, host: host.clone(), agents: Vec::new() };
+        Lookup { host: host.clone(), others: probe.run().await, addresses }
+    };
+    join_all(hosts.iter().map(look_up)).await
+}
+
+pub fn judge(Lookup { host, addresses, others }: &Lookup) -> Checked {
+    if addresses.is_empty() {
+        let fix = "Publish an A or AAAA record for each API VIP, in the DNS that the CA sees.";
+        return Err(fail(format!("{host} does not resolve from here."), fix));
+    }
+    // An address that is no VIP is still right if NAT takes it to an agent.
+    let Some((address, _)) = others.iter().find(|(_, result)| !result.is_agent()) else {
+        return Ok(format!("{host} resolves to {}.", list(addresses)));
+    };
+    let cause = format!("record of {host}, {address}, is no API VIP and leads to no agent.");
+    let for_ipv4 = "Point the record at an API VIP, or forward its port 80 to one.";
+    let for_ipv6 = "Remove the record, or add that address to the API VIPs: CAs try IPv6 first.";
+    let (type_, fix) = if address.is_ipv4() { ("A", for_ipv4) } else { ("AAAA", for_ipv6) };
+    Err(fail(format!("The {type_} {cause}"), fix))
+}

@@ -1,0 +1,27 @@
+//! What an administrator runs on a workstation: [`check`], and the [`certificate`] commands.
+//! The other modules are what they share.
+
+mod change;
+mod connection;
+mod dns;
+mod error;
+mod finding;
+mod kubeconfig;
+mod location;
+mod objects;
+mod options;
+mod reservation;
+
+pub mod certificate;
+pub mod check;
+
+use self::{
+    change::{Change, title},
+    connection::Connection,
+    dns::Lookup,
+    error::{Error, Result},
+    finding::*,
+    location::Location,
+    objects::{Objects, Source},
+    options::ClusterOptions,
+};

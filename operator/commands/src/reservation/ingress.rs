@@ -1,0 +1,106 @@
+//! Ingresses, which an admission policy keeps from the names. OpenShift turns them into Routes.
+
+use std::collections::BTreeSet;
+
+use cluster::Query;
+use k8s_openapi::api::networking::v1::Ingress;
+use kube::ResourceExt;
+use model::{ApiError, Match, Route, Seen, full_name, ingress, list, some_of, strings};
+use proxy_common::settings::HostName;
+
+use super::{Policy, Request, Reservation, RouteKind, Rule, STRANGER_FIX, policy};
+use crate::{Checked, Objects, Source, fail, listed, skip};
+
+const POLICY: &str = "api-name-reservation";
+/// What gets the requests for every name that no other Ingress has.
+const CATCH_ALL: &str = "an Ingress with a default backend or a rule without a host";
+const NOT_OUR_NAMES: &str =
+    "object.spec.?rules.orValue([]).all(rule, !(rule.?host.orValue('') in variables.reserved))";
+const ONLY_OTHER_NAMES: &str = "!has(object.spec.defaultBackend) && \
+    object.spec.rules.all(rule, has(rule.host) && !(rule.host in variables.reserved))";
+
+pub struct Ingresses;
+
+impl RouteKind for Ingresses {
+    fn sources<'a>(&self, hosts: &'a [HostName]) -> Vec<Source<'a>> {
+        let matters =
+            |claim: &Ingress| hosts.iter().any(|host| ingress::matches(claim, host).is_some());
+        vec![Source::filtered(Query::all(), matters)]
+    }
+
+    fn reserve(&self, request: &Request, reservation: &mut Reservation) -> Result<(), ApiError> {
+        let Request { objects, namespace, hosts, .. } = *request;
+        let Reservation { changes, left_open, offer } = reservation;
+        let (names, remedy) = (list(hosts), "A CAA record keeps its certificate ours even so.");
+        if objects.serves::<Route>() {
+            return Ok(());
+        } else if !objects.serves::<Policy>() {
+            left_open.push(format!("Any namespace can claim {names} with an Ingress. {remedy}"));
+            return Ok(());
+        }
+        let stored = objects.find(&Query::named(POLICY))?.unwrap_or_default();
+        let has_ban = policy::expressions(&stored).any(|cel| cel.contains("defaultBackend"));
+        let bans = has_ban || request.is_offer_accepted;
+        let mut message = format!("{names} is reserved for namespace {namespace}");
+        if bans {
+            message += ", so each rule needs a host that does not match it, and there can be no \
+                        default backend";
+        } else {
+            let open = format!("Any namespace can get the requests for {names} with {CATCH_ALL}.");
+            *offer = Some(format!("{open}\nForbid those outside namespace {namespace}?"));
+            left_open.push(format!("{open} {remedy}"));
+        }
+        let wildcard = |host: &HostName| Some(format!("*.{}", host.as_str().split_once('.')?.1));
+        let rule = Rule {
+            kinds: &[("networking.k8s.io", &["ingresses"])],
+            reserved: strings(hosts).into_iter().chain(hosts.iter().filter_map(wildcard)).collect(),
+            allows: if bans { ONLY_OTHER_NAMES } else { NOT_OUR_NAMES },
+            message,
+        };
+        changes.extend(rule.enforce(POLICY, request));
+        Ok(())
+    }
+
+    fn judge(&self, objects: &Objects, ours: Option<&str>, host: &HostName) -> Option<Checked> {
+        let has_no_routes = matches!(objects.list(&Query::<Route>::all()), Seen::KindNotServed);
+        has_no_routes.then(|| has_no_rival(listed(&objects.list(&Query::all()))?, host, ours))
+    }
+}
+
+fn has_no_rival(ingresses: &[Ingress], host: &HostName, ours: Option<&str>) -> Checked {
+    let others = ingresses.iter().filter(|it| it.metadata.namespace.as_deref() != ours);
+    let claims = others.filter_map(|it| Some((it, ingress::matches(it, host)?)));
+    let (exact, broad): (Vec<_>, Vec<_>) = claims.partition(|(_, how)| *how == Match::Host);
+
+    let namespaces: BTreeSet<_> =
+        exact.iter().flat_map(|(ingress, _)| ingress.namespace()).collect();
+    if let Some(ours) = ours.filter(|_| !exact.is_empty()) {
+        let strangers = some_of(exact.iter().map(|(ingress, _)| full_name(*ingress)));
+        let cause = format!("Ingress {strangers} claims {host} from outside namespace {ours}.");
+        return Err(fail(cause, STRANGER_FIX));
+    } else if namespaces.len() > 1 {
+        return Err(fail(
+            format!("Ingresses in several namespaces claim {host}: {}.", some_of(namespaces)),
+            "Delete those outside the Certificate's namespace, and find out who made them.",
+        ));
+    }
+    let described = some_of(broad.iter().map(|(ingress, how)| {
+        let how = match how {
+            Match::Host | Match::WildcardHost => "a wildcard host",
+            Match::NoHost => "a rule with no host",
+            Match::DefaultBackend => "a default backend",
+        };
+        format!("{} ({how})", full_name(*ingress))
+    }));
+    if !described.is_empty() {
+        return Err(fail(
+            format!(
+                "Ingress {described} gets the requests for {host}, so its owner could answer a challenge."
+            ),
+            "Give each of its rules a host of its own, and remove any default backend. If your \
+             Certificate is in that namespace, say so with --certificate-namespace.",
+        ));
+    }
+    let unknown = "Whether one could depends on your admission policies.";
+    Err(skip(format!("No rival claims {host} now. {unknown}")))
+}

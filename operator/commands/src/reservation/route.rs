@@ -1,0 +1,142 @@
+//! OpenShift's Routes. The router gives a host to the namespace of its oldest Route, so we keep one.
+
+use cluster::Query;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use kube::ResourceExt;
+use model::{
+    ApiError, CONFIG_NAMESPACE, IngressController, Route, SOLVER_LABEL, Seen, full_name, sanitized,
+    some_of, strings,
+};
+use proxy_common::settings::HostName;
+
+use super::{Request, Reservation, RouteKind, STRANGER_FIX};
+use crate::{Checked, Finding, Objects, Source, fail, listed, warn};
+
+const NAME: &str = "api-name-reservation";
+
+pub struct Routes;
+
+impl RouteKind for Routes {
+    fn sources<'a>(&self, hosts: &'a [HostName]) -> Vec<Source<'a>> {
+        let matters = |route: &Route| {
+            route.name_any() == NAME
+                || hosts.iter().any(|host| route.has_host(host) || route.has_wildcard(host))
+        };
+        vec![Source::filtered(Query::all(), matters), Query::<IngressController>::all().into()]
+    }
+
+    fn reserve(&self, request: &Request, reservation: &mut Reservation) -> Result<(), ApiError> {
+        let routes = request.objects.list(&Query::<Route>::all().within(request.namespace));
+        let Some(routes) = routes.known()? else { return Ok(()) };
+        let is_name_free = routes.iter().all(|route| route.name_any() != NAME);
+        for (index, host) in request.hosts.iter().enumerate() {
+            // A Route that holds a host must stay, or a younger one of a tenant's would take over.
+            let holds = |route: &&Route| route.name_any().starts_with(NAME) && route.has_host(host);
+            let name = match routes.iter().find(holds) {
+                Some(holder) => holder.name_any(),
+                None if index == 0 && is_name_free => NAME.into(),
+                None => format!("{NAME}.{host}"),
+            };
+            let at = Query::named(&name).within(request.namespace);
+            reservation.changes.push(request.objects.change(at, None, &route(host)));
+        }
+        Ok(())
+    }
+
+    fn judge(&self, objects: &Objects, ours: Option<&str>, host: &HostName) -> Option<Checked> {
+        let (routes, routers) = (objects.list(&Query::all()), objects.list(&Query::all()));
+        (!matches!(routes, Seen::KindNotServed)).then(|| {
+            let holder = holder(listed(&routes)?, host, ours.unwrap_or(CONFIG_NAMESPACE))?;
+            on_each_router(holder, listed(&routers)?, host)
+        })
+    }
+}
+
+/// It needs no Service, and takes no request that anyone makes.
+fn route(host: &HostName) -> Route {
+    let mut route = Route::default();
+    route.spec.host = host.to_string();
+    route.spec.path = "/reserved".into();
+    (route.spec.to.kind, route.spec.to.name) = ("Service".into(), "none".into());
+    route.spec.port.target_port = Some(IntOrString::Int(80));
+    route.spec.tls.termination = "edge".into();
+    route
+}
+
+/// The Route that holds the host for `namespace`.
+fn holder<'a>(routes: &'a [Route], host: &HostName, namespace: &str) -> Result<&'a Route, Finding> {
+    let (ours, others): (Vec<_>, Vec<_>) =
+        routes.iter().partition(|route| route.metadata.namespace.as_deref() == Some(namespace));
+    let strangers = some_of(others.iter().copied().filter(|it| it.has_host(host)).map(full_name));
+    if !strangers.is_empty() {
+        let cause = format!("Route {strangers} claims {host} from outside namespace {namespace}.");
+        return Err(fail(cause, STRANGER_FIX));
+    }
+    let permanent =
+        ours.into_iter().filter(|it| it.has_host(host) && !it.labels().contains_key(SOLVER_LABEL));
+    let best = permanent.max_by_key(|it| (it.rejection().is_none(), it.admitted_by().count()));
+    let reservation = best.ok_or_else(|| {
+        fail(
+            format!("No permanent Route holds {host}, so any project could get its certificate."),
+            format!(
+                "Run `oc -n {namespace} create route edge {NAME} --hostname={host} \
+                 --path=/reserved --service=none --port=80`."
+            ),
+        )
+    })?;
+
+    // Routers refuse wildcards unless they are told otherwise, and a refused one holds nothing.
+    let wins = |wildcard: &&Route| {
+        let is_older = wildcard.creation_timestamp() <= reservation.creation_timestamp();
+        wildcard.has_wildcard(host)
+            && (wildcard.admitted_by().next().is_some()
+                || (is_older && wildcard.rejection().is_none()))
+    };
+    if let Some(wildcard) = others.into_iter().find(wins) {
+        let cause = format!("The wildcard Route {} covers {host}.", full_name(wildcard));
+        return Err(fail(cause, STRANGER_FIX));
+    }
+    let name = full_name(reservation);
+    if let Some(why) = reservation.rejection().map(sanitized) {
+        return Err(fail(
+            format!("A router has rejected Route {name}, which should hold {host}: {why}"),
+            "Correct that, and create the Route again. Until then another project could get the certificate.",
+        ));
+    }
+    if reservation.admitted_by().next().is_none() {
+        return Err(fail(
+            format!("No router has admitted Route {name}, so it does not hold {host}."),
+            "Check that a router runs, and that its routeSelector and namespaceSelector include the Route.",
+        ));
+    }
+    Ok(reservation)
+}
+
+fn on_each_router(reservation: &Route, routers: &[IngressController], host: &HostName) -> Checked {
+    let name = full_name(reservation);
+    let is_open = |router: &&IngressController| {
+        router.spec.route_admission.namespace_ownership == "InterNamespaceAllowed"
+    };
+    if let Some(router) = routers.iter().find(is_open).map(full_name) {
+        return Err(fail(
+            format!("IngressController {router} lets any project add a path to {host}."),
+            "Set its spec.routeAdmission.namespaceOwnership to Strict, or bind the name to your \
+             ACME account with a CAA record.",
+        ));
+    }
+    let routers = routers.iter().map(ResourceExt::name_any);
+    let admitting = strings(reservation.admitted_by());
+    let open = strings(routers.filter(|router| !admitting.contains(router)));
+    if open.is_empty() {
+        return Ok(format!("Route {name} holds {host}."));
+    }
+    // The default router is the one at the ingress VIP. Another may be out of a CA's reach.
+    let grade = if open.iter().any(|router| router == "default") { fail } else { warn };
+    Err(grade(
+        format!(
+            "Router {} has not admitted Route {name}, so another project can claim {host} there.",
+            some_of(open)
+        ),
+        "Label the Route and its namespace so that this IngressController's selectors include them.",
+    ))
+}

@@ -1,0 +1,124 @@
+//! Keeps the probes of a target running in the background.
+
+use std::{net::IpAddr, sync::Arc, time::Duration};
+
+use cluster::probe::{self, certificate::CertificateProbe, path::PathProbe};
+use jiff::Timestamp;
+use model::{
+    ClusterProxyProbe, ClusterProxyResults, Handshake, PathResults, Probes, Reason, Snapshot,
+    Target, Truth, Verdict,
+    decide::{agents, certificate, cluster_proxy, path},
+};
+use tokio::sync::Notify;
+
+use super::monitor::{Monitor, Probe};
+
+pub struct Monitors {
+    path: Monitor<TargetProbe>,
+    cluster_proxy: Monitor<ClusterProxyProbe>,
+    certificate: Monitor<CertificateProbe>,
+}
+
+/// A change of any field starts the probe afresh.
+#[derive(Clone, PartialEq)]
+struct TargetProbe {
+    target: Target,
+    agents: Vec<IpAddr>,
+    /// A result from the middle of a rollout must not be taken for the result after it.
+    is_rolling: bool,
+}
+
+impl Monitors {
+    pub fn new(interval: Duration, changed: &Arc<Notify>) -> Self {
+        Self {
+            path: Monitor::new(interval, changed.clone()),
+            cluster_proxy: Monitor::new(interval, changed.clone()),
+            certificate: Monitor::new(interval, changed.clone()),
+        }
+    }
+
+    /// Probes this target, or nothing, and gives the latest results.
+    pub fn follow(&mut self, target: Option<Target>, snapshot: &Snapshot) -> Probes {
+        // A snapshot with holes is no reason to change what is probed.
+        if snapshot.read_error().is_some() && self.path.probe().is_some() {
+            return Probes {
+                path: self.path.latest(),
+                cluster_proxy: self.cluster_proxy.latest(),
+                certificates: self.certificate.latest().map(|(handshakes, _)| handshakes),
+            };
+        }
+        let (agents, is_rolling) =
+            agents::assess(snapshot).map(|it| (it.addresses, it.is_rolling)).unwrap_or_default();
+        let path = self.path.follow(target.clone().map(|target| TargetProbe {
+            target,
+            agents,
+            is_rolling,
+        }));
+
+        let handshakes = target.clone().map(|Target { api_vips, hosts, .. }| CertificateProbe {
+            vips: api_vips,
+            port: certificate::api_port(snapshot),
+            hosts,
+        });
+        let certificates = self.certificate.follow(handshakes).map(|(handshakes, _)| handshakes);
+
+        // While the path itself fails, a probe through the proxy would blame the proxy.
+        let can_pass =
+            self.path_verdicts().is_some_and(|it| path::overall(&it).truth() != Truth::False);
+        let proxy = snapshot.cluster_proxy.found();
+        let probe =
+            target.filter(|_| can_pass).and_then(|it| cluster_proxy::needed(proxy, &it.hosts).ok());
+        Probes { path, cluster_proxy: self.cluster_proxy.follow(probe), certificates }
+    }
+
+    /// The latest verdict on each VIP. `None` while a new probe has yet to finish.
+    pub fn path_verdicts(&self) -> Option<Vec<(IpAddr, Verdict)>> {
+        match self.path.probe() {
+            Some(probe) => Some(path::judge_each(&self.path.latest()?, &probe.target)),
+            None => Some(Vec::new()),
+        }
+    }
+}
+
+impl Probe for TargetProbe {
+    type Result = PathResults;
+
+    async fn run(&self) -> PathResults {
+        let (vips, host) = (self.target.api_vips.clone(), self.target.hosts[0].clone());
+        PathProbe { vips, host, agents: self.agents.clone() }.run().await
+    }
+
+    fn has_failed(&self, results: &PathResults) -> bool {
+        let verdicts = path::judge_each(results, &self.target);
+        let is_bad = |it: &Verdict| it.truth() == Truth::False || it.reason() == Reason::AgentBusy;
+        verdicts.iter().any(|(_, verdict)| is_bad(verdict))
+    }
+}
+
+impl Probe for ClusterProxyProbe {
+    type Result = ClusterProxyResults;
+
+    async fn run(&self) -> ClusterProxyResults {
+        probe::cluster_proxy::run(self).await
+    }
+
+    fn has_failed(&self, results: &ClusterProxyResults) -> bool {
+        cluster_proxy::judge(results).truth() == Truth::False
+    }
+}
+
+impl Probe for CertificateProbe {
+    /// The reason makes the result change, and so wakes the controller, when time alone makes a
+    /// certificate overdue.
+    type Result = (Vec<Handshake>, Reason);
+
+    async fn run(&self) -> Self::Result {
+        let handshakes = CertificateProbe::run(self).await;
+        let reason = certificate::overall(&handshakes, Timestamp::now()).reason();
+        (handshakes, reason)
+    }
+
+    fn has_failed(&self, (handshakes, _): &Self::Result) -> bool {
+        handshakes.iter().any(|handshake| handshake.result.is_err())
+    }
+}

@@ -1,0 +1,161 @@
+//! Whether a renewal that is under way has failed or is stuck.
+
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+use kube_core::ResourceExt;
+
+use super::Problem;
+use crate::{Chain, Challenge, Handshake, Reason, Snapshot, full_name, sanitized};
+
+/// A Challenge that goes well is over in a minute.
+const STUCK_AFTER: SignedDuration = SignedDuration::from_mins(10);
+
+/// The first problem of our Challenges that no later attempt has overtaken.
+pub fn problem(
+    challenges: &[Challenge],
+    snapshot: &Snapshot,
+    handshakes: &[Handshake],
+) -> Option<Problem> {
+    // Challenges that succeed are deleted, so the status has the only trace of one.
+    let account = snapshot.proxy.found().and_then(|proxy| proxy.status.account.as_ref());
+    let newest_seen = account.and_then(|account| account.challenge_time.as_ref());
+    let succeeded = newest_seen.filter(|time| challenges.iter().all(|it| created(it) < time.0));
+
+    let is_overtaken = |failed: &Challenge| {
+        let name = &failed.spec.dns_name;
+        let retries = challenges.iter().filter(|it| it.spec.dns_name == *name).map(created);
+        let served = handshakes.iter().filter(|handshake| handshake.host == *name);
+        let mut later = retries
+            .chain(served.flat_map(|handshake| &handshake.result).map(Chain::not_before))
+            .chain(succeeded.map(|time| time.0));
+        later.any(|time| time > created(failed))
+    };
+    challenges.iter().find_map(|challenge| {
+        problem_of(challenge, snapshot.now)
+            .filter(|_| !(challenge.has_failed() && is_overtaken(challenge)))
+    })
+}
+
+fn problem_of(challenge: &Challenge, now: Timestamp) -> Option<Problem> {
+    if challenge.has_failed() {
+        let namespace = challenge.namespace().unwrap_or_default();
+        let fix = format!(
+            "cert-manager waits 1 to 32 hours before it tries again. Correct the cause, then run \
+             `cmctl renew -n {namespace}` with the Certificate's name."
+        );
+        return Some(Reason::ChallengeFailed.problem(describe(challenge), fix));
+    }
+    let fix = if challenge.status.processing {
+        "It has waited for over ten minutes. Correct that cause; `proxy-operator check` may name it."
+    } else {
+        "cert-manager has not begun on it in ten minutes. `proxy-operator check` shows whether \
+         cert-manager runs, and whether another namespace's Challenge blocks this one."
+    };
+    (challenge.is_open() && now.duration_since(created(challenge)) >= STUCK_AFTER)
+        .then(|| Reason::ChallengeStuck.problem(describe(challenge), fix))
+}
+
+/// How long until the next Challenge counts as stuck, which no change in the cluster announces.
+pub fn until_stuck(snapshot: &Snapshot) -> Option<Duration> {
+    let open = snapshot.issuer_challenges.items().iter().filter(|challenge| challenge.is_open());
+    let deadlines = open.flat_map(|challenge| created(challenge).checked_add(STUCK_AFTER));
+    let next = deadlines.filter(|deadline| *deadline > snapshot.now).min()?;
+    Some(next.duration_since(snapshot.now).unsigned_abs())
+}
+
+/// Its state and cert-manager's reason, as one sentence.
+pub fn describe(challenge: &Challenge) -> String {
+    let said = |text: &str, unsaid| sanitized(if text.is_empty() { unsaid } else { text });
+    format!(
+        "Challenge {} is {}: {}.",
+        full_name(challenge),
+        said(&challenge.status.state, "new"),
+        said(challenge.status.reason.trim_end_matches('.'), "cert-manager gives no reason")
+    )
+}
+
+fn created(challenge: &Challenge) -> Timestamp {
+    challenge.creation_timestamp().map_or(Timestamp::MAX, |time| time.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::{
+        Seen,
+        decide::testing::{API_PEM, found, from_json, proxy, served, undeployed},
+    };
+
+    fn challenge(host: &str, state: &str, created: &str) -> Value {
+        json!({
+            "metadata": {"namespace": "home", "name": "c", "creationTimestamp": format!("{created}:00Z")},
+            "spec": {"dnsName": format!("{host}.example.com")},
+            "status": {"state": state, "reason": "the CA\nsaid no"},
+        })
+    }
+
+    /// It is noon on 2030-01-01, and the newest Challenge that the operator has seen is from `seen`.
+    fn snapshot(challenges: &[Value], seen: &str) -> Snapshot {
+        let mut proxy = proxy(json!({}));
+        proxy.status = from_json(json!({"account": {"challengeTime": format!("{seen}:00Z")}}));
+        let issuer_challenges = found(challenges.into());
+        Snapshot { proxy: Seen::Found(proxy), issuer_challenges, ..undeployed(json!({})) }
+    }
+
+    fn judge(snapshot: &Snapshot, handshakes: &[Handshake]) -> Option<Problem> {
+        problem(snapshot.issuer_challenges.items(), snapshot, handshakes)
+    }
+
+    #[test]
+    fn a_challenge_is_a_problem_once_it_has_failed_or_waited_ten_minutes() {
+        for (state, created, reason) in [
+            ("pending", "2030-01-01T11:51", None),
+            ("pending", "2030-01-01T11:50", Some(Reason::ChallengeStuck)),
+            ("", "2030-01-01T11:50", Some(Reason::ChallengeStuck)),
+            ("valid", "2030-01-01T11:00", None),
+            ("invalid", "2030-01-01T11:59", Some(Reason::ChallengeFailed)),
+            ("errored", "2030-01-01T11:59", Some(Reason::ChallengeFailed)),
+            ("expired", "2030-01-01T11:59", Some(Reason::ChallengeFailed)),
+        ] {
+            let problem = judge(&snapshot(&[challenge("api", state, created)], created), &[]);
+            assert_eq!(problem.as_ref().map(|it| it.reason), reason, "{state} {created}");
+            assert!(problem.is_none_or(|it| it.cause.ends_with(": the CA said no.")));
+        }
+    }
+
+    #[test]
+    fn a_failure_counts_until_a_later_attempt_overtakes_it() {
+        let (then, later) = ("2029-11-30T00:00", "2030-01-01T11:59");
+        let failed = || challenge("api", "invalid", then);
+        for (case, challenges, seen, handshakes, counts) in [
+            ("a retry", vec![failed(), challenge("api", "pending", later)], later, vec![], false),
+            ("a retry that has gone", vec![failed()], later, vec![], false),
+            ("a newer certificate", vec![failed()], then, vec![served(API_PEM)], false),
+            (
+                "another host",
+                vec![failed(), challenge("other", "valid", later)],
+                later,
+                vec![],
+                true,
+            ),
+        ] {
+            assert_eq!(
+                judge(&snapshot(&challenges, seen), &handshakes).is_some(),
+                counts,
+                "{case}"
+            );
+        }
+    }
+
+    #[test]
+    fn the_controller_is_told_when_to_look_again() {
+        let deadline =
+            |state, created| until_stuck(&snapshot(&[challenge("api", state, created)], created));
+        assert_eq!(deadline("pending", "2030-01-01T11:55"), Some(Duration::from_mins(5)));
+        assert_eq!(deadline("pending", "2030-01-01T11:00"), None);
+        assert_eq!(deadline("invalid", "2030-01-01T11:55"), None);
+    }
+}

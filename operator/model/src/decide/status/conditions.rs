@@ -1,0 +1,222 @@
+//! Each condition of the status.
+
+use super::Pass;
+use crate::{
+    ConditionType, Decision, Problem, Reason, Status, Target, Truth, Verdict,
+    decide::{
+        account,
+        agents::{self, Agents},
+        certificate, challenges, cluster_proxy, path,
+    },
+};
+
+/// A condition without its type and times.
+#[derive(Clone)]
+pub struct Assessment {
+    pub truth: Truth,
+    pub reason: Reason,
+    pub message: String,
+}
+
+/// `earlier` is the old status if it was about the same path. Its results stand until a probe
+/// replaces them, so that a restart of the operator does not make `Ready` flap.
+pub fn all(pass: &Pass, earlier: Option<&Status>) -> Vec<(ConditionType, Assessment)> {
+    let obstacle = match pass.decision {
+        Decision::Deploy(_) => None,
+        Decision::Remove(problem) | Decision::LeaveRunning(problem) => Some(problem),
+    };
+    let Some(target) = Target::of(pass.decision, pass.snapshot) else {
+        return obstacle.map(without_agents).unwrap_or_default();
+    };
+    let agents = agents::assess(pass.snapshot);
+    let is_rolling = agents.as_ref().is_some_and(|agents| agents.is_rolling);
+    let path = path_verified(pass, &target, agents.as_ref(), earlier);
+    let cluster_proxy = cluster_proxy_verified(pass, &target, &path, earlier);
+    let certificate = certificate_current(pass, earlier);
+    let account_problem = account::problem(pass.snapshot);
+
+    let ready = match (obstacle, &agents) {
+        (Some(problem), _) => not_ready(problem),
+        (None, None) => {
+            Assessment::new(Truth::False, Reason::RollingOut, "There is no DaemonSet yet.")
+        }
+        (None, Some(agents)) if !agents.all_ready() => too_few(agents),
+        (None, Some(_)) => ready(pass, &target, &path, account_problem.as_ref(), earlier),
+    };
+    let agents_problem = agents.as_ref().and_then(|agents| agents.problem.as_ref());
+    let problem = obstacle.or(pass.apply_problem).or(account_problem.as_ref()).or(agents_problem);
+    // A cause comes before its effects: a broken path fails a Challenge, and that delays renewal.
+    let if_false = |state: &Assessment| (state.truth == Truth::False).then(|| state.clone());
+    let degraded = (problem.map(Assessment::from))
+        .or_else(|| if_false(&path))
+        .or_else(|| challenge_problem(pass, earlier))
+        .or_else(|| if_false(&certificate));
+    let rollout = agents
+        .filter(|_| is_rolling)
+        .map(|it| Assessment::new(Truth::True, Reason::RollingOut, it.summary()));
+    vec![
+        (ConditionType::Ready, ready),
+        (ConditionType::Degraded, flag(degraded, "Nothing is wrong.")),
+        (ConditionType::Progressing, flag(rollout, "No rollout is under way.")),
+        (ConditionType::PathVerified, path),
+        (ConditionType::ClusterProxyVerified, cluster_proxy),
+        (ConditionType::CertificateCurrent, certificate),
+    ]
+}
+
+/// The conditions when there is nothing to probe.
+pub fn without_agents(problem: &Problem) -> Vec<(ConditionType, Assessment)> {
+    let is_intended = matches!(problem.reason, Reason::Unmanaged | Reason::Removed);
+    let unchecked = not_checked("See the Ready condition.");
+    vec![
+        (ConditionType::Ready, not_ready(problem)),
+        (
+            ConditionType::Degraded,
+            flag((!is_intended).then(|| problem.into()), "Nothing is wrong."),
+        ),
+        (ConditionType::Progressing, flag(None, "No rollout is under way.")),
+        (ConditionType::PathVerified, unchecked.clone()),
+        (ConditionType::ClusterProxyVerified, unchecked.clone()),
+        (ConditionType::CertificateCurrent, unchecked),
+    ]
+}
+
+fn not_ready(problem: &Problem) -> Assessment {
+    let truth = if problem.reason == Reason::Unmanaged { Truth::Unknown } else { Truth::False };
+    Assessment { truth, ..problem.into() }
+}
+
+fn too_few(agents: &Agents) -> Assessment {
+    match &agents.problem {
+        Some(problem) => problem.into(),
+        None => Assessment::new(Truth::False, agents.verdict().reason(), agents.summary()),
+    }
+}
+
+/// `Ready` once every agent is.
+fn ready(
+    pass: &Pass,
+    target: &Target,
+    path: &Assessment,
+    account_problem: Option<&Problem>,
+    earlier: Option<&Status>,
+) -> Assessment {
+    let truth = match (path.reason, account_problem) {
+        (Reason::WaitingForChallenge, Some(problem)) => return problem.into(),
+        (Reason::NotChecked, _) => Truth::False,
+        // A pod of one address family must not keep a dual-stack proxy from being ready.
+        (Reason::FamilyNotRoutable, _) => {
+            let has_passed = match &pass.probes.path {
+                Some(results) => path::judge_each(results, target)
+                    .iter()
+                    .any(|(_, it)| it.truth() == Truth::True),
+                None => {
+                    stored(earlier, ConditionType::Ready).is_some_and(|it| it.truth == Truth::True)
+                }
+            };
+            if has_passed { Truth::True } else { Truth::Unknown }
+        }
+        _ => path.truth,
+    };
+    Assessment { truth, ..path.clone() }
+}
+
+fn path_verified(
+    pass: &Pass,
+    target: &Target,
+    agents: Option<&Agents>,
+    earlier: Option<&Status>,
+) -> Assessment {
+    let before = stored(earlier, ConditionType::PathVerified);
+    let verdict = pass.probes.path.as_ref().map(|it| path::overall(&path::judge_each(it, target)));
+    // If the path is new or no agent has started, the VIP's node may just not have had its turn.
+    let rolling = agents.filter(|agents| agents.is_rolling);
+    let is_early = rolling.is_some_and(|agents| before.is_none() || agents.ready == 0);
+    match (verdict, before) {
+        (Some(Verdict::Bad(_)), _) if is_early => not_checked("The path waits for the rollout."),
+        (Some(verdict), _) => verdict.into(),
+        (None, before) => before.unwrap_or_else(|| not_checked("The path has yet to be checked.")),
+    }
+}
+
+fn cluster_proxy_verified(
+    pass: &Pass,
+    target: &Target,
+    path: &Assessment,
+    earlier: Option<&Status>,
+) -> Assessment {
+    let before = stored(earlier, ConditionType::ClusterProxyVerified);
+    let unchecked = not_checked("It is checked once the path itself passes.");
+    if pass.snapshot.read_error().is_some() {
+        return before.unwrap_or(unchecked);
+    }
+    match cluster_proxy::needed(pass.snapshot.cluster_proxy.found(), &target.hosts) {
+        Err(verdict) => verdict.into(),
+        // While the path itself fails, a probe through the proxy would blame the proxy.
+        Ok(_) if path.truth == Truth::False => unchecked,
+        Ok(_) => {
+            let verdict = pass.probes.cluster_proxy.as_ref().map(cluster_proxy::judge);
+            verdict.map(Assessment::from).or(before).unwrap_or(unchecked)
+        }
+    }
+}
+
+fn certificate_current(pass: &Pass, earlier: Option<&Status>) -> Assessment {
+    let before = stored(earlier, ConditionType::CertificateCurrent);
+    match (&pass.probes.certificates, before) {
+        (None, Some(before)) => before,
+        (handshakes, _) => {
+            certificate::overall(handshakes.as_deref().unwrap_or_default(), pass.snapshot.now)
+                .into()
+        }
+    }
+}
+
+/// The served certificate can show that a failure is past, so this waits for the handshakes.
+fn challenge_problem(pass: &Pass, earlier: Option<&Status>) -> Option<Assessment> {
+    match &pass.probes.certificates {
+        Some(handshakes) => {
+            let ours = pass.snapshot.issuer_challenges.items();
+            challenges::problem(ours, pass.snapshot, handshakes).as_ref().map(Assessment::from)
+        }
+        None => stored(earlier, ConditionType::Degraded)
+            .filter(|it| matches!(it.reason, Reason::ChallengeFailed | Reason::ChallengeStuck)),
+    }
+}
+
+/// The result that a status holds, if it holds one.
+fn stored(status: Option<&Status>, type_: ConditionType) -> Option<Assessment> {
+    let (truth, reason) =
+        status?.state(type_).filter(|(_, reason)| *reason != Reason::NotChecked)?;
+    Some(Assessment::new(truth, reason, &status?.condition(type_)?.message))
+}
+
+/// A condition that is true while it has a cause.
+fn flag(cause: Option<Assessment>, otherwise: &str) -> Assessment {
+    match cause {
+        Some(cause) => Assessment { truth: Truth::True, ..cause },
+        None => Assessment::new(Truth::False, Reason::AsExpected, otherwise),
+    }
+}
+
+fn not_checked(message: &str) -> Assessment {
+    Assessment::new(Truth::Unknown, Reason::NotChecked, message)
+}
+
+impl Assessment {
+    fn new(truth: Truth, reason: Reason, message: impl Into<String>) -> Self {
+        Self { truth, reason, message: message.into() }
+    }
+}
+
+impl From<Verdict> for Assessment {
+    fn from(verdict: Verdict) -> Self {
+        Self::new(verdict.truth(), verdict.reason(), verdict.message())
+    }
+}
+
+impl From<&Problem> for Assessment {
+    fn from(problem: &Problem) -> Self {
+        Self::new(Truth::False, problem.reason, problem.to_string())
+    }
+}

@@ -1,0 +1,89 @@
+//! Decides the status from what a pass found. The same input always gives the same status.
+
+mod conditions;
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+
+use self::conditions::Assessment;
+use super::{Decision, Problem, Target};
+use crate::{
+    ConditionType, Probes, ProxyObject, Reason, Snapshot, Status, api::AccountStatus, strings,
+};
+
+/// What one pass of the controller read, decided and found.
+pub struct Pass<'a> {
+    /// Its DaemonSet is the one that the pass applied.
+    pub snapshot: &'a Snapshot,
+    pub decision: &'a Decision,
+    pub probes: &'a Probes,
+    /// Why an owned object is not as it should be, although the agents' settings are.
+    pub apply_problem: Option<&'a Problem>,
+    pub image: &'a str,
+}
+
+pub fn next(pass: &Pass) -> Status {
+    let Pass { snapshot, decision, .. } = pass;
+    let proxy = snapshot.proxy.found();
+    let old = proxy.map(|proxy| proxy.status.clone()).unwrap_or_default();
+    let named = proxy.and_then(ProxyObject::issuer);
+    // What was learnt of the Issuer may never be shown again, so it outlasts the agents.
+    let is_still_named =
+        |account: &AccountStatus| account.issuer.is_some() && account.issuer == named;
+    let nothing_runs =
+        Status { account: old.account.clone().filter(is_still_named), ..Status::default() };
+    let settings = match decision {
+        Decision::Deploy(plan) => Status {
+            proxy_image: Some(pass.image.to_owned()),
+            api_vips: strings(&plan.settings.api_vips),
+            ingress_vips: strings(&plan.settings.ingress_vips),
+            hosts: strings(&plan.settings.hosts),
+            account: plan.account.clone(),
+            ..Status::default()
+        },
+        Decision::LeaveRunning(_) if Target::last_good(snapshot).is_some() => old.clone(),
+        Decision::LeaveRunning(_) | Decision::Remove(_) => nothing_runs,
+    };
+    let states = conditions::all(pass, Some(&old).filter(|old| is_same_path(old, &settings)));
+    complete(settings, states, &old, proxy.and_then(|it| it.metadata.generation), snapshot.now)
+}
+
+/// The status of an object outside the operator's namespace. It depends on nothing that changes,
+/// so writing it again changes nothing.
+pub fn stray(namespace: &str, generation: Option<i64>, created: Timestamp) -> Status {
+    let problem = Reason::WrongNamespace.problem(
+        "This object has no effect here.",
+        format!("Create it in namespace {namespace}, where the operator runs."),
+    );
+    let nothing = Status::default();
+    complete(nothing.clone(), conditions::without_agents(&problem), &nothing, generation, created)
+}
+
+/// Whether a probe under the old status says anything about the new one.
+fn is_same_path(old: &Status, new: &Status) -> bool {
+    let account = |status: &Status| status.account.as_ref().map(AccountStatus::account);
+    (&old.api_vips, &old.ingress_vips, &old.hosts, account(old))
+        == (&new.api_vips, &new.ingress_vips, &new.hosts, account(new))
+}
+
+fn complete(
+    settings: Status,
+    states: Vec<(ConditionType, Assessment)>,
+    old: &Status,
+    generation: Option<i64>,
+    now: Timestamp,
+) -> Status {
+    let conditions = states.into_iter().map(|(type_, Assessment { truth, reason, message })| {
+        let unchanged = old.condition(type_).filter(|old| old.status == truth.to_string());
+        Condition {
+            last_transition_time: unchanged
+                .map_or(Time(now), |old| old.last_transition_time.clone()),
+            observed_generation: generation,
+            type_: type_.to_string(),
+            status: truth.to_string(),
+            reason: reason.to_string(),
+            message,
+        }
+    });
+    Status { conditions: conditions.collect(), observed_generation: generation, ..settings }
+}

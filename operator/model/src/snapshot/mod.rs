@@ -1,0 +1,60 @@
+//! Everything that was read from the cluster or found by a probe, as plain data.
+
+mod probes;
+mod seen;
+
+use jiff::Timestamp;
+use k8s_openapi::api::{
+    apps::v1::DaemonSet,
+    core::v1::{Event, Pod, ServiceAccount},
+    networking::v1::NetworkPolicy,
+};
+
+pub use self::{probes::*, seen::*};
+use crate::{Challenge, ClusterProxy, Infrastructure, ProxyObject};
+
+/// What the controller reads in one pass.
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot {
+    /// When it was taken. Judging never reads a clock.
+    pub now: Timestamp,
+    pub proxy: Seen<ProxyObject>,
+
+    pub infrastructure: Seen<Infrastructure>,
+    pub cluster_proxy: Seen<ClusterProxy>,
+    /// Whether the cluster has the kind SecurityContextConstraints.
+    pub scc_kind: Seen<()>,
+
+    pub service_account: Seen<ServiceAccount>,
+    pub daemon_set: Seen<DaemonSet>,
+    pub allow_policy: Seen<NetworkPolicy>,
+    pub deny_policy: Seen<NetworkPolicy>,
+    /// The agents' pods.
+    pub pods: Seen<Vec<Pod>>,
+    /// The DaemonSet's `FailedCreate` Events, which are the only trace of a refused pod.
+    pub pod_refusals: Seen<Vec<Event>>,
+
+    /// The Challenges of the Issuer that the spec names, if it names one.
+    pub issuer_challenges: Seen<Vec<Challenge>>,
+}
+
+impl Snapshot {
+    /// The first of the controller's reads that failed. The right to read Challenges is granted
+    /// separately, so its absence is reported separately too.
+    pub fn read_error(&self) -> Option<&ApiError> {
+        let errors = [
+            self.proxy.error(),
+            self.infrastructure.error(),
+            self.cluster_proxy.error(),
+            self.scc_kind.error(),
+            self.service_account.error(),
+            self.daemon_set.error(),
+            self.allow_policy.error(),
+            self.deny_policy.error(),
+            self.pods.error(),
+            self.pod_refusals.error(),
+            self.issuer_challenges.error().filter(|error| error.code != Some(403)),
+        ];
+        errors.into_iter().flatten().next()
+    }
+}

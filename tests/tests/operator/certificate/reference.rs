@@ -1,0 +1,52 @@
+//! What the commands write, against cert-manager's and OpenShift's own CRDs.
+
+use std::{env, fs};
+
+use anyhow::{Context, Result};
+use proxy_lab::{cluster::openshift_api::CONFIG_NAMESPACE, lan::API_NAME, wait_for};
+use serde_json::json;
+
+use super::{Desk, ORDER, VALID};
+
+#[test]
+#[ignore = "needs other projects' CRDs: see docs/contributing.md"]
+fn the_real_crds_accept_each_object_strictly() -> Result<()> {
+    let dir = env::var("REFERENCE_DIR").context("set REFERENCE_DIR")?;
+    let desk = Desk::kubernetes()?;
+    let kubectl = &desk.lab.kubectl;
+    for crd in [
+        "cert-manager/certificates",
+        "cert-manager/issuers",
+        "openshift/apiservers",
+        "openshift/routes",
+    ] {
+        kubectl.run(&format!("create -f {dir}/{crd}.crd.yaml"))?;
+    }
+    let api_server = json!({"apiVersion": "config.openshift.io/v1", "kind": "APIServer", "metadata": {"name": "cluster"}, "spec": {}});
+    wait_for("the CRDs", || kubectl.run("wait --for condition=Established crd --all"))?;
+    kubectl.apply(&api_server)?;
+    kubectl.run(&format!("create namespace {CONFIG_NAMESPACE}"))?;
+    kubectl
+        .run(&format!("create secret generic eab -n {CONFIG_NAMESPACE} --from-literal secret=a"))?;
+    fs::copy(desk.lab.control_plane.path("accounts.pem"), desk.administrator.path("root.pem"))?;
+
+    let write = |command: &str| {
+        let yaml = desk.read_only(&format!("{command} --dry-run"))?.success("")?.stdout;
+        kubectl.feed("apply --validate=strict --dry-run=server -f -", &yaml)?;
+        desk.run(&format!("{command} --timeout 0"))?.success("")?;
+        desk.read_only(&format!("{command} --timeout 0"))?.success("is in place").map(drop)
+    };
+    let order = format!("{ORDER} --host {API_NAME} --api-vip 192.0.2.100");
+    write(&format!(
+        "{order} --email a@example.com --ca-bundle ca.pem --eab-key-id 1 --eab-secret eab"
+    ))?;
+    write(&format!("{order} --forward --ingress-vip 192.0.2.101"))?;
+    write(&order)?;
+
+    // The status that asks for a renewal.
+    let failed = json!({"type": "Issuing", "status": "False", "reason": "Failed"});
+    desk.report_issued(CONFIG_NAMESPACE, VALID, Some(failed))?;
+    desk.run(&format!("{order} --timeout 1s"))?.failure("cert-manager is told to issue now")?;
+    write("serve --yes --update-kubeconfig --roots root.pem")?;
+    desk.run("withdraw --yes --timeout 0")?.success("APIServer cluster is changed").map(drop)
+}

@@ -1,0 +1,112 @@
+//! The commands and `check` find our objects wherever they are, and the API behind any proxy.
+
+use std::fs;
+
+use anyhow::{Context, Result, ensure};
+use proxy_lab::{
+    cluster::{Workstation, fixtures, forward_proxy, openshift_api},
+    lan::{API_NAME, API_VIPS, addresses},
+};
+use serde_json::json;
+
+use super::{Desk, ORDER, VALID};
+
+#[test]
+fn another_namespace_and_another_group_are_found() -> Result<()> {
+    let mut desk = Desk::kubernetes()?;
+    desk.cert_manager()?;
+    desk.run_cases(&[("the namespace", the_namespace_is_found), ("the group", the_group_is_found)])
+}
+
+#[test]
+fn the_apis_own_certificate_is_judged_behind_a_proxy() -> Result<()> {
+    let mut desk = Desk::openshift()?;
+    desk.cert_manager()?;
+    desk.run_cases(&[
+        ("proxy-url", behind_a_forward_proxy),
+        ("TLS ends", behind_a_proxy_that_ends_tls),
+    ])
+}
+
+fn plain_order() -> String {
+    format!("{ORDER} --host {API_NAME} --api-vip 192.0.2.100")
+}
+
+/// What `check` says of one thing, on a machine where the API's name does not resolve.
+fn finding(desk: &Desk, check: &str, arguments: &str) -> Result<String> {
+    let workstation = Workstation::new(&desk.lab.site.client, &desk.lab.control_plane, &[]);
+    let mut findings = workstation.findings(arguments)?.into_iter();
+    findings.find(|finding| finding.contains(&format!(" {check}: "))).context("no such check")
+}
+
+fn the_namespace_is_found(desk: &mut Desk) -> Result<()> {
+    desk.lab.kubectl.run("create namespace certs")?;
+    let flags = "--context admin --certificate-namespace certs";
+    let order = format!("{} --forward --ingress-vip 192.0.2.101 --ingress-class a", plain_order());
+    desk.take_over(include_str!("../stored/0.2.0-order-forward.yaml"), &order)?;
+    desk.report_issued("certs", VALID, None)?;
+    desk.read_only("serve")?.failure("would stop trusting the API")?;
+    desk.read_only(&order)?.success("Secret certs/api-certificate is from")?;
+    let next = format!("Next: proxy-operator certificate serve --update-kubeconfig {flags}\n");
+    desk.read_only(&format!("{order} {flags}"))?.success(&next)?;
+    desk.run("withdraw --purge")?.success("Issuer certs/api is deleted").map(drop)
+}
+
+fn the_group_is_found(desk: &mut Desk) -> Result<()> {
+    desk.lab.kubectl.install("--set apiGroup=http01.example.com")?;
+    desk.run(&format!("{} --timeout 0", plain_order()))?.success("")?;
+    desk.lab.kubectl.get("http01proxies.http01.example.com/default")?;
+    let platform = finding(desk, "platform", "")?;
+    ensure!(platform.starts_with("pass"), "{platform}");
+    desk.refuses("serve", "api-certificate does not exist").map(drop)
+}
+
+/// Saves the administrator's kubeconfig with one change, and gives the flag that names the copy.
+fn kubeconfig(desk: &Desk, old: &str, new: &str) -> Result<String> {
+    let [original, copy] = ["config", "copy"].map(|name| desk.administrator.path(name));
+    fs::write(&copy, fs::read_to_string(original)?.replace(old, new))?;
+    Ok(format!("--kubeconfig {}", copy.display()))
+}
+
+fn behind_a_forward_proxy(desk: &mut Desk) -> Result<()> {
+    let _proxy = forward_proxy::start(&desk.lab.host, "secret", &API_VIPS[..1])?;
+    // No VIP has this port, so only the proxy leads to the API.
+    desk.lab.kubectl.apply(&fixtures::object(json!({"apiPort": 7443})))?;
+    let flag =
+        kubeconfig(desk, "ca.pem", "ca.pem\n    proxy-url: http://user:secret@192.0.2.40:3128")?;
+    let certificate = finding(desk, "certificate", &flag)?;
+    ensure!(
+        certificate.starts_with("pass") && certificate.contains("from CN=ca,"),
+        "{certificate}"
+    );
+    Ok(())
+}
+
+fn behind_a_proxy_that_ends_tls(desk: &mut Desk) -> Result<()> {
+    let api = &desk.lab.control_plane;
+    let _proxy = forward_proxy::ending_tls(&desk.lab.host, addresses(40)[0], api)?;
+    let direct = "api.cluster.example:6443\n    certificate-authority: ca.pem";
+    let proxied = format!(
+        "192.0.2.40:8443\n    certificate-authority: {}",
+        api.path("accounts.pem").display()
+    );
+    let flag = kubeconfig(desk, direct, &proxied)?;
+    desk.fill("api-certificate", &format!("DNS:{API_NAME}"), VALID)?;
+    let serve = format!("serve --yes --timeout 90s {flag}");
+
+    for (port, grade, words) in
+        [(6443, "pass", "from CN=ca,"), (7443, "skip", "cannot be seen from here")]
+    {
+        desk.lab.kubectl.apply(&fixtures::object(json!({"apiPort": port})))?;
+        let certificate = finding(desk, "certificate", &flag)?;
+        ensure!(certificate.starts_with(grade) && certificate.contains(words), "{certificate}");
+    }
+    desk.run(&serve)?.success("cannot be seen from here")?;
+
+    desk.lab.kubectl.set(json!({"apiPort": 6443}))?;
+    let transcript =
+        desk.administrator.run(&serve, || openshift_api::step(&mut desk.lab.control_plane))?;
+    let said = transcript.success("The API serves the certificate")?.stderr;
+    ensure!(said.contains("This usually takes") && !said.contains("Cannot "), "{said}");
+    Ok(())
+}
