@@ -108,6 +108,11 @@ spec:
                 minimum: 1
                 nullable: true
                 type: integer
+              apiServesCertificate:
+                description: |-
+                  Whether the API should be serving our certificate. `certificate serve` sets it and `withdraw`
+                  removes it. While it is set, the operator warns when a renewal changes the root.
+                type: boolean
               apiVIPs:
                 description: The addresses whose port 80 is served. If empty, those
                   of `Infrastructure/cluster`.
@@ -506,6 +511,26 @@ spec:
                 items:
                   type: string
                 type: array
+              certificateRoot:
+                description: The root that the API's clients must trust. It is absent
+                  unless `apiServesCertificate` is set.
+                nullable: true
+                properties:
+                  changeTime:
+                    description: When the operator last saw the issuer change.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  issuer:
+                    description: Who issued the top of the chain that the API serves.
+                    type: string
+                  previous:
+                    description: The issuer before the last change.
+                    nullable: true
+                    type: string
+                required:
+                - issuer
+                type: object
               conditions:
                 description: |-
                   `Ready`, `Degraded`, `Progressing`, `PathVerified`, `ClusterProxyVerified` and
@@ -931,6 +956,15 @@ spec:
           annotations:
             summary: The API's certificate for {{ $labels.host }} has expired, or will within three days.
             runbook_url: docs/troubleshooting.md#the-certificate-is-overdue
+        # The status keeps the time, and the range bridges a restart of the operator.
+        - alert: HTTP01ProxyCertificateRootChanged
+          expr: |-
+            time() - (max by (namespace) (max_over_time(http01_proxy_operator_certificate_root_change_seconds[15m])) > 0) < 86400
+          labels:
+            severity: warning
+          annotations:
+            summary: A renewal has changed the root of the API's certificate, so clients that lack the new one are locked out.
+            runbook_url: docs/troubleshooting.md#the-root-has-changed
         - alert: HTTP01ProxyCertificateUnknown
           expr: max by (namespace) (http01_proxy_operator_condition{type="CertificateCurrent", status="Unknown", reason="HandshakeFailed"})
           for: 6h

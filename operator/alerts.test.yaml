@@ -144,6 +144,26 @@ tests:
       - {alertname: HTTP01ProxyCertificateOverdue, eval_time: 30m}
       - {alertname: HTTP01ProxyCertificateExpiring, eval_time: 30m}
 
+  - name: a change of root warns for a day, also while the operator restarts
+    interval: 5m
+    input_series:
+      # It changes one hour after the test begins.
+      - series: http01_proxy_operator_certificate_root_change_seconds{pod="first"}
+        values: 0x11 3600x11 stale
+      - series: http01_proxy_operator_certificate_root_change_seconds{pod="second"}
+        values: _x26 3600x290
+    alert_rule_test:
+      - {alertname: HTTP01ProxyCertificateRootChanged, eval_time: 55m}
+      - alertname: HTTP01ProxyCertificateRootChanged
+        eval_time: 2h5m
+        exp_alerts: &root-changed
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: A renewal has changed the root of the API's certificate, so clients that lack the new one are locked out.
+              runbook_url: docs/troubleshooting.md#the-root-has-changed
+      - {alertname: HTTP01ProxyCertificateRootChanged, eval_time: 24h55m, exp_alerts: *root-changed}
+      - {alertname: HTTP01ProxyCertificateRootChanged, eval_time: 25h5m}
+
   - name: handshakes may fail while API servers restart, but not for hours
     interval: 1m
     input_series:

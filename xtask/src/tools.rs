@@ -53,6 +53,7 @@ pub const KUBERNETES: &[Tool] = &[
     Conda("kube-apiserver", "kubernetes-server=1.34"),
     Conda("kubectl", "kubernetes-client=1.34"),
     Conda("kubelet", "kubernetes-node=1.34"),
+    Conda("oc", "openshift-cli"),
     Debian("/usr/lib/cni/bridge", "containernetworking-plugins"),
     Debian("bpftool", "bpftool"),
     Debian("containerd", "containerd"),

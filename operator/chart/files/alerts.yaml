@@ -68,6 +68,15 @@ groups:
         annotations:
           summary: The API's certificate for {{ $labels.host }} has expired, or will within three days.
           runbook_url: docs/troubleshooting.md#the-certificate-is-overdue
+      # The status keeps the time, and the range bridges a restart of the operator.
+      - alert: HTTP01ProxyCertificateRootChanged
+        expr: |-
+          time() - (max by (namespace) (max_over_time(http01_proxy_operator_certificate_root_change_seconds[15m])) > 0) < 86400
+        labels:
+          severity: warning
+        annotations:
+          summary: A renewal has changed the root of the API's certificate, so clients that lack the new one are locked out.
+          runbook_url: docs/troubleshooting.md#the-root-has-changed
       - alert: HTTP01ProxyCertificateUnknown
         expr: max by (namespace) (http01_proxy_operator_condition{type="CertificateCurrent", status="Unknown", reason="HandshakeFailed"})
         for: 6h

@@ -19,7 +19,7 @@ use kube::{Client, Config, client::ConfigExt};
 use tokio::{net::TcpStream, time::timeout};
 use tower::{BoxError, Service, ServiceBuilder, ServiceExt};
 
-use super::verifier::ListedOrSigned;
+use super::verifier::Verifier;
 
 /// A connection whose peer has acknowledged nothing for this long is closed, and its watch is
 /// reopened. Keepalive probes give a quiet watch something to acknowledge, at no API call.
@@ -110,8 +110,7 @@ fn with_tls<C>(config: &Config, connector: C) -> Result<HttpsConnector<C>, Conne
     // In a pod, kube's own verifier follows the CA's file as it changes.
     let is_fixed = config.root_cert_file.is_none() && !config.accept_invalid_certs;
     let listed = config.root_cert.as_deref().filter(|_| is_fixed);
-    if let Some(verifier) =
-        listed.and_then(|it| ListedOrSigned::new(it, tls.crypto_provider().clone()))
+    if let Some(verifier) = listed.and_then(|it| Verifier::of_kubeconfig(it, tls.crypto_provider()))
     {
         tls.dangerous().set_certificate_verifier(Arc::new(verifier));
     }

@@ -1,7 +1,4 @@
-//! Trusts a server's certificate that a kubeconfig lists as its own authority.
-//!
-//! kubectl accepts that, and `openssl req -x509` makes such certificates. rustls wants a chain that
-//! ends in another certificate, and refuses a server whose certificate is marked as a CA.
+//! Judges a server in two ways that rustls does not offer. Both check the handshake's signature.
 
 use std::sync::Arc;
 
@@ -13,29 +10,42 @@ use tokio_rustls::rustls::{
         danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
         verify_server_name,
     },
-    crypto::CryptoProvider,
+    crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms},
     pki_types::{CertificateDer, ServerName, UnixTime},
     server::ParsedCertificate,
 };
 
 #[derive(Debug)]
-pub struct ListedOrSigned {
-    listed: Vec<Der>,
-    usual: Arc<WebPkiServerVerifier>,
+pub struct Verifier {
+    chains: Chains,
+    algorithms: WebPkiSupportedAlgorithms,
 }
 
-impl ListedOrSigned {
-    /// `None` if no certificate in the list can be used.
-    pub fn new(authorities: &[Vec<u8>], provider: Arc<CryptoProvider>) -> Option<Self> {
+#[derive(Debug)]
+enum Chains {
+    Any,
+    ListedOrSigned(Vec<Der>, Arc<WebPkiServerVerifier>),
+}
+
+impl Verifier {
+    /// Trusts what these authorities have signed and, as kubectl does, each of them as a server's
+    /// own certificate, which is what `openssl req -x509` makes. `None` if none can be used.
+    pub fn of_kubeconfig(authorities: &[Vec<u8>], provider: &Arc<CryptoProvider>) -> Option<Self> {
         let listed = Vec::from_iter(authorities.iter().cloned().map(Der::from));
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(listed.clone());
-        let usual = WebPkiServerVerifier::builder_with_provider(roots.into(), provider).build();
-        Some(Self { listed, usual: usual.ok()? })
+        let usual = WebPkiServerVerifier::builder_with_provider(roots.into(), provider.clone());
+        let chains = Chains::ListedOrSigned(listed, usual.build().ok()?);
+        Some(Self { chains, ..Self::of_any_chain(provider) })
+    }
+
+    /// For a caller that judges the chain afterwards.
+    pub fn of_any_chain(provider: &CryptoProvider) -> Self {
+        Self { chains: Chains::Any, algorithms: provider.signature_verification_algorithms }
     }
 }
 
-impl ServerCertVerifier for ListedOrSigned {
+impl ServerCertVerifier for Verifier {
     fn verify_server_cert(
         &self,
         leaf: &CertificateDer,
@@ -44,8 +54,11 @@ impl ServerCertVerifier for ListedOrSigned {
         ocsp_response: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        let Some(listed) = self.listed.iter().find(|listed| *listed == leaf) else {
-            return self.usual.verify_server_cert(leaf, intermediates, name, ocsp_response, now);
+        let Chains::ListedOrSigned(listed, usual) = &self.chains else {
+            return Ok(ServerCertVerified::assertion());
+        };
+        let Some(listed) = listed.iter().find(|listed| *listed == leaf) else {
+            return usual.verify_server_cert(leaf, intermediates, name, ocsp_response, now);
         };
         // Being listed replaces the chain, but not the name or the dates.
         verify_server_name(&ParsedCertificate::try_from(leaf)?, name)?;
@@ -67,7 +80,7 @@ impl ServerCertVerifier for ListedOrSigned {
         leaf: &CertificateDer,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.usual.verify_tls12_signature(message, leaf, signature)
+        crypto::verify_tls12_signature(message, leaf, signature, &self.algorithms)
     }
 
     fn verify_tls13_signature(
@@ -76,10 +89,10 @@ impl ServerCertVerifier for ListedOrSigned {
         leaf: &CertificateDer,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.usual.verify_tls13_signature(message, leaf, signature)
+        crypto::verify_tls13_signature(message, leaf, signature, &self.algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.usual.supported_verify_schemes()
+        self.algorithms.supported_schemes()
     }
 }

@@ -69,6 +69,11 @@ impl Change {
         Some(Self { before: Some(self.after.clone()), after, ..self.clone() })
     }
 
+    /// A further change of the same object, for when this one has been made.
+    pub fn followed_by(&self, old: &Value, new: &Value) -> Self {
+        Self::new(self.at.clone(), Some(self.after.clone()), old, new)
+    }
+
     /// A paragraph with the difference, if the object or a value that goes is someone else's.
     pub fn question(&self) -> Option<String> {
         let before = self.before.as_ref().filter(|_| self.is_needed())?;

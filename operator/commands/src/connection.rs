@@ -2,20 +2,24 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use cluster::{Cluster, probe::certificate::handshake};
+use cluster::{
+    Cluster,
+    probe::certificate::{Proof, handshake},
+};
 use futures_util::future::join_all;
 use http::Uri;
 use k8s_openapi::api::apps::v1::DaemonSet;
 use kube::Config;
-use model::{ApiError, Chain, Der, Handshake, Seen, root_cause, sanitized};
+use model::{ApiError, Chain, Der, Handshake, SERVICE_NAME, Seen, root_cause, sanitized};
 
 use crate::{ClusterOptions, Error, Result, kubeconfig::Kubeconfig};
 
-/// Every cluster's own certificates include this name.
-pub const SERVICE_NAME: &str = "kubernetes.default.svc";
 /// Why a [`Handshake`] has no certificate, and will have none later.
 pub const OUT_OF_REACH: &str = "it cannot be seen from here, as the kubeconfig's server is a proxy \
                                 that ends TLS, and no API VIP answers";
+pub const OTHER_ALGORITHM: &str = "Have the CA sign with RSA, or by ECDSA with SHA-256 or SHA-384. \
+    Or add its root to kubeconfigs by hand, and run this command with one whose tls-server-name is \
+    kubernetes.default.svc.";
 
 pub struct Connection {
     pub cluster: Cluster,
@@ -37,12 +41,35 @@ pub fn is_distrust(error: &ApiError) -> bool {
     error.cause.contains("invalid peer certificate")
 }
 
+/// Says so if our TLS library has refused a certificate of the API's that kubectl accepts.
+pub fn limitation(ApiError { cause, .. }: &ApiError) -> Option<Error> {
+    let (what, fix) = if cause.contains("CaUsedAsEndEntity") {
+        let fix = "Add that certificate itself to the kubeconfig's certificate-authority-data, or \
+                   reissue it with CA:FALSE.";
+        ("marked as a CA", fix)
+    } else if cause.contains("UnsupportedSignatureAlgorithm") {
+        ("signed with an algorithm such as ECDSA with SHA-512 or P-521", OTHER_ALGORITHM)
+    } else {
+        return None;
+    };
+    let cause = format!("The API's certificate is {what}, and here we are stricter than kubectl.");
+    Some(Error::new(cause, fix))
+}
+
 impl Connection {
+    /// For handshakes alone, so it needs no login and no CA.
+    pub async fn anonymous(options: &ClusterOptions) -> Result<Self> {
+        let kubeconfig = Kubeconfig::load(options).await?;
+        let mut config = kubeconfig.config.clone();
+        (config.auth_info, config.root_cert) = (Default::default(), Some(Vec::new()));
+        Ok(Self { cluster: connect(&config)?, kubeconfig, error: None, detour: None, config })
+    }
+
     /// If the API's certificate is expired or untrusted, asks for the cluster's own by an internal
     /// name, and verifies that against the kubeconfig's CAs or else `spare_roots`.
     pub async fn open(options: &ClusterOptions, spare_roots: &[Der]) -> Result<Self> {
         let kubeconfig = Kubeconfig::load(options).await?;
-        let usual = usual_internal_name(&kubeconfig.server_name());
+        let usual = usual_internal_name(&kubeconfig.server.name);
         let (cluster, config) = (connect(&kubeconfig.config)?, kubeconfig.config.clone());
         let mut this = Self { cluster, kubeconfig, error: None, detour: None, config };
         this.error = this.first_request().await.err();
@@ -70,9 +97,18 @@ impl Connection {
         let api = self.find_api(names, vips, port).await;
         let fetch = async |name: &String| Handshake {
             host: name.clone(),
-            result: async { self.fetch(api.clone()?, name).await }.await,
+            result: async { self.fetch(api.clone()?, name, Proof::None).await }.await,
         };
         join_all(names.iter().map(fetch)).await
+    }
+
+    /// The chain that the kubeconfig's server presents, trusted or not, if it holds the leaf's key.
+    pub async fn presented(&self) -> Result<Chain> {
+        let (url, name) = (self.config.cluster_url.clone(), &self.kubeconfig.server.name);
+        self.fetch(url, name, Proof::Key).await.map_err(|why| {
+            let cause = format!("The handshake with {} failed: {why}.", sanitized(name));
+            Error::new(cause, "Check the kubeconfig's server, and the network from here.")
+        })
     }
 
     /// Where TLS ends at an API server, and not at a proxy such as Rancher's.
@@ -81,19 +117,20 @@ impl Connection {
         let direct =
             vips.iter().flat_map(|vip| format!("https://{}", SocketAddr::new(*vip, port)).parse());
         for url in [server.clone()].into_iter().chain(direct) {
-            let chain = self.fetch(url.clone(), SERVICE_NAME).await;
+            let chain = self.fetch(url.clone(), SERVICE_NAME, Proof::None).await;
             if chain.is_ok_and(|chain| chain.name_covering(SERVICE_NAME).is_some()) {
                 return Ok(url);
             }
         }
         // A certificate that was made by hand may lack that name.
-        let shown = self.fetch(server.clone(), &self.kubeconfig.server_name()).await?.names();
+        let shown =
+            self.fetch(server.clone(), &self.kubeconfig.server.name, Proof::None).await?.names();
         let is_api = server.path() == "/" && names.iter().any(|name| shown.contains(name));
         is_api.then(|| server.clone()).ok_or(OUT_OF_REACH.to_owned())
     }
 
-    async fn fetch(&self, url: Uri, name: &str) -> Result<Chain, String> {
-        let fetch = async { handshake(cluster::dial(&self.config, url).await?, name).await };
+    async fn fetch(&self, url: Uri, name: &str, proof: Proof) -> Result<Chain, String> {
+        let fetch = async { handshake(cluster::dial(&self.config, url).await?, name, proof).await };
         fetch.await.map_err(|error| sanitized(&root_cause(&*error)))
     }
 
@@ -106,5 +143,12 @@ impl Connection {
 }
 
 fn connect(config: &Config) -> Result<Cluster> {
-    Cluster::connect(config).map_err(|error| Error::of_kubeconfig(root_cause(&error)))
+    Cluster::connect(config).map_err(|error| match root_cause(&error) {
+        why if why.contains("UnsupportedCertVersion") => Error::new(
+            "The kubeconfig's client certificate is of X.509 version 1, and here we are stricter \
+             than kubectl.",
+            "Reissue it as version 3, which any extension makes it, or use a token.",
+        ),
+        why => Error::of_kubeconfig(why),
+    })
 }

@@ -1,20 +1,45 @@
 //! Finds and merges kubeconfig files as kubectl does.
 
 use std::{
-    env,
+    collections::BTreeSet,
+    env, fmt, fs,
     path::{Path, PathBuf},
 };
 
-use kube::config::{self, Config, KubeConfigOptions, KubeconfigError};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use http::Uri;
+use kube::config::{self, Config, KubeConfigOptions, NamedCluster};
+use model::{Der, sanitized, x509};
+use serde_json::{Value, json};
 
 use crate::{ClusterOptions, Error, Result};
 
+type Cause = Box<dyn std::error::Error>;
+
 pub struct Kubeconfig {
     pub config: Config,
-    /// The first that defines a cluster, a user or a context decides it.
-    pub files: Vec<PathBuf>,
-    /// The name of the context's cluster.
-    pub cluster: String,
+    /// The current context's.
+    pub server: Server,
+    /// Those of every file, even one that an earlier file hides, unless they skip verification.
+    pub entries: Vec<Entry>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Server {
+    /// The name that must be in its certificate.
+    pub name: String,
+    pub port: u16,
+}
+
+/// An item of a file's `clusters`.
+#[derive(Clone, Debug, Default)]
+pub struct Entry {
+    pub file: PathBuf,
+    pub name: String,
+    pub server: Server,
+    /// With none, it uses the system's.
+    pub roots: Option<Vec<Der>>,
+    pub is_current: bool,
 }
 
 impl Kubeconfig {
@@ -23,27 +48,85 @@ impl Kubeconfig {
         Self::merge(files, options.context.as_deref()).await.map_err(Error::of_kubeconfig)
     }
 
-    async fn merge(files: Vec<PathBuf>, context: Option<&str>) -> Result<Self, KubeconfigError> {
-        let mut merged = config::Kubeconfig::default();
+    /// The first file that defines a cluster, a user or a context decides it.
+    async fn merge(mut files: Vec<PathBuf>, context: Option<&str>) -> Result<Self, Cause> {
+        let mut seen = BTreeSet::new();
+        files.retain(|file| seen.insert(fs::canonicalize(file).ok()));
+        let (mut merged, mut clusters) = (config::Kubeconfig::default(), Vec::new());
         for file in &files {
-            let mut next = config::Kubeconfig::read_from(file)?;
-            // kubectl writes an empty one into each file that has none.
-            next.current_context.take_if(|name| name.is_empty());
+            let next = read(file)?;
+            clusters.extend(next.clusters.iter().map(|cluster| (file.as_path(), cluster.clone())));
             merged = merged.merge(next)?;
         }
         let context = context.map(str::to_owned).or_else(|| merged.current_context.clone());
         let chosen = merged.contexts.iter().find(|it| Some(&it.name) == context.as_ref());
-        let cluster = chosen.and_then(|it| Some(it.context.as_ref()?.cluster.clone()));
+        let chosen = chosen.and_then(|it| Some(&it.context.as_ref()?.cluster));
+        let current = clusters.iter().position(|(_, cluster)| Some(&cluster.name) == chosen);
+        let entry = |(index, (file, cluster))| Entry::new(file, cluster, Some(index) == current);
+        let entries = clusters.into_iter().enumerate().filter_map(entry).collect();
+
         let choice = KubeConfigOptions { context, ..KubeConfigOptions::default() };
         let config = Config::from_custom_kubeconfig(merged, &choice).await?;
-        Ok(Self { config, files, cluster: cluster.unwrap_or_default() })
+        let server = Server::new(&config.cluster_url, config.tls_server_name.as_deref());
+        Ok(Self { config, server, entries })
     }
+}
 
-    /// The name that this kubeconfig expects in the API's certificate.
-    pub fn server_name(&self) -> String {
-        let name = self.config.tls_server_name.as_deref().or(self.config.cluster_url.host());
-        name.unwrap_or_default().trim_matches(['[', ']', '.']).to_ascii_lowercase()
+impl Server {
+    fn new(url: &Uri, name: Option<&str>) -> Self {
+        let name = name.or(url.host()).unwrap_or_default().trim_matches(['[', ']', '.']);
+        Self { name: name.to_ascii_lowercase(), port: url.port_u16().unwrap_or(443) }
     }
+}
+
+impl Entry {
+    /// `None` if it skips verification, or is so broken that it can be locked out no further.
+    fn new(file: &Path, named: NamedCluster, is_current: bool) -> Option<Self> {
+        let cluster = named.cluster.filter(|it| it.insecure_skip_tls_verify != Some(true))?;
+        let server =
+            Server::new(&cluster.server?.parse().ok()?, cluster.tls_server_name.as_deref());
+        let certificates = |pem: Vec<u8>| x509::certificates(&pem).ok();
+        let roots = match (cluster.certificate_authority_data, cluster.certificate_authority) {
+            (Some(data), _) => Some(certificates(BASE64_STANDARD.decode(data).ok()?)?),
+            (None, Some(file)) => Some(certificates(fs::read(file).ok()?)?),
+            (None, None) => None,
+        };
+        Some(Self { file: file.to_owned(), name: named.name, server, roots, is_current })
+    }
+}
+
+impl fmt::Display for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "cluster {} in {}", sanitized(&self.name), self.file.display())
+    }
+}
+
+/// kube is stricter than kubectl, which takes an empty field for none, base64 on several lines,
+/// and a server without a scheme.
+fn read(file: &Path) -> Result<config::Kubeconfig, Cause> {
+    let mut document = json!(config::Kubeconfig::read_from(file)?);
+    tidy(&mut document);
+    for (list, part) in [("clusters", "cluster"), ("users", "user")] {
+        let items = document.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten();
+        items.filter_map(|item| item.get_mut(part)).for_each(tidy);
+    }
+    Ok(serde_json::from_value(document)?)
+}
+
+fn tidy(fields: &mut Value) {
+    const PATHS: [&str; 4] =
+        ["certificate-authority", "client-certificate", "client-key", "tokenFile"];
+    let Value::Object(fields) = fields else { return };
+    fields.retain(|key, value| {
+        let Value::String(text) = value else { return true };
+        if key.ends_with("-data") {
+            text.retain(|c| !c.is_whitespace());
+        } else if key == "server" && !text.is_empty() && !text.contains("://") {
+            text.insert_str(0, "https://");
+        }
+        // kube has put the file's folder before each path, an empty one too.
+        !(text.is_empty() || (PATHS.contains(&&**key) && text.ends_with('/')))
+    });
 }
 
 fn default_files() -> Vec<PathBuf> {

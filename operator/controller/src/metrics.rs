@@ -26,6 +26,7 @@ pub struct Metrics {
     conditions: Family<Labels<3>, Gauge>,
     path_verified: Family<Labels<1>, Gauge>,
     expiry: Family<Labels<1>, Gauge>,
+    root_change: Gauge,
 }
 
 impl Metrics {
@@ -39,6 +40,7 @@ impl Metrics {
             conditions: Family::default(),
             path_verified: Family::default(),
             expiry: Family::default(),
+            root_change: Gauge::default(),
         };
         let Self { ref ready, ref leader, ref passes, ref conditions, ref expiry, .. } = metrics;
         let (registry, path_verified) = (&mut metrics.registry, &metrics.path_verified);
@@ -54,6 +56,9 @@ impl Metrics {
         let (name, help) =
             ("certificate_expiry", "When the API's certificate ends, as a Unix time");
         registry.register_with_unit(name, help, Unit::Seconds, expiry.clone());
+        let (name, help) =
+            ("certificate_root_change", "When its root changed, as a Unix time, or 0");
+        registry.register_with_unit(name, help, Unit::Seconds, metrics.root_change.clone());
         metrics
     }
 
@@ -64,6 +69,8 @@ impl Metrics {
     }
 
     pub fn show_status(&self, status: &Status) {
+        let changed = status.certificate_root.as_ref().and_then(|root| root.change_time.as_ref());
+        self.root_change.set(changed.map_or(0, |time| time.0.as_second()));
         self.conditions.clear();
         for condition in &status.conditions {
             let labels = [

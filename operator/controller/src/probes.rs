@@ -5,9 +5,9 @@ use std::{net::IpAddr, sync::Arc, time::Duration};
 use cluster::probe::{self, certificate::CertificateProbe, path::PathProbe};
 use jiff::Timestamp;
 use model::{
-    ClusterProxyProbe, ClusterProxyResults, Handshake, PathResults, Probes, Reason, Snapshot,
-    Target, Truth, Verdict,
-    decide::{agents, certificate, cluster_proxy, path},
+    Chain, ClusterProxyProbe, ClusterProxyResults, Handshake, PathResults, Probes, Reason,
+    Snapshot, Target, Truth, Verdict,
+    decide::{agents, certificate, cluster_proxy, path, root},
 };
 use tokio::sync::Notify;
 
@@ -17,6 +17,7 @@ pub struct Monitors {
     path: Monitor<TargetProbe>,
     cluster_proxy: Monitor<ClusterProxyProbe>,
     certificate: Monitor<CertificateProbe>,
+    own_certificate: Monitor<CertificateProbe>,
 }
 
 /// A change of any field starts the probe afresh.
@@ -34,6 +35,7 @@ impl Monitors {
             path: Monitor::new(interval, changed.clone()),
             cluster_proxy: Monitor::new(interval, changed.clone()),
             certificate: Monitor::new(interval, changed.clone()),
+            own_certificate: Monitor::new(interval, changed.clone()),
         }
     }
 
@@ -45,6 +47,7 @@ impl Monitors {
                 path: self.path.latest(),
                 cluster_proxy: self.cluster_proxy.latest(),
                 certificates: self.certificate.latest().map(|(handshakes, _)| handshakes),
+                own_certificate: first_chain(self.own_certificate.latest()),
             };
         }
         let (agents, is_rolling) =
@@ -60,6 +63,9 @@ impl Monitors {
             port: certificate::api_port(snapshot),
             hosts,
         });
+        let own = handshakes.clone().zip(root::own_name(snapshot));
+        let own = own.map(|(probe, name)| CertificateProbe { hosts: vec![name], ..probe });
+        let own_certificate = first_chain(self.own_certificate.follow(own));
         let certificates = self.certificate.follow(handshakes).map(|(handshakes, _)| handshakes);
 
         // While the path itself fails, a probe through the proxy would blame the proxy.
@@ -68,7 +74,12 @@ impl Monitors {
         let proxy = snapshot.cluster_proxy.found();
         let probe =
             target.filter(|_| can_pass).and_then(|it| cluster_proxy::needed(proxy, &it.hosts).ok());
-        Probes { path, cluster_proxy: self.cluster_proxy.follow(probe), certificates }
+        Probes {
+            path,
+            cluster_proxy: self.cluster_proxy.follow(probe),
+            certificates,
+            own_certificate,
+        }
     }
 
     /// The latest verdict on each VIP. `None` while a new probe has yet to finish.
@@ -78,6 +89,10 @@ impl Monitors {
             None => Some(Vec::new()),
         }
     }
+}
+
+fn first_chain(result: Option<(Vec<Handshake>, Reason)>) -> Option<Chain> {
+    result?.0.into_iter().next()?.result.ok()
 }
 
 impl Probe for TargetProbe {

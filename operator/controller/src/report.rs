@@ -18,7 +18,8 @@ pub async fn announce(cluster: &Cluster, proxy: &ProxyObject, new: &Status) {
         !old.conditions.iter().any(is_same)
     };
     let transitions = new.conditions.iter().filter(is_news).map(transition);
-    for mut event in account_change(old, new).into_iter().chain(transitions) {
+    let changes = [account_change(old, new), root_change(old, new)];
+    for mut event in changes.into_iter().flatten().chain(transitions) {
         let note = event.note.get_or_insert_default();
         info!(reason = event.reason, "{note}");
         note.truncate(note.floor_char_boundary(MAX_NOTE));
@@ -59,4 +60,17 @@ fn account_change(old: &Status, new: &Status) -> Option<Event> {
     };
     let (reason, action) = (reason.to_owned(), "Account".to_owned());
     Some(Event { type_: EventType::Normal, reason, note: Some(note), action, secondary: None })
+}
+
+fn root_change(old: &Status, new: &Status) -> Option<Event> {
+    let [old, new] =
+        [&old.certificate_root.as_ref()?.issuer, &new.certificate_root.as_ref()?.issuer];
+    let note = format!(
+        "The root of the API's certificate was {old}, and is {new}. A client that lacks it is \
+         locked out until it runs `proxy-operator certificate trust`."
+    );
+    let (reason, action) = ("RootChanged".to_owned(), "Certificate".to_owned());
+    let event =
+        Event { type_: EventType::Warning, reason, note: Some(note), action, secondary: None };
+    (old != new).then_some(event)
 }

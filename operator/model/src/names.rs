@@ -15,3 +15,5 @@ pub const ALLOW_POLICY: &str = "http01-proxy-agent-allow";
 pub const DENY_POLICY: &str = "http01-proxy-agent-deny-all";
 
 pub const NAME_LABEL: &str = "app.kubernetes.io/name";
+/// Every cluster's own certificates include this name.
+pub const SERVICE_NAME: &str = "kubernetes.default.svc";

@@ -131,9 +131,18 @@ impl Administrator {
 
     /// Fails unless the real kubectl trusts the API with this kubeconfig.
     pub fn kubectl(&self, line: &str) -> Result<String> {
-        let output = self.command("kubectl").args(line.split(' ')).output()?;
-        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        Ok(String::from_utf8(output.stdout)?)
+        let Transcript { succeeded, stdout, stderr } = self.shell(&format!("kubectl {line}"))?;
+        ensure!(succeeded, "{stderr}");
+        Ok(stdout)
+    }
+
+    /// Runs a script, whose mounts are its own, and in which `$certificate` is our command.
+    pub fn shell(&self, script: &str) -> Result<Transcript> {
+        let ours = format!("{} certificate", binary("proxy-operator")?.display());
+        let output = self.command("sh").env("certificate", ours).args(["-ec", script]).output()?;
+        let (stdout, stderr) =
+            (String::from_utf8(output.stdout)?, String::from_utf8(output.stderr)?);
+        Ok(Transcript { succeeded: output.status.success(), stdout, stderr })
     }
 
     /// The issuer and the serial number of what the API serves for its name, as openssl sees them.

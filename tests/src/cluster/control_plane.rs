@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{CLUSTER_TIMEOUT, Kubectl, NAMESPACE, pki};
+use super::{CLUSTER_TIMEOUT, Kubectl, NAMESPACE, Pki};
 use crate::{
     Daemon, Host, Lan,
     lan::{API_NAME, API_VIPS, INTERNAL_API_NAME, addresses},
@@ -21,12 +21,17 @@ pub struct ControlPlane {
     pub host: Host,
     /// With every right.
     pub kubectl: Kubectl,
-    /// For the API server, from its next start.
-    pub(super) further_flags: String,
     controllers: Vec<Daemon>,
-    api_server: Option<Daemon>,
+    pub(super) api_servers: Vec<ApiServer>,
     _etcd: Daemon,
     dir: TempDir,
+}
+
+pub(super) struct ApiServer {
+    pub port: u16,
+    /// From its next start.
+    pub further_flags: String,
+    daemon: Option<Daemon>,
 }
 
 impl ControlPlane {
@@ -39,8 +44,9 @@ impl ControlPlane {
         let path = dir.path().display();
         let etcd = daemon(&host, &format!("etcd --data-dir {path}/etcd --unsafe-no-fsync"))?;
 
-        pki::authority(&host, dir.path(), "ca")?;
-        pki::authority(&host, dir.path(), "accounts")?;
+        let pki = Pki { host: &host, dir: dir.path() };
+        pki.authority("ca")?;
+        pki.authority("accounts")?;
         fs::write(dir.path().join("tokens"), "admin,admin,1,system:masters\nguest,guest,2\n")?;
         let policy = json!({
             "apiVersion": "audit.k8s.io/v1",
@@ -53,43 +59,60 @@ impl ControlPlane {
         fs::write(dir.path().join("audit.json"), policy.to_string())?;
 
         let kubectl = Kubectl::new(&host, dir.path(), "admin");
-        let (further_flags, controllers, api_server) = (String::new(), Vec::new(), None);
-        let mut this =
-            Self { host, kubectl, further_flags, controllers, api_server, _etcd: etcd, dir };
+        let (controllers, api_servers) = (Vec::new(), Vec::new());
+        let mut this = Self { host, kubectl, controllers, api_servers, _etcd: etcd, dir };
         this.kubeconfig("admin", "admin", "ca")?;
         this.serve_certificate("-1day", "90days")?;
-        this.start_api_server()?;
+        this.add_api_server()?;
         this.kubectl.run(&format!("create namespace {NAMESPACE}"))?;
         let label = "pod-security.kubernetes.io/enforce=privileged";
         this.kubectl.run(&format!("label namespace {NAMESPACE} {label}"))?;
         Ok(this)
     }
 
+    /// The first is on port 443, and is the one that the lab's kubeconfigs and pods call.
+    pub fn add_api_server(&mut self) -> Result<()> {
+        let index = self.api_servers.len();
+        let (port, further_flags) = (443 + index as u16, String::new());
+        self.api_servers.push(ApiServer { port, further_flags, daemon: None });
+        self.restart(index)
+    }
+
     pub fn start_api_server(&mut self) -> Result<()> {
+        self.restart(0)
+    }
+
+    pub(super) fn restart(&mut self, index: usize) -> Result<()> {
+        let ApiServer { port, further_flags, daemon: running } = &mut self.api_servers[index];
+        *running = None;
+        let reconciler = if index == 0 { "lease" } else { "none" };
         let (path, address) = (self.dir.path().display(), Self::ADDRESS);
         // OpenShift checks owner references too. The other plugin needs a controller that we omit.
         let line = format!(
             "kube-apiserver --etcd-servers http://127.0.0.1:2379 --advertise-address {address} \
-             --secure-port 443 --service-cluster-ip-range 203.0.113.0/24 --allow-privileged \
+             --secure-port {port} --endpoint-reconciler-type {reconciler} \
+             --service-cluster-ip-range 203.0.113.0/24 --allow-privileged \
              --tls-cert-file {path}/serving.pem --tls-private-key-file {path}/serving.pem \
-             --token-auth-file {path}/tokens --authorization-mode Node,RBAC \
+             --client-ca-file {path}/ca.pem --token-auth-file {path}/tokens \
+             --authorization-mode Node,RBAC \
              --service-account-issuer https://lab.example \
              --service-account-key-file {path}/accounts.pem \
              --service-account-signing-key-file {path}/accounts.key \
              --enable-admission-plugins OwnerReferencesPermissionEnforcement \
              --disable-admission-plugins TaintNodesByCondition \
              --kubelet-preferred-address-types InternalIP \
-             --audit-policy-file {path}/audit.json --audit-log-path {path}/audit.log {}",
-            self.further_flags
+             --audit-policy-file {path}/audit.json --audit-log-path {path}/audit.log \
+             {further_flags}"
         );
-        let server = self.api_server.insert(daemon(&self.host, &line)?);
-        wait_within(CLUSTER_TIMEOUT, "kube-apiserver", || self.kubectl.run("get --raw /readyz"))
+        let server = running.insert(daemon(&self.host, &line)?);
+        let ready = format!("get --raw /readyz --server https://{address}:{port}");
+        wait_within(CLUSTER_TIMEOUT, "kube-apiserver", || self.kubectl.run(&ready))
             .map(drop)
             .map_err(|error| error.context(server.log()))
     }
 
     pub fn stop_api_server(&mut self) {
-        self.api_server = None;
+        self.api_servers[0].daemon = None;
     }
 
     /// Start them after the CRDs are in, or garbage collection takes a minute to learn of those.
@@ -138,7 +161,12 @@ impl ControlPlane {
         names: &str,
         period: [&str; 2],
     ) -> Result<(String, String)> {
-        pki::issue(&self.host, self.dir.path(), authority, names, period)
+        self.pki().issue(authority, names, period)
+    }
+
+    /// The authorities, which a test may add to.
+    pub fn pki(&self) -> Pki<'_> {
+        Pki { host: &self.host, dir: self.dir.path() }
     }
 
     /// Writes by a rename, so that a running server never reads a part, or a mismatched pair.

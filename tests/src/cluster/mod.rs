@@ -27,6 +27,7 @@ pub use self::{
     kubectl::{CLUSTER_TIMEOUT, DAEMON_SET, Kubectl, NAMESPACE, OBJECT},
     node::Node,
     operator::Operator,
+    pki::Pki,
     workstation::Workstation,
 };
 use crate::{

@@ -10,6 +10,8 @@ use tokio::{io::AsyncWriteExt, net::TcpStream, time::timeout};
 use tokio_rustls::TlsConnector;
 use tower::BoxError;
 
+use crate::verifier::Verifier;
+
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Asks for each host's certificate, at the first of the VIPs that answers.
@@ -43,19 +45,33 @@ impl CertificateProbe {
 
 /// The chain that `server` presents to a client that asks for `name`.
 async fn fetch(server: IpAddr, port: u16, name: &str) -> Result<Chain, String> {
-    let attempt = async { handshake(TcpStream::connect((server, port)).await?, name).await };
+    let attempt =
+        async { handshake(TcpStream::connect((server, port)).await?, name, Proof::None).await };
     let late = |_| Err(format!("no reply in {HANDSHAKE_TIMEOUT:?}").into());
     let result = timeout(HANDSHAKE_TIMEOUT, attempt).await.unwrap_or_else(late);
     result.map_err(|error| format!("on port {port} of {server}, {}", sanitized(&error.to_string())))
 }
 
-/// It does not verify the peer, so it offers no credentials and sends no request.
-pub async fn handshake(stream: TcpStream, name: &str) -> Result<Chain, BoxError> {
+/// How much a handshake proves. It never judges the chain.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Proof {
+    /// This works with any kind of key.
+    None,
+    /// The peer holds the leaf's key.
+    Key,
+}
+
+/// It does not know who the peer is, so it offers no credentials and sends no request.
+pub async fn handshake(stream: TcpStream, name: &str, proof: Proof) -> Result<Chain, BoxError> {
     let mut anonymous = Config::new(Default::default());
     anonymous.accept_invalid_certs = true;
     anonymous.root_cert = Some(Vec::new());
-    let connector = TlsConnector::from(Arc::new(anonymous.rustls_client_config()?));
-    let connection = connector.connect(name.to_owned().try_into()?, stream);
+    let mut tls = anonymous.rustls_client_config()?;
+    if proof == Proof::Key {
+        let verifier = Verifier::of_any_chain(tls.crypto_provider());
+        tls.dangerous().set_certificate_verifier(Arc::new(verifier));
+    }
+    let connection = TlsConnector::from(Arc::new(tls)).connect(name.to_owned().try_into()?, stream);
     let mut stream = timeout(HANDSHAKE_TIMEOUT, connection).await??;
     let certificates = stream.get_ref().1.peer_certificates().unwrap_or_default().to_vec();
     // Only a courtesy to the server, so it may fail.

@@ -71,7 +71,7 @@ impl<'a> Console<'a> {
         if !dry_run && let Ok(Progress::Done(message)) = check_progress().await {
             detail(message);
             return Ok(true);
-        } else if *dry_run || timeout.is_zero() {
+        } else if !self.options.waits() {
             detail(format!("Not waiting for {what}."));
             return Ok(false);
         }

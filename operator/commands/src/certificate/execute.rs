@@ -1,12 +1,18 @@
 //! Carries out a plan.
 
+use std::process;
+
 use cluster::Query;
+use tokio::signal::unix::{SignalKind, signal};
 
 use super::{
-    Awaited, Console, Installation, NAME, Plan, Step, detail, kubeconfig::Edit, order, output,
-    read, say, write,
+    Awaited, Console, Installation, NAME, Plan, Step, detail,
+    kubeconfig::{self, Edit},
+    order, output, read, say, write,
 };
-use crate::{Change, Connection, Finding, Grade, Result, check, dns, title};
+use crate::{
+    Change, Connection, Error, Finding, Grade, Result, check, dns, kubeconfig::Entry, title,
+};
 
 pub struct Executor<'a> {
     pub connection: Connection,
@@ -17,9 +23,7 @@ pub struct Executor<'a> {
 
 impl Executor<'_> {
     pub async fn execute(&mut self, plan: &Plan, found: &Installation) -> Result<()> {
-        for step in &plan.steps {
-            self.rehearse(step).await?;
-        }
+        self.rehearse(plan).await?;
         plan.notice.iter().for_each(|notice| say(format!("{notice}\n")));
         self.console.confirm(&plan.questions())?;
 
@@ -50,39 +54,44 @@ impl Executor<'_> {
 
     /// Has the API judge every write before the first is made, so that a missing right, an old
     /// CRD or an admission policy stops the command while nothing has changed.
-    async fn rehearse(&self, step: &Step) -> Result<()> {
-        let Connection { cluster, kubeconfig, .. } = &self.connection;
-        match step {
-            Step::EditKubeconfig(roots) => Edit::prepare(kubeconfig, roots).map(drop),
-            _ if self.console.options.dry_run => Ok(()),
-            Step::Apply(change) if change.is_needed() => write::apply(cluster, change, true).await,
-            Step::Delete(at, params) => write::delete(cluster, at, params.clone().dry_run()).await,
-            _ => Ok(()),
+    async fn rehearse(&self, plan: &Plan) -> Result<()> {
+        let (cluster, mut changed) = (&self.connection.cluster, Vec::new());
+        for step in &plan.steps {
+            match step {
+                Step::EditKubeconfig(entries) => drop(kubeconfig::prepare(entries)?),
+                _ if self.console.options.dry_run => {}
+                // A second change of one object starts from a state that does not exist yet.
+                Step::Apply(change) if change.is_needed() && !changed.contains(&&change.at) => {
+                    write::apply(cluster, change, true).await?;
+                    changed.push(&change.at);
+                }
+                Step::Delete(at, how) => write::delete(cluster, at, how.clone().dry_run()).await?,
+                _ => {}
+            }
         }
+        Ok(())
     }
 
     async fn perform(&mut self, step: &Step, found: &Installation) -> Result<()> {
-        let Connection { cluster, kubeconfig, .. } = &self.connection;
+        let cluster = &self.connection.cluster;
         let dry_run = self.console.options.dry_run;
         match step {
             Step::Heading(_) | Step::Commit => {}
             Step::Begin(half_done) => detail(format!("If you interrupt: {}", half_done.warning)),
             Step::Apply(change) => self.apply(change).await?,
+            Step::Record(change) => {
+                if let Err(Error { cause, fix, .. }) = self.apply(change).await {
+                    let role =
+                        "spec.apiServesCertificate has the operator watch for a change of root.";
+                    detail(format!("{cause} {role} {fix}"));
+                }
+            }
             Step::Delete(at, _) if dry_run => detail(format!("{} would be deleted.", title(at))),
             Step::Delete(at, params) => {
                 write::delete(cluster, at, params.clone()).await?;
                 detail(format!("{} is deleted.", title(at)));
             }
-            Step::EditKubeconfig(roots) if dry_run => {
-                let file = Edit::prepare(kubeconfig, roots)?.path.display().to_string();
-                detail(format!("The root would be added to {file}. Do that first."));
-            }
-            Step::EditKubeconfig(roots) => {
-                let edit = Edit::prepare(kubeconfig, roots)?;
-                let (file, backup) = (edit.path.display(), edit.write()?);
-                detail(format!("The root is added to {file}. Its backup is {}.", backup.display()));
-                self.connection.trust(roots)?;
-            }
+            Step::EditKubeconfig(entries) => self.edit_kubeconfig(entries)?,
             // Until cert-manager has the new account, a renewal could go to the old CA.
             Step::Renew if self.outcome.is_none() => {
                 let renew = format!("`cmctl renew -n {} {NAME}`", found.namespace);
@@ -120,11 +129,28 @@ impl Executor<'_> {
         Ok(())
     }
 
+    fn edit_kubeconfig(&mut self, entries: &[Entry]) -> Result<()> {
+        let edits = kubeconfig::prepare(entries)?;
+        if self.console.options.dry_run {
+            edits.iter().for_each(|it| detail(format!("The root would be added to {}.", it.title)));
+            detail("A dry run leaves that to you.");
+            return Ok(());
+        }
+        defer_interrupts();
+        let _locks = edits.iter().map(Edit::lock).collect::<Result<Vec<_>>>()?;
+        for edit in &edits {
+            let (title, backup) = (&edit.title, edit.write()?);
+            detail(format!("The root is added to {title}. Its backup is {}.", backup.display()));
+        }
+        let current = entries.iter().find(|entry| entry.is_current);
+        current.and_then(|it| it.roots.as_ref()).map_or(Ok(()), |it| self.connection.trust(it))
+    }
+
     async fn wait(&mut self, awaited: &Awaited, found: &Installation) -> Result<()> {
         let (connection, mut latest) = (&self.connection, None);
         let check_progress = async || {
             let mut now = read::installation(&connection.cluster, &found.location).await?;
-            if let Awaited::Served { hosts } | Awaited::Withdrawn { hosts, .. } = awaited {
+            if let Some(hosts) = awaited.hosts() {
                 now.handshakes = read::handshakes(connection, &now, hosts).await;
             }
             awaited.progress(latest.insert(now))
@@ -147,5 +173,17 @@ impl Executor<'_> {
                 say(format!("  {check}: {message}\n    Fix: {fix}"));
             }
         }
+    }
+}
+
+/// Ctrl-C must not leave a lock behind. From now on it takes effect at the next `await`, as the
+/// runtime has one thread.
+fn defer_interrupts() {
+    for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
+        let Ok(mut signals) = signal(kind) else { continue };
+        tokio::spawn(async move {
+            signals.recv().await;
+            process::exit(128 + kind.as_raw_value())
+        });
     }
 }

@@ -2,17 +2,18 @@
 
 use cluster::Query;
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::ResourceExt;
 use model::{
     ApiServer, Certificate, Chain, Der, Handshake, Infrastructure, Issuer, NamedCertificate,
-    ProxyObject, Snapshot, Target, decide::plan, sanitized, secret,
+    ProxyObject, SERVICE_NAME, Snapshot, Target, decide::plan, sanitized, secret, x509,
 };
 use proxy_common::settings::HostName;
 
 use crate::{
     Error, Location, Lookup, Objects, Result,
-    connection::{OUT_OF_REACH, SERVICE_NAME, usual_internal_name},
+    connection::{OUT_OF_REACH, usual_internal_name},
+    kubeconfig::{Entry, Server},
 };
 
 /// The name of the Issuer and of the Certificate.
@@ -20,6 +21,8 @@ pub const NAME: &str = "api";
 /// An annotation on the Issuer, written together with a new CA: the serial number of the
 /// certificate from the CA before. While the Secret holds that one, the move is unfinished.
 pub const REPLACES: &str = "http01-proxy/replaces-serial-number";
+/// The name of our entry while it waits to leave the middle of the list. Nobody calls it.
+pub const PARKED: &str = "withdrawn.http01-proxy.invalid";
 
 #[derive(Clone, Default)]
 pub struct Installation {
@@ -44,11 +47,9 @@ pub struct Installation {
 /// What is known of the machine where the command runs.
 #[derive(Clone, Default)]
 pub struct Workstation {
-    /// The name that the kubeconfig expects in the API's certificate.
-    pub server_name: String,
-    /// The kubeconfig's CAs. With none, it uses the system's.
-    pub listed_roots: Option<Vec<Der>>,
-    pub skips_verification: bool,
+    /// The current context's.
+    pub server: Server,
+    pub entries: Vec<Entry>,
     pub system_roots: Vec<Der>,
     /// From --roots, or for `order` from --ca-bundle.
     pub given_roots: Vec<Der>,
@@ -100,7 +101,11 @@ impl Installation {
     }
 
     pub fn chain(&self) -> Option<Chain> {
-        secret::chain(&self.secret(self.secret_name())?).ok()
+        self.chain_in(self.secret_name())
+    }
+
+    pub fn chain_in(&self, secret: &str) -> Option<Chain> {
+        secret::chain(&self.secret(secret)?).ok()
     }
 
     /// Whether the Secret still holds a certificate from the Issuer's previous CA.
@@ -109,9 +114,9 @@ impl Installation {
         self.chain().is_some_and(|chain| replaced == Some(&chain.serial_number()))
     }
 
-    /// The entry of `APIServer/cluster` that lists our Secret.
+    /// The entry of `APIServer/cluster` that lists our Secret, unless it is parked.
     pub fn our_entry(&self) -> Option<&NamedCertificate> {
-        self.entries().iter().find(|entry| entry.secret() == self.secret_name())
+        self.entries().iter().find(|it| it.secret() == self.secret_name() && it.names != [PARKED])
     }
 
     /// What agents serve, which the certificate must cover.
@@ -159,6 +164,13 @@ impl Installation {
         self.internal_name(&[]).unwrap_or(SERVICE_NAME.to_owned())
     }
 
+    /// The cluster's own CAs, as it gives them to its pods, if they can be read.
+    pub fn published_roots(&self) -> Vec<Der> {
+        let published = self.objects.find(&Query::<ConfigMap>::all()).unwrap_or_default();
+        let pem = published.and_then(|map| map.data?.remove("ca.crt")).unwrap_or_default();
+        x509::certificates(pem.as_bytes()).unwrap_or_default()
+    }
+
     /// The certificate that the API presents for `name`, trusted or not.
     pub fn served(&self, name: &str) -> Result<&Chain> {
         let handshake = self.handshakes.iter().find(|handshake| handshake.host == name);
@@ -168,6 +180,11 @@ impl Installation {
             let fix = "Run this command where the API can be reached directly.";
             Error { can_pass: why != OUT_OF_REACH, ..Error::new(cause, fix) }
         })
+    }
+
+    /// Whether no certificate of the API's will ever be seen from here.
+    pub fn is_out_of_reach(&self) -> bool {
+        self.served(&self.own_name()).is_err_and(|error| !error.can_pass)
     }
 
     /// Whether the API is set to serve our Secret, or still serves it or an earlier version.

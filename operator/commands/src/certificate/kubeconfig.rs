@@ -1,27 +1,31 @@
-//! Changes the CAs that a kubeconfig trusts for one cluster, and nothing else in it.
+//! Changes the CAs that entries of kubeconfig files trust, and nothing else in those files.
 
 use std::{
     fmt::Display,
-    fs,
-    io::{self, Write},
+    fs::{self, File},
+    io::{self, ErrorKind, Write},
     os::unix::fs::{MetadataExt, fchown},
     path::{Path, PathBuf},
 };
 
 use k8s_openapi::ByteString;
-use kube::config::Kubeconfig;
-use model::{Der, first_line};
+use model::{Der, first_line, list, sanitized};
 use pem::{EncodeConfig, LineEnding, Pem};
 use serde_json::{Value, json};
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempPath};
 
-use crate::{Error, Result, kubeconfig::Kubeconfig as Loaded};
+use crate::{Error, Result, kubeconfig::Entry};
 
 type Cause = Box<dyn std::error::Error>;
 
 /// A new version of a file, not yet written.
 pub struct Edit {
-    pub path: PathBuf,
+    /// As in "/home/a/.kube/config, for cluster lab".
+    pub title: String,
+    /// As the user named it.
+    file: PathBuf,
+    /// If the file is a link, the link stays and its target changes.
+    target: PathBuf,
     before: Vec<u8>,
     after: String,
 }
@@ -33,44 +37,66 @@ pub fn bundle(certificates: &[Der]) -> ByteString {
     ByteString(blocks.iter().flat_map(|it| pem::encode_config(it, config).into_bytes()).collect())
 }
 
+/// An edit for each file of these entries, which gives them these roots.
+pub fn prepare(entries: &[Entry]) -> Result<Vec<Edit>> {
+    let edit = |entries: &[Entry]| -> Result<Edit, Cause> {
+        let (file, names) = (&entries[0].file, list(entries.iter().map(|it| sanitized(&it.name))));
+        let (title, before) = (format!("{}, for {names}", file.display()), fs::read(file)?);
+        let (target, after) = (fs::canonicalize(file)?, with_roots(&before, entries)?);
+        Ok(Edit { title, file: file.clone(), target, before, after })
+    };
+    let by_file = entries.chunk_by(|a, b| a.file == b.file);
+    by_file.map(|all| edit(all).map_err(|error| cannot_update(&all[0].file, error))).collect()
+}
+
 impl Edit {
-    /// Makes `roots` the CAs of the context's cluster, in the first of the files to define that
-    /// cluster, which is the one that kubectl obeys.
-    pub fn prepare(Loaded { files, cluster, .. }: &Loaded, roots: &[Der]) -> Result<Self> {
-        let defines = |file: &&PathBuf| {
-            Kubeconfig::read_from(file)
-                .is_ok_and(|config| config.clusters.iter().any(|entry| entry.name == *cluster))
-        };
-        let changed = || Error::new("The kubeconfig has changed.", "Run this command again.");
-        let file = files.iter().find(defines).ok_or_else(changed)?;
-        let edit = || -> Result<Self, Cause> {
-            // If it is a link, the link stays and its target changes.
-            let path = fs::canonicalize(file)?;
-            let before = fs::read(&path)?;
-            Ok(Self { after: with_roots(&before, cluster, roots)?, path, before })
-        };
-        edit().map_err(|error| cannot_update(file, error))
+    /// Takes the lock that kubectl takes to write the file, until the result is dropped.
+    pub fn lock(&self) -> Result<TempPath> {
+        let lock = self.file.with_added_extension("lock");
+        let taken = File::create_new(&lock).and_then(|_| TempPath::try_from_path(&lock));
+        taken.map_err(|error| match error.kind() {
+            ErrorKind::AlreadyExists => Error::new(
+                format!("Another program holds the lock {}.", lock.display()),
+                "Run this command again. If no kubectl or oc is running, delete that file first.",
+            ),
+            _ => cannot_update(&self.file, error),
+        })
     }
 
-    /// Returns the backup's path. An interruption leaves the old file or the new one, never a part.
+    /// Returns the backup's path. A failure that leaves the file as it was leaves no backup.
     pub fn write(&self) -> Result<PathBuf> {
+        let is_untouched = || fs::read(&self.target).is_ok_and(|now| now == self.before);
         let write = || -> io::Result<PathBuf> {
-            if fs::read(&self.path)? != self.before {
+            if !is_untouched() {
                 return Err(io::Error::other("another program has changed it meanwhile"));
             }
-            let mut names = (1..).map(|n| self.path.with_added_extension(format!("backup-{n}")));
+            let mut names = (1..).map(|n| self.target.with_added_extension(format!("backup-{n}")));
             let backup = names.find(|name| !name.exists()).unwrap_or_default();
             self.sibling(&self.before)?.persist_noclobber(&backup)?;
-            self.sibling(self.after.as_bytes())?.persist(&self.path)?;
-            Ok(backup)
+            let result = self.replace();
+            if result.is_err() && is_untouched() {
+                fs::remove_file(&backup)?;
+            }
+            result.map(|()| backup)
         };
-        write().map_err(|error| cannot_update(&self.path, error))
+        write().map_err(|error| cannot_update(&self.file, error))
+    }
+
+    /// By a rename if possible, as that never leaves a part of the file.
+    fn replace(&self) -> io::Result<()> {
+        match self.sibling(self.after.as_bytes())?.persist(&self.target) {
+            // The file is a mount point, as when a container is given just that file.
+            Err(failure) if failure.error.kind() == ErrorKind::ResourceBusy => {
+                fs::write(&self.target, &self.after)
+            }
+            result => Ok(result.map(drop)?),
+        }
     }
 
     /// A file beside the kubeconfig with its owner and mode, and private until it has them.
     fn sibling(&self, content: &[u8]) -> io::Result<NamedTempFile> {
-        let original = fs::metadata(&self.path)?;
-        let mut file = NamedTempFile::new_in(self.path.parent().unwrap_or(Path::new("/")))?;
+        let original = fs::metadata(&self.target)?;
+        let mut file = NamedTempFile::new_in(self.target.parent().unwrap_or(Path::new("/")))?;
         file.write_all(content)?;
         fchown(&file, Some(original.uid()), Some(original.gid()))?;
         file.as_file().set_permissions(original.permissions())?;
@@ -80,14 +106,15 @@ impl Edit {
 }
 
 /// The CAs are embedded even if they were given by file, as other programs may read that file.
-fn with_roots(file: &[u8], cluster: &str, roots: &[Der]) -> Result<String, Cause> {
+fn with_roots(file: &[u8], entries: &[Entry]) -> Result<String, Cause> {
     let mut document: Value = serde_saphyr::from_reader(file)?;
-    let mut clusters =
-        document.get_mut("clusters").and_then(Value::as_array_mut).into_iter().flatten();
-    let entry = clusters.find(|entry| entry["name"] == cluster).ok_or("its cluster is gone")?;
-    let authority =
-        json!({"certificate-authority": null, "certificate-authority-data": bundle(roots)});
-    json_patch::merge(entry, &json!({"cluster": authority}));
+    for Entry { name, roots, .. } in entries {
+        let clusters = document.get_mut("clusters").and_then(Value::as_array_mut);
+        let cluster = clusters.into_iter().flatten().find(|cluster| cluster["name"] == *name);
+        let data = roots.as_deref().map(bundle);
+        let authority = json!({"certificate-authority": null, "certificate-authority-data": data});
+        json_patch::merge(cluster.ok_or("its cluster is gone")?, &json!({"cluster": authority}));
+    }
     if file.trim_ascii_start().starts_with(b"{") {
         return Ok(serde_json::to_string_pretty(&document)? + "\n");
     }
@@ -120,6 +147,11 @@ users:
         [Der::from(vec![1; 900]), Der::from(vec![2; 900])]
     }
 
+    fn entry(file: &Path, roots: &[Der]) -> [Entry; 1] {
+        let (file, roots) = (file.to_owned(), Some(roots.to_vec()));
+        [Entry { file, name: "lab".into(), roots, ..Entry::default() }]
+    }
+
     #[test]
     fn only_the_authority_changes_however_the_file_was_saved() {
         let original: Value = serde_saphyr::from_str(ORIGINAL).unwrap();
@@ -132,10 +164,11 @@ users:
         let windows = format!("\u{feff}{}", ORIGINAL.replace('\n', "\r\n"));
         let utf16 = Vec::from_iter(windows.encode_utf16().flat_map(u16::to_le_bytes));
         for saved in [ORIGINAL.as_bytes(), windows.as_bytes(), &utf16] {
-            let edited = with_roots(saved, "lab", &roots()).unwrap();
+            let edited = with_roots(saved, &entry(Path::new(""), &roots())).unwrap();
             assert_eq!(serde_saphyr::from_str::<Value>(&edited).unwrap(), expected);
         }
-        let edited = with_roots(original.to_string().as_bytes(), "lab", &roots()).unwrap();
+        let edited =
+            with_roots(original.to_string().as_bytes(), &entry(Path::new(""), &roots())).unwrap();
         assert_eq!(serde_json::from_str::<Value>(&edited).unwrap(), expected);
     }
 
@@ -146,14 +179,12 @@ users:
         fs::write(&file, ORIGINAL).unwrap();
         fs::set_permissions(&file, PermissionsExt::from_mode(0o440)).unwrap();
         symlink(&file, &link).unwrap();
-        let (files, config) =
-            (vec![dir.path().join("missing"), link.clone()], kube::Config::new(Default::default()));
-        let loaded = Loaded { config, files, cluster: "lab".into() };
+        let edit = |roots: &[Der]| prepare(&entry(&link, roots)).unwrap().remove(0);
 
-        let stale = Edit::prepare(&loaded, &roots()).unwrap();
-        let first = Edit::prepare(&loaded, &roots()[..1]).unwrap().write().unwrap();
+        let stale = edit(&roots());
+        let first = edit(&roots()[..1]).write().unwrap();
         assert!(stale.write().unwrap_err().cause.contains("changed it meanwhile"));
-        let second = Edit::prepare(&loaded, &roots()).unwrap().write().unwrap();
+        let second = edit(&roots()).write().unwrap();
 
         assert!(link.is_symlink());
         assert_eq!(fs::read_to_string(&first).unwrap(), ORIGINAL);

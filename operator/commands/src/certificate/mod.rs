@@ -1,4 +1,5 @@
-//! `proxy-operator certificate`: orders the API's certificate, serves it, and withdraws it.
+//! `proxy-operator certificate`: orders the API's certificate, serves it, has clients trust it, and
+//! withdraws it.
 //!
 //! Each command reads once, makes a plan with a pure function, and hands it to the executor. So a
 //! refusal changes nothing. All state is in the cluster, so a second run finishes an interrupted one.
@@ -13,6 +14,7 @@ mod options;
 mod order;
 mod plan;
 mod read;
+mod roots;
 mod serve;
 #[cfg(test)]
 mod tests;
@@ -26,7 +28,7 @@ use self::{
     console::{Console, detail, output, say},
     execute::Executor,
     installation::{Installation, NAME},
-    options::{Common, Order, Serve, Trust, Withdraw},
+    options::{Common, KubeconfigUpdate, Order, Serve, Trust, Withdraw},
     plan::{Plan, Step},
     wait::Awaited,
 };
@@ -57,5 +59,6 @@ fn plan(command: &Command, found: &Installation, is_offer_accepted: bool) -> Res
         Command::Order(options) => order::plan(found, options, is_offer_accepted),
         Command::Serve(options) => serve::plan(found, options),
         Command::Withdraw(options) => withdraw::plan(found, options),
+        Command::Trust(options) => trust::plan(found, options),
     }
 }

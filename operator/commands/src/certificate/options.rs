@@ -1,6 +1,6 @@
 //! The command line of `proxy-operator certificate`.
 
-use std::{net::IpAddr, path::PathBuf, time::Duration};
+use std::{convert::Infallible, net::IpAddr, path::PathBuf, time::Duration};
 
 use clap::{Args, Subcommand};
 use model::word;
@@ -15,22 +15,26 @@ Each command is safe to interrupt and to repeat.
 Examples:
   proxy-operator certificate order --server letsencrypt --email admin@example.com
   proxy-operator certificate serve --update-kubeconfig
+  proxy-operator certificate trust
   proxy-operator certificate withdraw";
 
 #[derive(Subcommand)]
 pub enum Command {
     /// Reserve the API's name, start the agents, and have cert-manager get a certificate
     Order(Box<Order>),
-    /// Have the API serve that certificate, without locking the current kubeconfig out
+    /// Have the API serve that certificate, without locking your kubeconfig out
     Serve(Serve),
     /// Go back to the cluster's own certificate, even if ours has expired
     Withdraw(Withdraw),
+    /// Have a kubeconfig that is locked out trust the API. It needs no login
+    Trust(Trust),
 }
 
 impl Command {
     pub(super) fn common(&self) -> &Common {
         match self {
             Self::Order(order) => &order.common,
+            Self::Trust(trust) => &trust.common,
             Self::Serve(Serve { common, .. }) | Self::Withdraw(Withdraw { common, .. }) => common,
         }
     }
@@ -54,6 +58,12 @@ pub struct Common {
     pub dry_run: bool,
 }
 
+impl Common {
+    pub fn waits(&self) -> bool {
+        !self.dry_run && !self.timeout.is_zero()
+    }
+}
+
 #[derive(Args)]
 pub struct Order {
     /// The CA: letsencrypt, letsencrypt-staging, or the URL of an ACME directory. Ordering accepts
@@ -64,6 +74,10 @@ pub struct Order {
     /// Where the CA can write to you
     #[arg(long, value_name = "ADDRESS", value_parser = email)]
     pub email: Option<String>,
+
+    /// Of the chains that the CA offers, take the one whose top is issued by this common name
+    #[arg(long, value_name = "NAME", value_parser = common_name)]
+    pub preferred_chain: Option<String>,
 
     /// Have agents forward challenges to the ingress, in place of account mode
     #[arg(long)]
@@ -115,7 +129,7 @@ const NO_DISCOVERY: &str = "For the HTTP01Proxy, where the cluster does not tell
 #[derive(Args)]
 pub struct Serve {
     #[command(flatten)]
-    pub trust: Trust,
+    pub kubeconfig: KubeconfigUpdate,
 
     #[command(flatten)]
     pub common: Common,
@@ -128,15 +142,32 @@ pub struct Withdraw {
     pub purge: bool,
 
     #[command(flatten)]
-    pub trust: Trust,
+    pub kubeconfig: KubeconfigUpdate,
 
     #[command(flatten)]
     pub common: Common,
 }
 
 #[derive(Args)]
+#[command(mut_arg("timeout", |arg| arg.hide(true)))]
+#[command(mut_arg("dry_run", |arg| arg.help("Show what would be added, and write nothing")))]
 pub struct Trust {
-    /// Add the root of the API's next certificate to the current kubeconfig, and leave a backup
+    /// PEM certificates among which to find the API's root [default: the system's]
+    #[arg(long, value_name = "FILE")]
+    pub roots: Option<PathBuf>,
+
+    /// Change nothing, and write the CAs that a client needs, the cluster's own included
+    #[arg(long, conflicts_with = "dry_run")]
+    pub print: bool,
+
+    #[command(flatten)]
+    pub common: Common,
+}
+
+#[derive(Args)]
+pub struct KubeconfigUpdate {
+    /// Add the root of the API's next certificate to each entry of the kubeconfig that needs it,
+    /// and leave a backup
     #[arg(long)]
     pub update_kubeconfig: bool,
 
@@ -150,6 +181,10 @@ fn duration(text: &str) -> Result<Duration, &'static str> {
     let text = text.trim().to_lowercase();
     let seconds = text.parse().map(Duration::from_secs);
     seconds.or_else(|_| humantime::parse_duration(&text)).map_err(|_| "write it as 90s, 10m or 1h")
+}
+
+fn common_name(text: &str) -> Result<String, Infallible> {
+    Ok(text.trim().trim_start_matches("CN=").to_owned())
 }
 
 fn email(text: &str) -> Result<String, &'static str> {

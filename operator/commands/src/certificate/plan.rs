@@ -2,10 +2,10 @@
 
 use cluster::Selection;
 use kube::api::DeleteParams;
-use model::{Der, Target};
+use model::Target;
 
 use super::{Awaited, Common, Installation};
-use crate::Change;
+use crate::{Change, kubeconfig::Entry};
 
 #[derive(Debug, Default)]
 pub struct Plan {
@@ -24,8 +24,11 @@ pub enum Step {
     Heading(String),
     Apply(Change),
     Delete(Selection, DeleteParams),
-    /// Makes these the CAs of the current kubeconfig.
-    EditKubeconfig(Vec<Der>),
+    /// Tells the operator whether the API should serve our certificate. It needs no consent and
+    /// may fail, as only a warning depends on it.
+    Record(Change),
+    /// Stores the roots of these entries.
+    EditKubeconfig(Vec<Entry>),
     /// Has cert-manager issue now, if the Issuer has been seen to be ready.
     Renew,
     /// Stops unless each address of each host leads to an agent.
@@ -65,6 +68,14 @@ impl Plan {
             _ => Step::Wait(awaited),
         };
         self.push("Wait while the API servers restart, one by one", [step]);
+    }
+
+    pub fn push_record(&mut self, found: &Installation, is_served: bool) {
+        let (Some(at), Some(old)) = (found.location.proxy(), &found.proxy) else { return };
+        let mut new = old.clone();
+        new.spec.iter_mut().for_each(|spec| spec.api_serves_certificate = is_served);
+        let change = found.objects.change(at, Some(old), &new);
+        self.steps.extend(change.is_needed().then_some(Step::Record(change)));
     }
 
     /// Deletes what we made for the reservation or for a mode, unless this plan has a use for it.

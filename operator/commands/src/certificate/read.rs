@@ -17,10 +17,13 @@ use model::{
 use proxy_common::settings::HostName;
 
 use super::{
-    Command, Installation, NAME, Order, Serve, Withdraw, installation::Workstation, order, say,
+    Command, Installation, NAME, Order, Serve, Trust, Withdraw,
+    installation::{PARKED, Workstation},
+    order, say,
 };
 use crate::{
-    ClusterOptions, Connection, Error, Location, Objects, Result, Source, connection::is_distrust,
+    ClusterOptions, Connection, Error, Location, Objects, Result, Source,
+    connection::{is_distrust, limitation, usual_internal_name},
     dns, reservation,
 };
 
@@ -30,42 +33,78 @@ pub async fn all(command: &Command) -> Result<(Connection, Installation)> {
         Command::Order(order) => {
             (read_pem("--ca-bundle", order.ca_bundle.as_deref())?, connect(options, &[]).await?)
         }
-        Command::Serve(Serve { trust, .. }) | Command::Withdraw(Withdraw { trust, .. }) => {
-            let roots = read_pem("--roots", trust.roots.as_deref())?;
+        Command::Serve(Serve { kubeconfig, .. })
+        | Command::Withdraw(Withdraw { kubeconfig, .. }) => {
+            let roots = read_pem("--roots", kubeconfig.roots.as_deref())?;
             (roots.clone(), connect(options, &roots).await?)
         }
+        Command::Trust(trust) => return for_trust(trust).await,
     };
-    let Connection { cluster, kubeconfig, .. } = &connection;
-    let (location, records) = Location::read(cluster, options).await;
-    records.all_known()?;
-    let mut found = installation(cluster, &location).await?;
+    let cluster = &connection.cluster;
+    let mut found = locate(cluster, options).await?;
     if options.certificate_namespace.as_ref().is_some_and(|given| *given != found.namespace) {
         let cause = format!("OpenShift's API takes a certificate only from {CONFIG_NAMESPACE}.");
         return Err(Error::new(cause, "Leave out --certificate-namespace."));
     }
     found.handshakes = handshakes(&connection, &found, &[]).await;
-    let listed_roots = kubeconfig.config.root_cert.clone();
-    found.workstation = Workstation {
-        server_name: kubeconfig.server_name(),
-        listed_roots: listed_roots.map(|roots| roots.into_iter().map(Der::from).collect()),
-        skips_verification: kubeconfig.config.accept_invalid_certs,
-        system_roots: rustls_native_certs::load_native_certs().certs,
-        given_roots,
-        ..Workstation::default()
-    };
-    match command {
-        Command::Order(order) => add_for_order(cluster, &mut found, order).await?,
-        Command::Serve(_) => {}
-        Command::Withdraw(withdraw) => {
-            let own_ca = Query::<ConfigMap>::named("kube-root-ca.crt").within(&found.namespace);
-            found.objects.read(cluster, own_ca).await;
-            if withdraw.purge {
-                found.objects.read(cluster, Query::<DaemonSet>::named(DAEMON_SET)).await;
-                found.helpers = helpers(cluster, &found.namespace, &[]).await?;
-            }
+    found.workstation = workstation(&connection, given_roots);
+    if let Command::Order(order) = command {
+        add_for_order(cluster, &mut found, order).await?;
+    } else if let Command::Withdraw(withdraw) = command {
+        found.objects.read(cluster, published_roots(&found)).await;
+        if withdraw.purge {
+            found.objects.read(cluster, Query::<DaemonSet>::named(DAEMON_SET)).await;
+            found.helpers = helpers(cluster, &found.namespace, &[]).await?;
         }
     }
     Ok((connection, found))
+}
+
+/// Only --print tries to log in, and it does without the cluster's objects if it may not read them.
+async fn for_trust(trust: &Trust) -> Result<(Connection, Installation)> {
+    let (options, roots) = (&trust.common.cluster, read_pem("--roots", trust.roots.as_deref())?);
+    let connection = Connection::anonymous(options).await?;
+    let host = connection.kubeconfig.server.name.clone();
+    let presented = Handshake { host, result: Ok(connection.presented().await?) };
+    let mut found = Installation { now: Timestamp::now(), ..Installation::default() };
+    if trust.print {
+        if let Ok(Connection { cluster, .. }) = connect(options, &roots).await {
+            match locate(&cluster, options).await {
+                Ok(installation) => {
+                    found = installation;
+                    found.objects.read(&cluster, published_roots(&found)).await;
+                }
+                Err(error) if error.can_pass => return Err(error),
+                Err(_) => {}
+            }
+        }
+        found.handshakes = handshakes(&connection, &found, &[]).await;
+        let usual = Vec::from_iter(usual_internal_name(&presented.host));
+        found.handshakes.extend(connection.served(&usual, &[], 0).await);
+    }
+    found.handshakes.insert(0, presented);
+    found.workstation = workstation(&connection, roots);
+    Ok((connection, found))
+}
+
+async fn locate(cluster: &Cluster, options: &ClusterOptions) -> Result<Installation> {
+    let (location, records) = Location::read(cluster, options).await;
+    records.all_known()?;
+    installation(cluster, &location).await
+}
+
+fn workstation(Connection { kubeconfig, .. }: &Connection, given_roots: Vec<Der>) -> Workstation {
+    Workstation {
+        server: kubeconfig.server.clone(),
+        entries: kubeconfig.entries.clone(),
+        system_roots: rustls_native_certs::load_native_certs().certs,
+        given_roots,
+        ..Workstation::default()
+    }
+}
+
+fn published_roots(found: &Installation) -> Query<ConfigMap> {
+    Query::named("kube-root-ca.crt").within(&found.namespace)
 }
 
 /// The objects that every command and every wait needs.
@@ -96,22 +135,27 @@ pub async fn handshakes(
 ) -> Vec<Handshake> {
     let (vips, hosts) = found.target().map(|it| (it.api_vips, it.hosts)).unwrap_or_default();
     let mut names = BTreeSet::from_iter(strings([&hosts, &found.served_hosts(), more].concat()));
-    names.insert(found.own_name());
+    names.extend([found.own_name(), PARKED.into()]);
     api.served(&strings(names), &vips, api_port(&found.snapshot())).await
 }
 
 async fn connect(options: &ClusterOptions, spare_roots: &[Der]) -> Result<Connection> {
     let connection = Connection::open(options, spare_roots).await?;
     let Some(refusal) = &connection.error else { return Ok(connection) };
-    let error = Error::from(refusal.clone());
+    let error = limitation(refusal).unwrap_or_else(|| refusal.clone().into());
     if let Some(name) = &connection.detour {
         say(format!("{}\nGoing on with the cluster's own certificate, for {name}.\n", error.cause));
         return Ok(connection);
     }
     let flag = " `serve` and `withdraw` also take that CA with --roots FILE.";
-    let fix = "Use a kubeconfig that trusts the cluster's own CA, such as the installer's.";
+    let fix = "If the API's certificate is valid, run `proxy-operator certificate trust`. Otherwise \
+               use a kubeconfig that trusts the cluster's own CA, such as the installer's.";
     let fix = [fix, if spare_roots.is_empty() { flag } else { "" }].concat();
-    Err(if is_distrust(refusal) { Error { fix, ..error } } else { error })
+    Err(if is_distrust(refusal) && limitation(refusal).is_none() {
+        Error { fix, ..error }
+    } else {
+        error
+    })
 }
 
 async fn add_for_order(cluster: &Cluster, found: &mut Installation, order: &Order) -> Result<()> {

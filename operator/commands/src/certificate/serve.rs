@@ -3,7 +3,7 @@
 use model::{Chain, date, list, secret};
 use proxy_common::settings::HostName;
 
-use super::{Awaited, Common, Installation, Plan, Serve, Step, named, trust};
+use super::{Awaited, Common, Installation, Plan, Serve, Step, named, roots, wait::Progress};
 use crate::{Error, Result};
 
 const ORDER: &str = "Run `proxy-operator certificate order`.";
@@ -12,22 +12,32 @@ pub fn plan(found: &Installation, options: &Serve) -> Result<Plan> {
     let (hosts, common) = (found.target()?.hosts, &options.common);
     let chain = servable(found, &hosts)?;
     let change = found.api_server.as_ref().map(|_| named::add(found, &hosts)).transpose()?;
-    let trust = match trust::is_at_stake(found, &hosts) {
-        true => trust::plan(found, &chain, &found.workstation.system_roots, &options.trust)?,
-        false => trust::unchanged(),
-    };
+    let (next, usual) = (|_: &_| Ok(Some(chain.clone())), &found.workstation.system_roots);
+    let trust = roots::plan(found, &hosts, next, usual, &options.kubeconfig)?;
 
     let (title, from, until) = (found.secret_title(), chain.issuer(), date(chain.not_after()));
     let notice = format!(
         "{title} is from {from}, and valid until {until}.\n\
          Whoever calls the API as {} must trust that CA's root: other people's kubeconfigs, and \
-         CI jobs, GitOps tools and hub clusters that hold only the cluster's own CA.",
+         CI jobs, GitOps tools and hub clusters that hold only the cluster's own CA. {}",
         list(&hosts),
+        common.cluster.qualify(roots::FOR_OTHERS),
     );
     let mut plan = Plan { notice: Some(notice), ..Plan::default() };
-    plan.push(trust::HEADING, [trust]);
+    plan.push(roots::HEADING, [trust]);
+    // An earlier withdrawal may have freed the place that ours takes, which is served for its old
+    // names until that rollout ends.
+    let is_busy = matches!(Awaited::Idle.progress(found), Ok(Progress::Pending(_)));
+    if is_busy && found.our_entry().is_none() && !common.dry_run {
+        if !common.waits() {
+            let fix = "Leave out --timeout 0, and this command waits for that.";
+            return Err(Error::new("The API servers must first finish their rollout.", fix));
+        }
+        plan.push("Wait for the rollout that is under way", [Step::Wait(Awaited::Idle)]);
+    }
     let step = change.map_or_else(|| Step::Print(manual_steps(found, &hosts, common)), Step::Apply);
     plan.push("Give the certificate to the API servers", [step]);
+    plan.push_record(found, true);
     if found.api_server.is_some() {
         plan.push_rollout(found, Awaited::Served { hosts }, common);
     }

@@ -2,13 +2,13 @@
 
 use cluster::Query;
 use model::{
-    Chain, Challenge, ClusterOperator, ConditionType, Issuer, IssuerName, Reason::*, Truth, date,
-    list, sanitized,
+    Chain, Challenge, ClusterOperator, ConditionType, Issuer, IssuerName, NamedCertificate,
+    Reason::*, Truth, date, list, sanitized,
 };
 use proxy_common::settings::HostName;
 
 use self::Progress::{Done, Pending};
-use super::{Installation, NAME, named};
+use super::{Installation, NAME, installation::PARKED, named};
 use crate::{Error, Result};
 
 const NOT_SEEN: &str = "cert-manager has not acted on it yet.";
@@ -19,8 +19,16 @@ pub enum Awaited {
     Agents,
     Account,
     Certificate,
-    Served { hosts: Vec<HostName> },
-    Withdrawn { secret: String, hosts: Vec<HostName> },
+    /// No rollout of the API servers is under way.
+    Idle,
+    Served {
+        hosts: Vec<HostName>,
+    },
+    Parked,
+    Withdrawn {
+        secret: String,
+        hosts: Vec<HostName>,
+    },
 }
 
 /// What waiting cannot mend is an error.
@@ -38,8 +46,18 @@ impl Awaited {
             Self::Agents => ("the HTTP01Proxy to be ready", "about a minute"),
             Self::Account => ("the account", "a few seconds"),
             Self::Certificate => ("the certificate", "about a minute"),
+            Self::Idle | Self::Parked => ("the API servers to restart", ROLLOUT),
             Self::Served { .. } => ("the API to serve the certificate", ROLLOUT),
             Self::Withdrawn { .. } => ("the cluster's own certificate", ROLLOUT),
+        }
+    }
+
+    /// `None` if it needs no handshake, and otherwise the names beyond the usual ones.
+    pub fn hosts(&self) -> Option<&[HostName]> {
+        match self {
+            Self::Served { hosts } | Self::Withdrawn { hosts, .. } => Some(hosts),
+            Self::Parked => Some(&[]),
+            Self::Agents | Self::Account | Self::Certificate | Self::Idle => None,
         }
     }
 
@@ -48,6 +66,8 @@ impl Awaited {
             Self::Agents => agents(found),
             Self::Account => account(found),
             Self::Certificate => certificate(found),
+            Self::Idle => rollout(found, "No rollout is under way.".into()),
+            Self::Parked => parked(found),
             Self::Served { hosts } => served(found, hosts),
             Self::Withdrawn { secret, hosts } => withdrawn(found, secret, hosts),
         }
@@ -121,6 +141,19 @@ fn served(found: &Installation, hosts: &[HostName]) -> Result<Progress> {
     rollout(found, format!("The API serves the certificate for {}.", list(hosts)))
 }
 
+fn parked(found: &Installation) -> Result<Progress> {
+    if found.our_entry().is_some() {
+        return Err(undone("put our entry back into"));
+    } else if found.entries().iter().all(|entry| entry.secret() != found.secret_name()) {
+        return Err(undone("taken our parked entry out of"));
+    }
+    let ours = found.chain().ok_or_else(|| deleted(&found.secret_title()))?;
+    if !ours.has_same_leaf(found.served(PARKED)?) {
+        return Ok(Pending("The API has yet to restart with our entry parked.".into()));
+    }
+    rollout(found, "Every API server has our entry parked.".into())
+}
+
 fn withdrawn(found: &Installation, secret: &str, hosts: &[HostName]) -> Result<Progress> {
     if found.entries().iter().any(|entry| entry.secret() == secret) {
         return Err(undone("put our entry back into"));
@@ -137,6 +170,12 @@ fn withdrawn(found: &Installation, secret: &str, hosts: &[HostName]) -> Result<P
         if !is_back {
             return Ok(still_serves(host, served));
         }
+    }
+    // An API server from before the last change serves the entry that took our place, or ours.
+    let parked = found.served(PARKED)?;
+    let mut secrets = found.entries().iter().map(NamedCertificate::secret).chain([secret]);
+    if secrets.any(|it| found.chain_in(it).is_some_and(|chain| chain.has_same_leaf(parked))) {
+        return Ok(Pending("The API has yet to restart without our entry.".into()));
     }
     rollout(found, "The API no longer serves our certificate.".into())
 }

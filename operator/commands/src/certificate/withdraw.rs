@@ -1,13 +1,19 @@
 //! `certificate withdraw`: returns the API to the certificate that it would have without us.
 
 use cluster::Query;
-use k8s_openapi::api::{apps::v1::DaemonSet, core::v1::ConfigMap};
+use k8s_openapi::api::apps::v1::DaemonSet;
 use kube::{ResourceExt, api::DeleteParams};
-use model::{Certificate, Issuer, ManagementState, Spec, x509};
+use model::{Certificate, Chain, Issuer, ManagementState, Spec, list};
 use proxy_common::settings::HostName;
 
-use super::{Awaited, Installation, NAME, Plan, Step, Trust, Withdraw, named, trust};
-use crate::{Error, Result, title};
+use super::{
+    Awaited, Common, Installation, NAME, Plan, Step, Withdraw,
+    installation::PARKED,
+    named::{self, Removal},
+    roots,
+    wait::Progress,
+};
+use crate::{Error, Result, kubeconfig::Entry, title};
 
 const MANUAL_STEPS: &str = "This cluster has no APIServer/cluster, so the rest is up to you. One \
     control-plane node at a time, remove our --tls-sni-cert-key flag from kube-apiserver, and \
@@ -31,16 +37,28 @@ pub fn plan(found: &Installation, options: &Withdraw) -> Result<Plan> {
         plan.concerns.push(format!("{doubt} Its entry will stay."));
     }
 
-    let is_at_stake = (is_served || is_copied) && trust::is_at_stake(found, &hosts);
-    let trust = if is_at_stake { plan_trust(found, &options.trust)? } else { trust::unchanged() };
-    plan.push(trust::HEADING, [trust]);
-    let step = match named::remove(found) {
-        Some(change) => Step::Apply(change),
-        None if is_copied => Step::Print(MANUAL_STEPS.into()),
-        None => Step::Tell(format!("They are not set to serve {title}.")),
+    let at_stake = if is_served || is_copied { &hosts[..] } else { &[] };
+    let usual = [found.published_roots(), found.workstation.system_roots.clone()].concat();
+    let next = |entry: &Entry| next_certificate(found, entry);
+    plan.push(roots::HEADING, [roots::plan(found, at_stake, next, &usual, &options.kubeconfig)?]);
+    plan.notice = (!at_stake.is_empty()).then(|| {
+        let others = options.common.cluster.qualify(roots::FOR_OTHERS);
+        format!(
+            "Whoever calls the API as {} must trust the cluster's own CA. {others}",
+            list(&hosts)
+        )
+    });
+    plan.steps.push(Step::Heading("Take the certificate from the API servers".into()));
+    plan.push_record(found, false);
+    let is_removed = match named::remove(found) {
+        Some(removal) => remove(found, removal, &options.common, &mut plan),
+        None => {
+            let absent = Step::Tell(format!("They are not set to serve {title}."));
+            plan.steps.push(if is_copied { Step::Print(MANUAL_STEPS.into()) } else { absent });
+            found.api_server.is_some()
+        }
     };
-    plan.push("Take the certificate from the API servers", [step]);
-    if found.api_server.is_some() {
+    if is_removed {
         let secret = found.secret_name().to_owned();
         plan.push_rollout(found, Awaited::Withdrawn { secret, hosts }, &options.common);
     }
@@ -48,6 +66,46 @@ pub fn plan(found: &Installation, options: &Withdraw) -> Result<Plan> {
         purge(found, &mut plan)?;
     }
     Ok(plan)
+}
+
+/// Gives false if our entry will still be listed, though parked, when the plan has been carried out.
+fn remove(found: &Installation, removal: Removal, common: &Common, plan: &mut Plan) -> bool {
+    let (park, finish) = match removal {
+        Removal::Parked { park, finish } => (park, finish),
+        Removal::Direct(change) => {
+            plan.steps.push(Step::Apply(change));
+            return true;
+        }
+        Removal::Forced(change) => {
+            let risk =
+                "Until the API servers have restarted, a name may get another's certificate.";
+            plan.concerns.push(format!("{} is gone or damaged. {risk}", found.secret_title()));
+            plan.steps.push(Step::Apply(change));
+            return true;
+        }
+    };
+    let was_parked = !park.is_needed();
+    plan.steps.push(Step::Apply(park));
+    plan.push_rollout(found, Awaited::Parked, common);
+    let is_done = |awaited: Awaited| matches!(awaited.progress(found), Ok(Progress::Done(_)));
+    let will_have_restarted = if found.is_out_of_reach() {
+        let doubt = "Go on only if the API servers have restarted since our entry was parked.";
+        let may_have = was_parked && is_done(Awaited::Idle);
+        plan.concerns.extend(may_have.then(|| doubt.into()));
+        may_have
+    } else {
+        common.waits() || (was_parked && is_done(Awaited::Parked))
+    };
+    let rest = match finish {
+        Some(finish) if will_have_restarted => {
+            plan.push("Remove our parked entry", [Step::Apply(*finish)]);
+            return true;
+        }
+        Some(_) => "Run this command again once they have restarted, which removes it.",
+        None => "It stays so, as to remove it would change which certificate another name gets.",
+    };
+    plan.steps.push(Step::Tell(format!("Our entry is parked as {PARKED}. {rest}")));
+    false
 }
 
 /// Says so if an entry for one of our hosts may be ours, and nothing is left that would tell.
@@ -60,20 +118,18 @@ fn doubt(found: &Installation, hosts: &[HostName]) -> Option<String> {
     Some(format!("The Certificate is gone, so we cannot tell whether Secret {secret} is ours."))
 }
 
-fn plan_trust(found: &Installation, options: &Trust) -> Result<Step> {
-    let name = &found.workstation.server_name;
+/// What the entry will be shown. `None` if no root could help it, as no certificate has its name.
+fn next_certificate(found: &Installation, entry: &Entry) -> Result<Option<Chain>> {
+    let name = &entry.server.name;
     let own = found.served(&found.own_name()).cloned();
     let next = named::successor(found, name).map_or(own, Ok)?;
-    if found.api_name() != name.parse().ok() && next.name_covering(name).is_none() {
+    let is_covered = found.api_name() == name.parse().ok() || next.name_covering(name).is_some();
+    if !is_covered && entry.is_current {
         let cause = format!("The kubeconfig calls {name}, which only our certificate covers.");
         let fix = "Use a kubeconfig with the name that the cluster was installed with.";
         return Err(Error::new(cause, fix));
     }
-    let published = found.objects.find(&Query::<ConfigMap>::all())?;
-    let pem = published.and_then(|map| map.data?.remove("ca.crt")).unwrap_or_default();
-    let mut usual = x509::certificates(pem.as_bytes()).unwrap_or_default();
-    usual.extend_from_slice(&found.workstation.system_roots);
-    trust::plan(found, &next, &usual, options)
+    Ok(is_covered.then_some(next))
 }
 
 /// Deletes what `order` made, as far as that is safe. The Secrets stay: a CAA record may name the

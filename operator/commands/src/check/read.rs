@@ -28,7 +28,8 @@ const ROUTER_NAMESPACES: &str =
 
 /// If the API does not answer, only the network is looked at.
 pub async fn survey(connection: &Connection, options: &ClusterOptions) -> (Survey, Target) {
-    let mut survey = Survey { server: connection.kubeconfig.server_name(), ..Survey::default() };
+    let mut survey =
+        Survey { server: connection.kubeconfig.server.name.clone(), ..Survey::default() };
     (survey.connection_error, survey.snapshot.now) = (connection.error.clone(), Timestamp::now());
     if connection.error.is_none() || connection.detour.is_some() {
         add_proxy(&connection.cluster, &mut survey, options).await;
@@ -129,7 +130,7 @@ async fn probe(connection: &Connection, survey: &Survey, target: &Target) -> Pro
     let names = if hosts.is_empty() { strings([&survey.server]) } else { strings(hosts) };
     let handshakes = connection.served(&names, api_vips, api_port(snapshot));
     let (path, cluster_proxy, handshakes) = tokio::join!(path, cluster_proxy, handshakes);
-    Probes { path, cluster_proxy, certificates: Some(handshakes) }
+    Probes { path, cluster_proxy, certificates: Some(handshakes), own_certificate: None }
 }
 
 /// The certificate in a TLS Secret, or why a server could not load it.

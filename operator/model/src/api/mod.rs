@@ -10,7 +10,7 @@ pub use account::{Account, AccountStatus, IssuerName, IssuerReference};
 pub use definition::definition;
 pub use object::{ProxyObject, resource};
 pub use spec::{FloodGuard, HTTP01Proxy, LogLevel, ManagementState, Spec, Steering};
-pub use status::{ConditionType, Reason, Status, Truth};
+pub use status::{CertificateRoot, ConditionType, Reason, Status, Truth};
 
 pub const DEFAULT_GROUP: &str = "operator.openshift.io";
 pub const KIND: &str = "HTTP01Proxy";

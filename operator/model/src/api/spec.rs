@@ -78,6 +78,11 @@ pub struct Spec {
     /// forward nothing. It takes exactly one of `thumbprint` and `issuer`.
     pub account: Option<Account>,
 
+    /// Whether the API should be serving our certificate. `certificate serve` sets it and `withdraw`
+    /// removes it. While it is set, the operator warns when a renewal changes the root.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub api_serves_certificate: bool,
+
     /// The ingress's plain HTTP port.
     #[serde(default = "port::<DEFAULT_INGRESS_PORT>")]
     #[schemars(with = "i32", range(min = 1, max = 65535))]
@@ -124,6 +129,7 @@ impl Default for Spec {
             ingress_vips: Vec::new(),
             hosts: Vec::new(),
             account: None,
+            api_serves_certificate: false,
             ingress_port: DEFAULT_INGRESS_PORT,
             ingress_proxy_protocol: false,
             steering: Steering::default(),

@@ -1,6 +1,6 @@
 //! What the operator reports. Scripts and alerts match on these names, so they never change.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
@@ -40,6 +40,25 @@ pub struct Status {
     /// The ACME account that the agents answer for. It is absent while they forward.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub account: Option<AccountStatus>,
+
+    /// The root that the API's clients must trust. It is absent unless `apiServesCertificate` is set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub certificate_root: Option<CertificateRoot>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, JsonSchema, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CertificateRoot {
+    /// Who issued the top of the chain that the API serves.
+    pub issuer: String,
+
+    /// The issuer before the last change.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub previous: Option<String>,
+
+    /// When the operator last saw the issuer change.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub change_time: Option<Time>,
 }
 
 impl Status {

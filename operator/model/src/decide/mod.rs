@@ -13,6 +13,7 @@ pub mod path;
 pub mod plan;
 mod platform;
 mod problem;
+pub mod root;
 pub mod status;
 mod target;
 #[cfg(any(test, feature = "testing"))]

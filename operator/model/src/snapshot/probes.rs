@@ -12,6 +12,8 @@ pub struct Probes {
     pub path: Option<PathResults>,
     pub cluster_proxy: Option<ClusterProxyResults>,
     pub certificates: Option<Vec<Handshake>>,
+    /// What the API serves for an internal name, which is from the cluster's own CA.
+    pub own_certificate: Option<Chain>,
 }
 
 pub type PathResults = Vec<(IpAddr, PathResult)>;

@@ -2,11 +2,14 @@
 //! are the only writers, and a test can hold one at any step.
 
 mod faults;
+mod kubeconfig;
 mod order;
 mod reference;
 mod refusals;
 mod reservation;
+mod rollout;
 mod serve;
+mod trust;
 mod whereabouts;
 
 use std::{collections::BTreeSet, fs};
@@ -21,6 +24,7 @@ use proxy_lab::{
         openshift_api::{self, CONFIG_NAMESPACE},
     },
     lan::{API_NAME, API_VIPS, INGRESS_VIPS},
+    wait_for,
 };
 use serde_json::{Value, json};
 
@@ -28,6 +32,9 @@ use crate::Lab;
 
 /// Nothing in the lab calls it.
 const ORDER: &str = "order --server https://ca.example/dir";
+const SERVE: &str = "serve --update-kubeconfig --roots root.pem --yes";
+const SECRET: &str = "api-certificate";
+const NAMES: &str = "DNS:api.cluster.example";
 const VALID: [&str; 2] = ["-1day", "90days"];
 const MADE_BY: &str = "app.kubernetes.io/managed-by=proxy-operator-certificate";
 
@@ -41,7 +48,10 @@ struct Desk {
 
 impl Desk {
     fn kubernetes() -> Result<Self> {
-        let lab = Lab::new()?;
+        Self::at(Lab::new()?)
+    }
+
+    fn at(lab: Lab) -> Result<Self> {
         let load_balancer =
             openshift_api::load_balancer(&lab.site.node, API_VIPS[0], &lab.control_plane)?;
         let administrator = Administrator::new(&lab.site.client, &lab.control_plane)?;
@@ -49,11 +59,46 @@ impl Desk {
     }
 
     fn openshift() -> Result<Self> {
-        let desk = Self::kubernetes()?;
+        Self::openshift_at(Lab::new()?)
+    }
+
+    fn openshift_at(lab: Lab) -> Result<Self> {
+        let desk = Self::at(lab)?;
         desk.lab.kubectl.define(&[fixtures::INFRASTRUCTURE, fixtures::ROUTE])?;
         desk.lab.kubectl.apply(&fixtures::bare_metal(&API_VIPS[..1], &INGRESS_VIPS[..1]))?;
         openshift_api::install(&desk.lab.control_plane)?;
         Ok(desk)
+    }
+
+    /// With a proxy, and with the root of [`Desk::fill`] in `root.pem`.
+    fn before_serve(lab: Lab) -> Result<Self> {
+        let mut desk = Self::openshift_at(lab)?;
+        desk.lab.kubectl.apply(&fixtures::object(json!({})))?;
+        desk.start_afresh()?;
+        Ok(desk)
+    }
+
+    /// Runs a command while the API server's operator does its part.
+    fn roll_out(&mut self, arguments: &str) -> Result<Transcript> {
+        self.administrator.run(arguments, || openshift_api::step(&mut self.lab.control_plane))
+    }
+
+    /// Puts a new leaf from `authority` in our Secret, followed by these CAs, and gives that leaf.
+    fn store_chain(&self, authority: &str, above: &[&str]) -> Result<String> {
+        let (leaf, key) = self.lab.control_plane.issue(authority, NAMES, VALID)?;
+        let chain = leaf.clone() + &above.concat();
+        self.lab.kubectl.apply(&fixtures::tls_secret(CONFIG_NAMESPACE, SECRET, &chain, &key))?;
+        Ok(leaf)
+    }
+
+    /// Does [`Self::store_chain`], and waits until the API serves that.
+    fn renew(&mut self, authority: &str, above: &[&str]) -> Result<String> {
+        let (before, leaf) = (self.administrator.served()?, self.store_chain(authority, above)?);
+        openshift_api::step(&mut self.lab.control_plane)?;
+        wait_for("the API to reload", || {
+            ensure!(self.administrator.served()? != before, "it still serves {before}");
+            Ok(leaf.clone())
+        })
     }
 
     fn cert_manager(&self) -> Result<CertManager> {
@@ -144,20 +189,54 @@ impl Desk {
         self.read_only(&format!("{order} --timeout 0"))?.success("api is in place").map(drop)
     }
 
-    /// Runs cases that share this API server, each with none of our objects, and names all that fail.
+    /// Runs cases that share this API server, each with none of our objects.
     fn run_cases(&mut self, cases: &[(&str, Case)]) -> Result<()> {
+        self.run_each(cases, |Self { lab: Lab { kubectl, .. }, .. }| {
+            kubectl.run("delete issuers,certificates,http01proxies -A --all")?;
+            kubectl.run("delete secrets -A --field-selector type=kubernetes.io/tls")?;
+            let kinds = "roles,rolebindings,networkpolicies,validatingadmissionpolicies";
+            kubectl.run(&format!("delete {kinds} -A -l {MADE_BY}")).map(drop)
+        })
+    }
+
+    /// Runs each case and then `reset`, and names all that fail.
+    fn run_each(&mut self, cases: &[(&str, Case)], reset: Case) -> Result<()> {
         let mut failures = String::new();
         for (name, case) in cases {
             if let Err(error) = case(self) {
                 failures += &format!("\n--- {name}: {error:#}");
             }
-            self.lab.kubectl.run("delete issuers,certificates,http01proxies -A --all")?;
-            self.lab.kubectl.run("delete secrets -A --field-selector type=kubernetes.io/tls")?;
-            let kinds = "roles,rolebindings,networkpolicies,validatingadmissionpolicies";
-            self.lab.kubectl.run(&format!("delete {kinds} -A -l {MADE_BY}"))?;
+            reset(self)?;
         }
         ensure!(failures.is_empty(), "{failures}");
         Ok(())
+    }
+
+    /// Gives the administrator the kubeconfig of the start again, with `root.pem` beside it.
+    fn start_afresh(&mut self) -> Result<()> {
+        self.administrator = Administrator::new(&self.lab.site.client, &self.lab.control_plane)?;
+        fs::copy(self.lab.control_plane.path("accounts.pem"), self.administrator.path("root.pem"))?;
+        Ok(())
+    }
+
+    fn write(&self, file: &str, content: &str) -> Result<()> {
+        Ok(fs::write(self.administrator.path(file), content)?)
+    }
+
+    fn read(&self, file: &str) -> Result<String> {
+        Ok(fs::read_to_string(self.administrator.path(file))?)
+    }
+
+    /// Fails unless the real kubectl trusts the API, given these flags.
+    fn gets_in(&self, flags: &str) -> Result<()> {
+        self.administrator.kubectl(&format!("get --raw /version {flags}")).map(drop)
+    }
+
+    /// The CAs that the current context's entry holds, as kubectl reads them.
+    fn listed(&self) -> Result<String> {
+        let data = "jsonpath={.clusters[0].cluster.certificate-authority-data}";
+        self.administrator
+            .kubectl(&format!("config view --minify --flatten -o '{data}' | base64 -d"))
     }
 
     /// Sets the named certificates, each as its Secret and a name.

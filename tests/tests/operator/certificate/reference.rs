@@ -41,7 +41,7 @@ fn the_real_crds_accept_each_object_strictly() -> Result<()> {
         "{order} --email a@example.com --ca-bundle ca.pem --eab-key-id 1 --eab-secret eab"
     ))?;
     write(&format!("{order} --forward --ingress-vip 192.0.2.101"))?;
-    write(&order)?;
+    write(&format!("{order} --preferred-chain X1"))?;
 
     // The status that asks for a renewal.
     let failed = json!({"type": "Issuing", "status": "False", "reason": "Failed"});

@@ -5,7 +5,7 @@ use std::{env, fs, os::unix::fs::MetadataExt};
 use anyhow::{Result, ensure};
 use proxy_lab::{
     cluster::{
-        Transcript, fixtures,
+        fixtures,
         openshift_api::{self, CONFIG_NAMESPACE},
     },
     lan::API_NAME,
@@ -13,24 +13,8 @@ use proxy_lab::{
 };
 use serde_json::json;
 
-use super::{Desk, VALID};
-
-const SECRET: &str = "api-certificate";
-const NAMES: &str = "DNS:api.cluster.example";
-const SERVE: &str = "serve --update-kubeconfig --roots root.pem --yes";
-
-/// With a proxy, and with the root of [`Desk::fill`] in `root.pem`.
-fn desk() -> Result<Desk> {
-    let desk = Desk::openshift()?;
-    desk.lab.kubectl.apply(&fixtures::object(json!({})))?;
-    fs::copy(desk.lab.control_plane.path("accounts.pem"), desk.administrator.path("root.pem"))?;
-    Ok(desk)
-}
-
-/// Runs a command while the API server's operator does its part.
-fn roll_out(desk: &mut Desk, arguments: &str) -> Result<Transcript> {
-    desk.administrator.run(arguments, || openshift_api::step(&mut desk.lab.control_plane))
-}
+use super::{Desk, NAMES, SECRET, SERVE, VALID};
+use crate::Lab;
 
 fn refusals_of_serve(desk: &Desk) -> Result<()> {
     desk.refuses(SERVE, "does not exist")?;
@@ -71,7 +55,7 @@ fn refusals_of_serve(desk: &Desk) -> Result<()> {
 
 #[test]
 fn serve_and_withdraw_touch_only_our_entry_and_lock_nobody_out() -> Result<()> {
-    let mut desk = desk()?;
+    let mut desk = Desk::before_serve(Lab::new()?)?;
     let kubectl = desk.lab.kubectl.clone();
     refusals_of_serve(&desk)?;
     desk.fill("shop", "DNS:shop.example", VALID)?;
@@ -92,10 +76,10 @@ fn serve_and_withdraw_touch_only_our_entry_and_lock_nobody_out() -> Result<()> {
         desk.administrator.interrupt(SERVE, words)?;
         desk.administrator.kubectl("get --raw /version")?;
     }
-    roll_out(&mut desk, SERVE)?.success("The API serves the certificate")?;
+    desk.roll_out(SERVE)?.success("The API serves the certificate")?;
     assert!(desk.administrator.served()?.contains("accounts"));
     desk.administrator.kubectl("get --raw /version")?;
-    assert_eq!(spec()?, applied.parse::<serde_json::Value>()?["spec"]);
+    assert_eq!(spec()?, applied.parse::<serde_json::Value>()?["items"][0]["spec"]);
     assert_eq!(spec()?["servingCerts"]["namedCertificates"][0]["names"][0], "shop.example");
     assert!(kubectl.run("get clusteroperator/kube-apiserver -o json")?.contains("latest revision"));
     let backup = desk.administrator.path("config.backup-1");
@@ -129,10 +113,19 @@ fn serve_and_withdraw_touch_only_our_entry_and_lock_nobody_out() -> Result<()> {
     let rescue = "withdraw --yes --kubeconfig newcomer --update-kubeconfig --roots ca.pem";
     desk.administrator.interrupt(rescue, "[2/3]")?;
     desk.administrator.interrupt("withdraw --yes", "[3/3]")?;
-    roll_out(&mut desk, "withdraw --yes")?
-        .success("own certificate, for api-int.cluster.example")?;
+    desk.roll_out("withdraw --yes")?.success("own certificate, for api-int.cluster.example")?;
     assert_eq!((spec()?, desk.administrator.served()?), (spec_before, own));
     desk.administrator.kubectl("get --raw /version")?;
     desk.administrator.kubectl("get --raw /version --kubeconfig newcomer")?;
-    desk.read_only("withdraw")?.success("not set to serve").map(drop)
+    desk.read_only("withdraw")?.success("not set to serve")?;
+    serve_with_the_crd_of_an_earlier_release(&desk)
+}
+
+fn serve_with_the_crd_of_an_earlier_release(desk: &Desk) -> Result<()> {
+    let path = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties";
+    let removal = json!([{"op": "remove", "path": format!("{path}/apiServesCertificate")}]);
+    desk.lab.kubectl.patch("crd/http01proxies.operator.openshift.io", &removal)?;
+    desk.fill(SECRET, NAMES, VALID)?;
+    let serve = || desk.run(&format!("{SERVE} --timeout 0"))?.success("its CRD is too old");
+    wait_for("the API server to take up the CRD", serve).map(drop)
 }

@@ -26,8 +26,9 @@ pub struct Issuance {
     pub certificate: Change,
     /// The Issuer that exists is made for the other mode.
     pub changes_mode: bool,
-    /// cert-manager does not reissue for a new CA, and after a failure it waits for hours.
+    /// cert-manager does not reissue for a new CA or chain, and after a failure it waits for hours.
     pub must_renew: bool,
+    pub concern: Option<String>,
 }
 
 pub fn plan(found: &Installation, options: &Order, hosts: &[HostName]) -> Result<Issuance> {
@@ -50,6 +51,13 @@ pub fn plan(found: &Installation, options: &Order, hosts: &[HostName]) -> Result
         found.issuer.is_some() && options.forward == (solver.class_name() == Some(NO_CLASS));
     set_mode(solver, found, options)?;
 
+    let preference = |it: &Issuer| it.spec.acme.as_ref().map(|acme| acme.preferred_chain.clone());
+    let changes_chain = found.chain().is_some()
+        && found.issuer.as_ref().is_some_and(|old| preference(old) != preference(&issuer));
+    // `serve` should see the chain that is to stay. Once it is served, clients need time instead.
+    let is_deferred = changes_chain && found.is_served()?;
+    let concern = "The next renewal may give the API another root, which its clients must trust.";
+
     let (objects, namespace) = (&found.objects, &found.namespace);
     let (at, certificate_at) =
         (Query::named(NAME).within(namespace), Query::named(NAME).within(namespace));
@@ -57,7 +65,10 @@ pub fn plan(found: &Installation, options: &Order, hosts: &[HostName]) -> Result
         issuer: objects.change(at, found.issuer.as_ref(), &issuer),
         certificate: objects.change(certificate_at, found.certificate.as_ref(), &certificate),
         changes_mode,
-        must_renew: replaced.is_some() || certificate.failure().is_some(),
+        must_renew: replaced.is_some()
+            || certificate.failure().is_some()
+            || (changes_chain && !is_deferred),
+        concern: is_deferred.then(|| concern.into()),
     })
 }
 
@@ -108,11 +119,13 @@ fn set_account(acme: &mut Acme, found: &Installation, options: &Order) -> Result
         acme.server = options.server.to_string();
         // These belong to the CA that we leave.
         (acme.ca_bundle, acme.skip_tls_verify, acme.external_account_binding) = (None, None, None);
+        acme.preferred_chain.clear();
     }
     if acme.private_key_secret_ref.name.is_empty() {
         acme.private_key_secret_ref.name = "api-acme-account".into();
     }
     options.email.iter().for_each(|email| acme.email.clone_from(email));
+    options.preferred_chain.iter().for_each(|name| acme.preferred_chain.clone_from(name));
     if options.ca_bundle.is_some() {
         acme.ca_bundle = Some(bundle(&found.workstation.given_roots));
         acme.skip_tls_verify = None;

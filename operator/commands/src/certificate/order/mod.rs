@@ -20,7 +20,8 @@ pub fn plan(found: &Installation, options: &Order, is_offer_accepted: bool) -> R
     let objects = &found.helpers;
     let request = reservation::Request { objects, namespace, hosts, is_offer_accepted };
     let reservation = reservation::plan(&request)?;
-    let concerns = issuance::rivals(found, options, hosts, &reservation.changes)?;
+    let mut concerns = issuance::rivals(found, options, hosts, &reservation.changes)?;
+    concerns.extend(issuance.concern);
     let mut plan = Plan { offer: reservation.offer, concerns, ..Plan::default() };
 
     let reserve = reservation.changes.into_iter().map(Step::Apply);

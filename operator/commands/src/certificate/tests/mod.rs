@@ -2,6 +2,7 @@
 
 mod order;
 mod serve;
+mod trust;
 mod wait;
 mod withdraw;
 
@@ -19,7 +20,7 @@ use k8s_openapi::{
 };
 use model::{
     ApiServer, Certificate, Chain, Challenge, ClusterIssuer, ClusterOperator, Der, Handshake,
-    Infrastructure, Issuer, Route, Seen, decide::testing::NOW,
+    Infrastructure, Issuer, Route, SERVICE_NAME, Seen, decide::testing::NOW,
 };
 use proxy_common::settings::HostName;
 use rcgen::{
@@ -29,12 +30,18 @@ use serde_json::{Value, json};
 
 use super::{
     Command,
-    installation::{Installation, Workstation},
+    installation::{Installation, PARKED, Workstation},
     plan::{Plan, Step},
 };
-use crate::{ClusterOptions, Error, Location, Objects, title};
+use crate::{
+    ClusterOptions, Error, Location, Objects,
+    kubeconfig::{Entry, Server},
+    title,
+};
 
 const HOST: &str = "api.example.com";
+const LIST: &str = "change APIServer cluster";
+const RECORD: &str = "change HTTP01Proxy proxy/default";
 const ORDER: &str = "order --server https://ca.example/dir";
 /// The first and the last year of a certificate. It is 2030.
 const VALID: [i32; 2] = [2029, 2031];
@@ -67,8 +74,8 @@ struct World {
     objects: Vec<Value>,
     missing_kinds: Vec<&'static str>,
     namespace: &'static str,
-    /// What the API presents for [`HOST`], and for every other name.
-    served: [Result<Chain, String>; 2],
+    /// What the API presents for [`HOST`], for internal names, and for the parked name.
+    served: [Result<Chain, String>; 3],
     workstation: Workstation,
     own_ca: Ca,
     public_ca: Ca,
@@ -80,13 +87,13 @@ impl World {
         let (own_ca, public_ca) = (Ca::new("own"), Ca::new("public"));
         let own = Chain::from_pem(own_ca.issue(&[HOST], VALID)[0].as_bytes()).unwrap();
         let workstation = Workstation {
-            server_name: HOST.into(),
-            listed_roots: Some(vec![own_ca.root()]),
+            entries: vec![Entry { is_current: true, ..entry("lab", HOST, &[own_ca.root()]) }],
+            server: Server { name: HOST.into(), port: 6443 },
             system_roots: vec![public_ca.root()],
             ..Workstation::default()
         };
         let missing_kinds = vec!["APIServer", "Infrastructure", "Route"];
-        let served = [Ok(own.clone()), Ok(own)];
+        let served = [(); 3].map(|()| Ok(own.clone()));
         let mut world = Self {
             objects: vec![],
             missing_kinds,
@@ -226,12 +233,12 @@ impl World {
         let command = parse(line);
         let options: &ClusterOptions = &command.common().cluster;
         let location = Location::of(&objects, options);
-        let handshake = |host: &str| Handshake {
+        let handshake = |(host, index): (&str, usize)| Handshake {
             host: host.into(),
-            result: self.served[usize::from(host != HOST)].clone(),
+            result: self.served[index].clone(),
         };
         Installation {
-            handshakes: [HOST, "api-int.example.com", "kubernetes.default.svc"]
+            handshakes: [(HOST, 0), ("api-int.example.com", 1), (SERVICE_NAME, 1), (PARKED, 2)]
                 .map(handshake)
                 .into(),
             helpers: self.read(kinds![
@@ -258,7 +265,7 @@ impl World {
         let mut writes = Vec::new();
         for step in self.plan(line).unwrap().steps {
             match step {
-                Step::Apply(change) if change.is_needed() => {
+                Step::Apply(change) | Step::Record(change) if change.is_needed() => {
                     let verb = if change.before.is_some() { "change" } else { "create" };
                     writes.push(format!("{verb} {}", title(&change.at)));
                     self.put(&title(&change.at), change.manifest());
@@ -267,9 +274,12 @@ impl World {
                     writes.push(format!("delete {}", title(&at)));
                     self.delete(&title(&at));
                 }
-                Step::EditKubeconfig(roots) => {
-                    writes.push("edit the kubeconfig".into());
-                    self.workstation.listed_roots = Some(roots);
+                Step::EditKubeconfig(entries) => {
+                    for new in entries {
+                        writes.push(format!("edit {}", new.name));
+                        let mut old = self.workstation.entries.iter_mut();
+                        old.find(|old| old.name == new.name).unwrap().roots = new.roots;
+                    }
                 }
                 Step::Renew => writes.push("renew".into()),
                 _ => {}
@@ -291,6 +301,13 @@ impl World {
     fn says(&self, line: &str) -> String {
         said(&self.plan(line).unwrap())
     }
+}
+
+/// With no roots, it uses the system's.
+fn entry(name: &str, host: &str, roots: &[Der]) -> Entry {
+    let server = Server { name: host.into(), port: 6443 };
+    let roots = (!roots.is_empty()).then(|| roots.to_vec());
+    Entry { name: name.into(), server, roots, ..Entry::default() }
 }
 
 fn said(plan: &Plan) -> String {

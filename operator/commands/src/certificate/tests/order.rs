@@ -305,3 +305,19 @@ fn serve_is_advised_on_the_same_cluster_and_only_while_it_is_due() {
     );
     assert!(!advised(World::serving()).contains("Next"));
 }
+
+#[test]
+fn a_preferred_chain_is_fetched_now_unless_the_api_serves_the_present_one() {
+    let (order, issuer) =
+        (format!("{ORDER} --preferred-chain CN=X1"), "Issuer openshift-config/api");
+    let mut world = World::ordered();
+    assert_eq!(world.run(&order), [&format!("change {issuer}"), "renew"]);
+    assert_eq!(world.run(ORDER), [""; 0]);
+    assert_eq!(world.get(issuer)["spec"]["acme"]["preferredChain"], "X1");
+    world.run("order --server https://other.example/dir");
+    assert!(world.get(issuer)["spec"]["acme"]["preferredChain"].is_null());
+
+    let mut world = World::serving();
+    assert!(world.says(&order).contains("The next renewal may give the API another root"));
+    assert_eq!(world.run(&order), [format!("change {issuer}")]);
+}

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::{HOST, Step, VALID, World};
-use crate::connection::OUT_OF_REACH;
+use super::{HOST, LIST, RECORD, Step, VALID, World};
+use crate::{certificate::Awaited, connection::OUT_OF_REACH};
 
 const SERVE: &str = "serve --update-kubeconfig";
 
@@ -18,14 +18,27 @@ fn our_entry_comes_and_goes_and_the_others_stay() {
     );
     let before = world.get("APIServer cluster")["spec"].clone();
 
-    assert_eq!(world.run(SERVE), ["edit the kubeconfig", "change APIServer cluster"]);
+    assert_eq!(world.run(SERVE), ["edit lab", LIST, RECORD]);
+    assert_eq!(world.get("HTTP01Proxy proxy/default")["spec"]["apiServesCertificate"], true);
     let ours = json!({"names": [HOST], "servingCertificate": {"name": "api-certificate"}});
     assert_eq!(
         world.get("APIServer cluster")["spec"]["servingCerts"]["namedCertificates"],
         json!([unnamed, wildcard, ours])
     );
-    assert_eq!(world.run("withdraw"), ["change APIServer cluster"]);
+    assert_eq!(world.run("withdraw"), [RECORD, LIST]);
     assert_eq!(world.get("APIServer cluster")["spec"], before);
+    assert!(world.get("HTTP01Proxy proxy/default")["spec"]["apiServesCertificate"].is_null());
+}
+
+#[test]
+fn our_entry_takes_no_place_that_a_rollout_is_still_clearing() {
+    let mut world = World::ordered();
+    let status = json!({"status": {"conditions": [{"type": "Progressing", "status": "True"}]}});
+    world.put("ClusterOperator kube-apiserver", status);
+    world.refuses(&format!("{SERVE} --timeout 0"), "must first finish their rollout");
+    let mut steps = world.plan(SERVE).unwrap().steps.into_iter();
+    let first = steps.find(|step| matches!(step, Step::Wait(_) | Step::Apply(_)));
+    assert!(matches!(first, Some(Step::Wait(Awaited::Idle))));
 }
 
 #[test]
@@ -82,15 +95,15 @@ fn the_kubeconfig_is_never_locked_out_and_only_a_missing_flag_is_advised() {
     world.refuses(SERVE, "Fix: Give that CA's root with --roots FILE.");
     world.workstation.given_roots = vec![world.own_ca.root()];
     world.refuses("serve --roots own.pem", "Fix: own.pem does not hold");
-    world.workstation.server_name = "192.0.2.1".into();
-    assert_eq!(world.run("serve"), ["change APIServer cluster"]);
+    world.workstation.entries[0].server.name = "192.0.2.1".into();
+    assert_eq!(world.run("serve"), [LIST, RECORD]);
 }
 
 #[test]
 fn it_does_not_wait_for_what_it_cannot_see() {
     let mut world = World::ordered();
     for (why, waits) in [("connection refused", true), (OUT_OF_REACH, false)] {
-        world.served = [Err(why.into()), Err(why.into())];
+        world.served = [(); 3].map(|()| Err(why.into()));
         assert_eq!(matches!(world.plan(SERVE).unwrap().steps.last(), Some(Step::Wait(_))), waits);
         assert_eq!(world.says(SERVE).contains("cannot be seen from here"), !waits);
     }

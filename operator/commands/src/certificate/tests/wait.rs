@@ -78,12 +78,16 @@ fn a_rollout_is_awaited_while_our_change_stands() {
         expect(&world, &served, expected, ": why");
     }
     expect(&world, &withdrawn, "failed", "put our entry back");
+    expect(&world, &Awaited::Parked, "failed", "put our entry back");
 
     world.run("withdraw");
     expect(&world, &served, "failed", "taken our entry out");
+    expect(&world, &Awaited::Parked, "failed", "taken our parked entry out");
     expect(&world, &withdrawn, "pending", "still has a certificate from CN=public");
     world.served[0] = Err("tls handshake eof".into());
     expect(&world, &withdrawn, "passing", "");
     world.served[0] = world.served[1].clone();
     expect(&world, &withdrawn, "done", "no longer serves");
+    world.served[2] = Ok(world.found("withdraw").chain().unwrap());
+    expect(&world, &withdrawn, "pending", "yet to restart without our entry");
 }

@@ -4,31 +4,92 @@ use k8s_openapi::ByteString;
 use kube::api::DeleteParams;
 use serde_json::json;
 
-use super::{HOST, ORDER, Step, VALID, World};
-use crate::certificate::{kubeconfig::bundle, named::successor};
+use super::{HOST, LIST, ORDER, RECORD, Step, VALID, World};
+use crate::certificate::{installation::PARKED, kubeconfig::bundle, named::successor};
+use crate::connection::OUT_OF_REACH;
 
 const CERTIFICATE: &str = "Certificate openshift-config/api";
+
+/// Each entry, as in "shop=shop.example".
+fn listed(world: &World) -> Vec<String> {
+    let found = world.found("withdraw");
+    found.entries().iter().map(|it| format!("{}={}", it.secret(), it.names.join(","))).collect()
+}
+
+/// Ours is followed by "a" for a.example, and by "b" for this name.
+fn followed_by(name: &str) -> World {
+    let mut world = World::serving();
+    world.list(&[("api-certificate", HOST), ("a", "a.example"), ("b", name)]);
+    world
+}
+
+#[test]
+fn the_last_entry_takes_our_place_only_after_a_rollout_with_ours_parked() {
+    let mut world = followed_by("b.example");
+    let steps = world.plan("withdraw").unwrap().steps;
+    let order = steps.iter().filter_map(|step| match step {
+        Step::Apply(_) => Some("apply"),
+        Step::Wait(_) => Some("wait"),
+        _ => None,
+    });
+    assert_eq!(Vec::from_iter(order), ["apply", "wait", "apply", "wait"]);
+
+    assert!(world.says("withdraw --dry-run").contains("Run this command again"));
+    assert_eq!(world.run("withdraw --timeout 0"), [RECORD, LIST]);
+    assert_eq!(listed(&world)[0], format!("api-certificate={PARKED}"));
+    assert_eq!(world.run("withdraw --timeout 0"), [""; 0]);
+    world.served[2] = Ok(world.found("withdraw").chain().unwrap());
+    for (status, writes) in [("True", vec![]), ("False", vec![LIST])] {
+        let conditions = json!([{"type": "Progressing", "status": status}]);
+        world.put("ClusterOperator kube-apiserver", json!({"status": {"conditions": conditions}}));
+        assert_eq!(world.run("withdraw --timeout 0"), writes);
+    }
+    assert_eq!(listed(&world), ["b=b.example", "a=a.example"]);
+}
+
+#[test]
+fn ours_stays_parked_if_the_move_would_give_a_name_another_certificate() {
+    let mut world = followed_by("a.example");
+    assert!(world.says("withdraw").contains("It stays so"));
+    world.run("withdraw");
+    assert_eq!(
+        listed(&world),
+        [&format!("api-certificate={PARKED}"), "a=a.example", "b=a.example"]
+    );
+    world.run("serve");
+    assert_eq!(listed(&world), listed(&followed_by("a.example")));
+}
+
+#[test]
+fn a_removal_that_cannot_be_shown_to_be_safe_needs_consent() {
+    let mut world = followed_by("b.example");
+    world.delete("Secret openshift-config/api-certificate");
+    assert!(world.says("withdraw").contains("a name may get another's certificate"));
+
+    let mut world = followed_by("b.example");
+    world.served = [(); 3].map(|()| Err(OUT_OF_REACH.into()));
+    world.workstation.entries.clear();
+    assert_eq!(world.run("withdraw"), [RECORD, LIST]);
+    assert!(world.says("withdraw").contains("Go on only if"));
+}
 
 #[test]
 fn a_kubeconfig_with_only_the_public_root_is_given_the_clusters() {
     let mut world = World::serving();
-    world.workstation.listed_roots = Some(vec![world.public_ca.root()]);
+    world.workstation.entries[0].roots = Some(vec![world.public_ca.root()]);
     world.refuses("withdraw --update-kubeconfig", "would stop trusting the API");
     let ByteString(pem) = bundle(&[world.own_ca.root()]);
     world.put(
         "ConfigMap openshift-config/kube-root-ca.crt",
         json!({"data": {"ca.crt": String::from_utf8(pem).unwrap()}}),
     );
-    assert_eq!(
-        world.run("withdraw --update-kubeconfig"),
-        ["edit the kubeconfig", "change APIServer cluster"]
-    );
+    assert_eq!(world.run("withdraw --update-kubeconfig"), ["edit lab", RECORD, LIST]);
 }
 
 #[test]
 fn a_name_that_only_our_certificate_covers_is_refused_unless_another_takes_over() {
     let mut world = World::serving();
-    world.workstation.server_name = "k8s.corp.example".into();
+    world.workstation.entries[0].server.name = "k8s.corp.example".into();
     world.list(&[("api-certificate", "k8s.corp.example")]);
     world.refuses("withdraw", "which only our certificate covers");
 
@@ -60,7 +121,7 @@ fn without_the_certificate_our_entry_is_known_by_cert_managers_mark() {
     world.list(&[("own-name", HOST)]);
     world.refuses("withdraw", "cannot tell whether Secret own-name");
     assert!(world.plan("withdraw --purge").unwrap().questions()[0].contains("Its entry will stay"));
-    for (certificate, writes) in [("theirs", vec![]), ("api", vec!["change APIServer cluster"])] {
+    for (certificate, writes) in [("theirs", vec![]), ("api", vec![LIST])] {
         let mark =
             json!({"metadata": {"annotations": {"cert-manager.io/certificate-name": certificate}}});
         world.put("Secret openshift-config/own-name", mark);

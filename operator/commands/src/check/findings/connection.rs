@@ -2,7 +2,12 @@
 
 use model::ApiError;
 
-use crate::{Checked, check::Survey, connection::is_distrust, fail};
+use crate::{
+    Checked, Error,
+    check::Survey,
+    connection::{is_distrust, limitation},
+    fail,
+};
 
 pub fn is_trusted(Survey { server, connection_error, .. }: &Survey) -> Checked {
     let Some(error @ ApiError { cause, code, .. }) = connection_error else {
@@ -15,21 +20,14 @@ pub fn is_trusted(Survey { server, connection_error, .. }: &Survey) -> Checked {
              not, use a kubeconfig on a control-plane node or, on OpenShift, set tls-server-name \
              to the api-int name in the installer's kubeconfig.",
         )
-    } else if cause.contains("CaUsedAsEndEntity") {
-        fail(
-            format!(
-                "The certificate of {server} is marked as a CA. This command is stricter than \
-                 kubectl: its TLS library does not follow a chain from such a certificate."
-            ),
-            "Add that certificate itself to the kubeconfig's certificate-authority-data, or \
-             reissue it with CA:FALSE.",
-        )
+    } else if let Some(Error { cause, fix, .. }) = limitation(error) {
+        fail(cause, fix)
     } else if is_distrust(error) {
-        fail(
-            format!("The kubeconfig does not trust the certificate of {server} ({cause})."),
-            "If the API has a new certificate, add its CA to the kubeconfig's \
-             certificate-authority-data, or remove that field to use the system's roots.",
-        )
+        let fix = match cause.contains("not valid for name") {
+            true => "Put a name that it covers in the kubeconfig's server.",
+            false => "If the API has a new certificate, run `proxy-operator certificate trust`.",
+        };
+        fail(format!("The kubeconfig does not trust the certificate of {server} ({cause})."), fix)
     } else if *code == Some(401) {
         fail(format!("{server} refuses the kubeconfig's credentials."), "Log in again.")
     } else {

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
 use self::conditions::Assessment;
-use super::{Decision, Problem, Target};
+use super::{Decision, Problem, Target, root};
 use crate::{
     ConditionType, Probes, ProxyObject, Reason, Snapshot, Status, api::AccountStatus, strings,
 };
@@ -44,6 +44,7 @@ pub fn next(pass: &Pass) -> Status {
         Decision::LeaveRunning(_) if Target::last_good(snapshot).is_some() => old.clone(),
         Decision::LeaveRunning(_) | Decision::Remove(_) => nothing_runs,
     };
+    let settings = Status { certificate_root: root::next(snapshot, pass.probes), ..settings };
     let states = conditions::all(pass, Some(&old).filter(|old| is_same_path(old, &settings)));
     complete(settings, states, &old, proxy.and_then(|it| it.metadata.generation), snapshot.now)
 }

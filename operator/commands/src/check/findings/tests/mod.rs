@@ -101,6 +101,7 @@ impl Case {
             "namespaceLabels": {"openshift.io/cluster-monitoring": "true"},
         });
         let probes = Probes {
+            own_certificate: None,
             path: Some(vec![([192, 0, 2, 1].into(), PathResult::Agent(PathCheck::Passed(None)))]),
             certificates: Some(vec![served(API_PEM)]),
             cluster_proxy: None,

@@ -1,14 +1,13 @@
 //! A server's certificate chain: the names that it covers, its dates, and who vouches for it.
 
-use std::time::SystemTime;
+mod trust;
+
+use std::{iter, time::SystemTime};
 
 use jiff::Timestamp;
 use rustls::{
-    RootCertStore,
-    client::verify_server_cert_signed_by_trust_anchor,
     crypto::{CryptoProvider, ring},
     pki_types::{CertificateDer, PrivateKeyDer, UnixTime, pem::PemObject},
-    server::ParsedCertificate,
     sign::CertifiedKey,
 };
 use x509_cert::{
@@ -17,6 +16,7 @@ use x509_cert::{
     ext::pkix::{SubjectAltName, name::GeneralName},
 };
 
+pub use self::trust::{Distrust, describe};
 use crate::sanitized;
 
 pub type Der = CertificateDer<'static>;
@@ -64,8 +64,7 @@ impl Chain {
 
     pub fn from_der(certificates: Vec<Der>) -> Result<Self, BadPem> {
         let leaf = certificates.first().ok_or(BadPem::NoCertificate)?;
-        let leaf = Certificate::from_der(leaf).map_err(|_| BadPem::DamagedCertificate)?;
-        Ok(Self { certificates, leaf: leaf.tbs_certificate })
+        Ok(Self { leaf: parse(leaf).ok_or(BadPem::DamagedCertificate)?, certificates })
     }
 
     pub fn has_same_leaf(&self, other: &Self) -> bool {
@@ -91,6 +90,15 @@ impl Chain {
         sanitized(&self.leaf.issuer.to_string())
     }
 
+    /// Who issued the top of the chain, whether or not that root came with it.
+    pub fn root_name(&self) -> String {
+        let sent = Vec::from_iter(self.certificates.iter().filter_map(parse));
+        let issuer_of = |name: &_| sent.iter().find(|it| it.subject == *name).map(|it| &it.issuer);
+        // Certificates may come in any order, and may vouch for each other in a circle.
+        let issuers = iter::successors(Some(&self.leaf.issuer), |name| issuer_of(name));
+        sanitized(&issuers.take(sent.len()).last().unwrap_or(&self.leaf.issuer).to_string())
+    }
+
     pub fn serial_number(&self) -> String {
         self.leaf.serial_number.to_string()
     }
@@ -112,20 +120,10 @@ impl Chain {
             Err(_) => Err(BadPem::NoKey),
         }
     }
+}
 
-    /// Whether a client that trusts `root` accepts this chain, for the names that it covers.
-    pub fn leads_to(&self, root: &Der, now: Timestamp) -> bool {
-        let (leaf, intermediates) = (&self.certificates[0], &self.certificates[1..]);
-        let mut store = RootCertStore::empty();
-        store.add_parsable_certificates([root.clone()]);
-        let algorithms = provider().signature_verification_algorithms.all;
-        let verify = |leaf| {
-            let now = unix_time(now);
-            verify_server_cert_signed_by_trust_anchor(&leaf, &store, intermediates, now, algorithms)
-        };
-        // kubectl also accepts a certificate that is itself listed as an authority.
-        leaf == root || ParsedCertificate::try_from(leaf).and_then(verify).is_ok()
-    }
+fn parse(certificate: &Der) -> Option<TbsCertificate> {
+    Some(Certificate::from_der(certificate).ok()?.tbs_certificate)
 }
 
 #[expect(deprecated, reason = "ring lacks post-quantum key exchange, and we exchange no keys here")]

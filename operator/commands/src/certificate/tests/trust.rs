@@ -1,0 +1,85 @@
+//! Which entries are given which CAs, by `trust` and by the commands that change the certificate.
+
+use model::{Chain, Der, x509};
+
+use super::{Ca, HOST, LIST, RECORD, VALID, World, entry};
+
+const TRUST: &str = "trust --yes --roots roots.pem";
+
+fn roots(world: &World, index: usize) -> Vec<Der> {
+    world.workstation.entries[index].roots.clone().unwrap_or_default()
+}
+
+/// A colleague's, whose kubeconfig has only the cluster's own CA.
+fn locked_out() -> World {
+    let mut world = World::serving();
+    world.workstation.entries[0].roots = Some(vec![world.own_ca.root()]);
+    world.workstation.given_roots = vec![world.public_ca.root()];
+    world.objects.clear();
+    world
+}
+
+#[test]
+fn each_entry_that_would_be_locked_out_is_updated_and_no_other() {
+    let mut world = World::ordered();
+    let [own, public] = [&world.own_ca, &world.public_ca].map(|ca| [ca.root()]);
+    world.workstation.entries.extend([
+        entry("copy", HOST, &own),
+        entry("public", HOST, &public),
+        entry("system", HOST, &[]),
+        entry("internal", "api-int.example.com", &own),
+    ]);
+    assert_eq!(world.run("serve --update-kubeconfig"), ["edit lab", "edit copy", LIST, RECORD]);
+    assert_eq!(roots(&world, 1), [own.clone(), public.clone()].concat());
+
+    world.served[0] = Ok(world.found("serve").chain().unwrap());
+    world.workstation.given_roots = own.to_vec();
+    world.refuses("withdraw", "cluster public in");
+    assert_eq!(
+        world.run("withdraw --update-kubeconfig"),
+        ["edit public", "edit system", RECORD, LIST]
+    );
+    assert_eq!(roots(&world, 3), [public, own].concat());
+}
+
+#[test]
+fn trust_shows_what_it_adds_and_spares_another_server_of_that_name() {
+    let mut world = locked_out();
+    let mut other = entry("other", HOST, &[world.own_ca.root()]);
+    other.server.port = 443;
+    world.workstation.entries.push(other);
+    assert!(world.says(TRUST).contains(":\nCN=public\n  SHA-256 "));
+    assert_eq!(world.run(TRUST), ["edit lab"]);
+    assert_eq!(world.says(TRUST), "It needs no change.");
+}
+
+#[test]
+fn trust_refuses_what_does_not_verify() {
+    let mut world = locked_out();
+    world.refuses("trust --yes", "--yes needs --roots");
+    let issue = |ca: &Ca, name, years| Chain::from_pem(ca.issue(&[name], years)[0].as_bytes());
+    for (chain, words) in [
+        (issue(&world.public_ca, "shop.example", VALID), "is not for api.example.com"),
+        (issue(&world.public_ca, HOST, [2028, 2029]), "has expired"),
+        (issue(&Ca::new("stranger"), HOST, VALID), "whose root is CN=stranger.\n"),
+        (issue(&Ca::new("public"), HOST, VALID), "does not verify"),
+    ] {
+        world.served[0] = Ok(chain.unwrap());
+        world.refuses(TRUST, words);
+    }
+    world.workstation.entries.clear();
+    world.refuses(TRUST, "does not verify");
+}
+
+#[test]
+fn the_printed_bundle_has_both_cas_or_is_refused() {
+    let (mut before, mut after) = (World::ordered(), locked_out());
+    for world in [&before, &after] {
+        let printed = x509::certificates(world.says("trust --print").as_bytes());
+        assert_eq!(printed.unwrap(), [world.own_ca.root(), world.public_ca.root()]);
+    }
+    before.objects.clear();
+    before.refuses("trust --print", "ours cannot be read");
+    after.workstation.entries.clear();
+    after.refuses("trust --print", "lacks the cluster's own CA, CN=own");
+}
