@@ -2,10 +2,10 @@
 
 use cluster::Selection;
 use kube::api::DeleteParams;
-use model::Target;
+use model::{CHALLENGE_ROLE, Target};
 
-use super::{Awaited, Common, Installation};
-use crate::{Change, kubeconfig::Entry};
+use super::{Awaited, Common, Installation, order::SOLVER_POLICY};
+use crate::{Change, kubeconfig::Entry, reservation};
 
 #[derive(Debug, Default)]
 pub struct Plan {
@@ -81,6 +81,9 @@ impl Plan {
     /// Deletes what we made for the reservation or for a mode, unless this plan has a use for it.
     pub fn push_cleanup(&mut self, found: &Installation) {
         let mut unused = found.helpers.ours(&found.namespace);
+        // A user's copy of one of our objects has our label too.
+        let helpers = [SOLVER_POLICY, CHALLENGE_ROLE];
+        unused.retain(|at| reservation::has_name(&at.name) || helpers.contains(&&*at.name));
         unused.retain(|at| self.changes().all(|change| change.at != *at));
         self.steps
             .extend(unused.into_iter().map(|at| Step::Delete(at, DeleteParams::background())));

@@ -9,7 +9,7 @@ use proxy_common::settings::HostName;
 
 use self::Progress::{Done, Pending};
 use super::{Installation, NAME, installation::PARKED, named};
-use crate::{Error, Result};
+use crate::{Error, Result, connection::OUT_OF_REACH};
 
 const NOT_SEEN: &str = "cert-manager has not acted on it yet.";
 const AGAIN: &str = "Correct the cause, and run this command again.";
@@ -62,7 +62,7 @@ impl Awaited {
     }
 
     pub fn progress(&self, found: &Installation) -> Result<Progress> {
-        match self {
+        let progress = match self {
             Self::Agents => agents(found),
             Self::Account => account(found),
             Self::Certificate => certificate(found),
@@ -70,7 +70,12 @@ impl Awaited {
             Self::Parked => parked(found),
             Self::Served { hosts } => served(found, hosts),
             Self::Withdrawn { secret, hosts } => withdrawn(found, secret, hosts),
-        }
+        };
+        // A plan waits only for an API that was in reach, so a VIP that is silent now is restarting.
+        progress.map_err(|error| Error {
+            can_pass: error.can_pass || error.cause.contains(OUT_OF_REACH),
+            ..error
+        })
     }
 }
 

@@ -1,7 +1,7 @@
 //! `certificate withdraw`: returns the API to the certificate that it would have without us.
 
 use cluster::Query;
-use k8s_openapi::api::apps::v1::DaemonSet;
+use k8s_openapi::api::{apps::v1::DaemonSet, networking::v1::NetworkPolicy};
 use kube::{ResourceExt, api::DeleteParams};
 use model::{Certificate, Chain, Issuer, ManagementState, Spec, list};
 use proxy_common::settings::HostName;
@@ -10,6 +10,7 @@ use super::{
     Awaited, Common, Installation, NAME, Plan, Step, Withdraw,
     installation::PARKED,
     named::{self, Removal},
+    order::SOLVER_POLICY,
     roots,
     wait::Progress,
 };
@@ -110,7 +111,7 @@ fn remove(found: &Installation, removal: Removal, common: &Common, plan: &mut Pl
 
 /// Says so if an entry for one of our hosts may be ours, and nothing is left that would tell.
 fn doubt(found: &Installation, hosts: &[HostName]) -> Option<String> {
-    if found.certificate.is_some() || found.our_entry().is_some() || found.chain().is_some() {
+    if found.certificate.is_some() || found.our_entry().is_some() {
         return None;
     }
     let rivals = named::rivals(found, &[hosts, found.api_name().as_slice()].concat());
@@ -161,6 +162,13 @@ fn purge(found: &Installation, plan: &mut Plan) -> Result<()> {
         plan.steps.push(stays("Run this command again once their DaemonSet has gone."));
     } else {
         plan.push_cleanup(found);
+    }
+    // With no Certificate there will be no solver, even if agents run.
+    let opening = Query::<NetworkPolicy>::named(SOLVER_POLICY).within(namespace).selection;
+    let is_deleted =
+        plan.steps.iter().any(|step| matches!(step, Step::Delete(at, _) if *at == opening));
+    if !is_deleted && found.helpers.ours(namespace).contains(&opening) {
+        plan.steps.push(Step::Delete(opening, DeleteParams::background()));
     }
     let kept = format!("{} and the ACME account's key stay.", found.secret_title());
     plan.steps.push(Step::Tell(kept));

@@ -9,17 +9,19 @@ use proxy_common::settings::HostName;
 use super::{Binding, Policy, Request, Reservation, Rule, policy};
 use crate::{Checked, Objects, listed, warn};
 
-const POLICY: &str = "api-name-acme";
+pub const POLICY: &str = "api-name-acme";
 const TOO_OLD: &str = "Admission policies need Kubernetes 1.30 or OpenShift 4.17.";
 
 pub fn policy() -> Query<Policy> {
     Query::named(POLICY)
 }
 
-/// The namespace that our policy exempts.
+/// The namespace that our policy exempts, unless someone has added another.
 pub fn reserved_for(objects: &Objects) -> Option<String> {
     let selector = objects.find(&policy()).ok()??.spec?.match_constraints?.namespace_selector?;
-    selector.match_expressions?.pop()?.values?.pop()
+    let [only] = selector.match_expressions?.try_into().ok()?;
+    let [namespace] = only.values?.try_into().ok()?;
+    Some(namespace)
 }
 
 pub fn reserve(request: &Request, reservation: &mut Reservation) {

@@ -8,10 +8,9 @@ use kube::ResourceExt;
 use model::{ApiError, Match, Route, Seen, full_name, ingress, list, some_of, strings};
 use proxy_common::settings::HostName;
 
-use super::{Policy, Request, Reservation, RouteKind, Rule, STRANGER_FIX, policy};
+use super::{NAME, Policy, Request, Reservation, RouteKind, Rule, STRANGER_FIX, policy};
 use crate::{Checked, Objects, Source, fail, listed, skip};
 
-const POLICY: &str = "api-name-reservation";
 /// What gets the requests for every name that no other Ingress has.
 const CATCH_ALL: &str = "an Ingress with a default backend or a rule without a host";
 const NOT_OUR_NAMES: &str =
@@ -38,7 +37,7 @@ impl RouteKind for Ingresses {
             left_open.push(format!("Any namespace can claim {names} with an Ingress. {remedy}"));
             return Ok(());
         }
-        let stored = objects.find(&Query::named(POLICY))?.unwrap_or_default();
+        let stored = objects.find(&Query::named(NAME))?.unwrap_or_default();
         let has_ban = policy::expressions(&stored).any(|cel| cel.contains("defaultBackend"));
         let bans = has_ban || request.is_offer_accepted;
         let mut message = format!("{names} is reserved for namespace {namespace}");
@@ -57,7 +56,7 @@ impl RouteKind for Ingresses {
             allows: if bans { ONLY_OTHER_NAMES } else { NOT_OUR_NAMES },
             message,
         };
-        changes.extend(rule.enforce(POLICY, request));
+        changes.extend(rule.enforce(NAME, request));
         Ok(())
     }
 
@@ -98,7 +97,7 @@ fn has_no_rival(ingresses: &[Ingress], host: &HostName, ours: Option<&str>) -> C
                 "Ingress {described} gets the requests for {host}, so its owner could answer a challenge."
             ),
             "Give each of its rules a host of its own, and remove any default backend. If your \
-             Certificate is in that namespace, say so with --certificate-namespace.",
+             Certificate is in that namespace, --certificate-namespace must name it.",
         ));
     }
     let unknown = "Whether one could depends on your admission policies.";

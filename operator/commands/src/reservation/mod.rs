@@ -18,8 +18,10 @@ use self::policy::Rule;
 use crate::{Change, Checked, Objects, Source};
 
 const ROUTE_KINDS: [&dyn RouteKind; 2] = [&route::Routes, &ingress::Ingresses];
+/// Of the Route or the policy that keeps the names. A second host's Route adds a dot and that host.
+const NAME: &str = "api-name-reservation";
 const STRANGER_FIX: &str = "Delete it, and look for certificates that you did not order. If your \
-                            Certificate is in that namespace, say so with --certificate-namespace.";
+                            Certificate is in that namespace, --certificate-namespace must name it.";
 
 /// One way to claim a name at the ingress. Where a cluster does not route by it, it does nothing.
 trait RouteKind {
@@ -55,6 +57,11 @@ pub fn plan(request: &Request) -> Result<Reservation, ApiError> {
     ROUTE_KINDS.iter().try_for_each(|kind| kind.reserve(request, &mut reservation))?;
     acme::reserve(request, &mut reservation);
     Ok(reservation)
+}
+
+/// Whether the reservation gives this name to one of its objects.
+pub fn has_name(name: &str) -> bool {
+    name == acme::POLICY || name.split('.').next() == Some(NAME)
 }
 
 pub fn judge_routes(objects: &Objects, namespace: Option<&str>, host: &HostName) -> Vec<Checked> {

@@ -9,10 +9,8 @@ use model::{
 };
 use proxy_common::settings::HostName;
 
-use super::{Request, Reservation, RouteKind, STRANGER_FIX};
+use super::{NAME, Request, Reservation, RouteKind, STRANGER_FIX};
 use crate::{Checked, Finding, Objects, Source, fail, listed, warn};
-
-const NAME: &str = "api-name-reservation";
 
 pub struct Routes;
 

@@ -19,7 +19,7 @@ use proxy_common::settings::HostName;
 use super::{Installation, NAME, Order};
 use crate::{Change, Error, Result, Source, location::NAMESPACE_ANNOTATION};
 
-const SOLVER_POLICY: &str = "http01-proxy-solver";
+pub const SOLVER_POLICY: &str = "http01-proxy-solver";
 
 /// The change of the `HTTP01Proxy`, and what the operator will serve once it is made.
 pub fn proxy(found: &Installation, options: &Order) -> Result<(Change, Target)> {

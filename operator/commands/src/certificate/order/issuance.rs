@@ -46,10 +46,16 @@ pub fn plan(found: &Installation, options: &Order, hosts: &[HostName]) -> Result
     let replaced = replaced_serial_number(found, &options.server)?;
     issuer.annotations_mut().extend(replaced.clone().map(|serial| (REPLACES.into(), serial)));
     set_account(issuer.spec.acme.get_or_insert_default(), found, options)?;
-    let solver = our_solver(&mut issuer, &certificate, &hosts[0]);
-    let changes_mode =
-        found.issuer.is_some() && options.forward == (solver.class_name() == Some(NO_CLASS));
-    set_mode(solver, found, options)?;
+    let mut changes_mode = false;
+    for host in hosts {
+        let is_account_mode = |solver: &IngressSolver| solver.class_name() == Some(NO_CLASS);
+        let old = found
+            .issuer
+            .clone()
+            .map(|mut old| is_account_mode(our_solver(&mut old, &certificate, host)));
+        changes_mode |= old == Some(options.forward);
+        set_mode(our_solver(&mut issuer, &certificate, host), found, options)?;
+    }
 
     let preference = |it: &Issuer| it.spec.acme.as_ref().map(|acme| acme.preferred_chain.clone());
     let changes_chain = found.chain().is_some()

@@ -6,7 +6,10 @@ mod issuance;
 
 use model::{list, strings};
 
-pub use self::{agents::helpers, agents::proxy, dns::judge as judge_dns};
+pub use self::{
+    agents::{SOLVER_POLICY, helpers, proxy},
+    dns::judge as judge_dns,
+};
 use super::{
     Awaited, Installation, NAME, Order, Plan, Step, directory::UNKNOWN_DOMAIN, plan::HalfDone,
 };
@@ -33,16 +36,27 @@ pub fn plan(found: &Installation, options: &Order, is_offer_accepted: bool) -> R
         false => "Have agents answer challenges for our ACME account",
     };
     plan.push(heading, agents::helper_changes(found, options).into_iter().map(Step::Apply));
-    let warning = "The agents have changed mode and the Issuer has not, so renewal may fail \
-                     until this command has finished.";
-    let begin = Step::Begin(HalfDone { undo: proxy.reversed(), warning });
+    let warning = match issuance.changes_mode {
+        true => {
+            "The agents have changed mode and the Issuer has not, so renewal may fail until \
+                 this command has finished."
+        }
+        false => {
+            "The agents have changed and the Certificate has not, so renewal may fail until \
+                  this command has finished."
+        }
+    };
+    let undo = proxy.reversed();
+    let is_at_risk = issuance.changes_mode || undo.is_some();
     plan.steps.push(Step::Apply(proxy));
-    plan.steps.extend(issuance.changes_mode.then_some(begin));
+    plan.steps.extend(is_at_risk.then_some(Step::Begin(HalfDone { undo, warning })));
 
     let heading = "Check the path and DNS, as CAs limit failed validations";
     plan.push(heading, [Step::Wait(Awaited::Agents)].into_iter().chain(dns));
 
-    let order = [Step::Apply(issuance.issuer), Step::Commit, Step::Apply(issuance.certificate)];
+    // An Issuer that has changed mode needs the new agents. Otherwise only the new Certificate does.
+    let mut order = vec![Step::Apply(issuance.issuer), Step::Apply(issuance.certificate)];
+    order.insert(if issuance.changes_mode { 1 } else { 2 }, Step::Commit);
     plan.push(format!("Order from {}", options.server), order);
     // What the other mode or a dropped host needed goes last, as an undo would need it.
     plan.push_cleanup(found);

@@ -93,6 +93,55 @@ fn a_change_of_mode_can_be_undone_until_the_issuer_follows_and_then_cleans_up() 
 }
 
 #[test]
+fn any_other_change_of_the_agents_can_be_undone_until_the_certificate_follows() {
+    let mut from_another_issuer = World::ordered();
+    from_another_issuer.run(&order("--forward"));
+    from_another_issuer.delete(ISSUER);
+    for (world, flags) in [(from_another_issuer, ""), (World::ordered(), "--host other.example")] {
+        let steps = world.plan(&order(flags)).unwrap().steps;
+        let undo = steps.iter().find_map(|step| match step {
+            Step::Begin(half_done) => half_done.undo.as_ref(),
+            _ => None,
+        });
+        assert_eq!(undo.unwrap().after["spec"], world.get(PROXY)["spec"]);
+        let end = steps.iter().position(|step| matches!(step, Step::Commit)).unwrap();
+        assert!(
+            matches!(&steps[end - 1], Step::Apply(last) if last.at.resource.kind == "Certificate")
+        );
+    }
+}
+
+#[test]
+fn a_users_copy_of_our_policy_stays_and_an_exemption_of_theirs_is_not_our_namespace() {
+    let mut world = World::kubernetes();
+    let order = plain("--forward --ingress-vip 192.0.2.2 --ingress-class a");
+    world.run(&order);
+    let mut copy = world.get("ValidatingAdmissionPolicy api-name-acme").clone();
+    copy["metadata"]["name"] = "for-gateways".into();
+    world.put("ValidatingAdmissionPolicy for-gateways", copy.clone());
+    assert_eq!(world.run(&order), NOTHING);
+
+    let selector = &mut copy["spec"]["matchConstraints"]["namespaceSelector"];
+    selector["matchExpressions"][0]["values"] = json!(["kube-system", "backup"]);
+    world.put("ValidatingAdmissionPolicy api-name-acme", json!({"spec": copy["spec"]}));
+    assert_eq!(world.found("serve").namespace, "kube-system");
+}
+
+#[test]
+fn each_host_gets_a_solver_of_the_right_mode() {
+    let solver =
+        |class| json!({"ingress": {"ingressClassName": class, "serviceType": "ClusterIP"}});
+    let only_for = |host, class| json!({"selector": {"dnsNames": [host]}, "http01": solver(class)});
+    let mut world = World::ordered();
+    let before = [only_for(HOST, "none"), only_for("b.example", "none")];
+    world.put(ISSUER, json!({"spec": {"acme": {"solvers": before}}}));
+    world.run(&order(&format!("--forward --ingress-class new --host {HOST},b.example,c.example")));
+    let after =
+        json!([{"http01": solver("new")}, only_for(HOST, "new"), only_for("b.example", "new")]);
+    assert_eq!(world.get(ISSUER)["spec"]["acme"]["solvers"], after);
+}
+
+#[test]
 fn a_route_keeps_its_host_when_the_hosts_change() {
     let mut world = World::openshift();
     let mut routes = |hosts: &str| {

@@ -91,3 +91,11 @@ fn a_rollout_is_awaited_while_our_change_stands() {
     world.served[2] = Ok(world.found("withdraw").chain().unwrap());
     expect(&world, &withdrawn, "pending", "yet to restart without our entry");
 }
+
+#[test]
+fn a_vip_that_falls_silent_behind_a_proxy_is_waited_for() {
+    let mut world = World::serving();
+    world.served = [(); 3].map(|()| Err(crate::connection::OUT_OF_REACH.to_owned()));
+    let awaited = Awaited::Served { hosts: vec![HOST.parse().unwrap()] };
+    assert!(awaited.progress(&world.found("serve")).unwrap_err().can_pass);
+}

@@ -159,6 +159,22 @@ fn a_purge_spares_the_secrets_and_while_agents_run_the_reservation() {
 }
 
 #[test]
+fn a_purge_closes_the_solvers_port_even_while_agents_run() {
+    let mut world = World::ordered();
+    world.run(&format!("{ORDER} --forward"));
+    let opening = "delete NetworkPolicy openshift-config/http01-proxy-solver".to_owned();
+    assert!(world.run("withdraw --purge").contains(&opening));
+}
+
+#[test]
+fn a_stale_secret_of_the_usual_name_does_not_hide_an_entry_that_may_be_ours() {
+    let mut world = World::ordered();
+    world.delete(CERTIFICATE);
+    world.list(&[("own-name", HOST)]);
+    world.refuses("withdraw", "cannot tell whether Secret own-name is ours");
+}
+
+#[test]
 fn plain_kubernetes_is_not_purged_while_it_serves_a_copy() {
     let mut world = World::kubernetes();
     world.run(&format!("{ORDER} --host {HOST} --api-vip 192.0.2.1"));

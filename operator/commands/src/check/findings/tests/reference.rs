@@ -12,8 +12,10 @@ fn each_recorded_state_is_read_as_its_name_says() {
     let dir = env::var("REFERENCE_DIR").expect("set REFERENCE_DIR");
     let read = |name: &str| {
         let text = fs::read_to_string(format!("{dir}/cert-manager/objects/{name}.yaml")).unwrap();
+        // Where a file has several objects, the first is the one that `check` reads.
+        let first = text.split("\n---\n").next().unwrap();
         let file: Value =
-            serde_saphyr::from_str(&text.replace("api.cluster.example", HOST)).unwrap();
+            serde_saphyr::from_str(&first.replace("api.cluster.example", HOST)).unwrap();
         file.get("items").cloned().unwrap_or(json!([file]))
     };
     for (file, kind, check, grade, words) in [
@@ -23,6 +25,7 @@ fn each_recorded_state_is_read_as_its_name_says() {
         ("certificate-awaiting-approval", "certificates", "renewal", Skip, "is being issued"),
         ("certificate-failed", "certificates", "renewal", Fail, "last order"),
         ("certificate-failed-server-side-apply", "certificates", "renewal", Fail, "last order"),
+        ("order-errored-with-its-certificate", "certificates", "renewal", Fail, "last order"),
         ("issuer-ready", "issuers", "issuer", Pass, "is ready"),
         ("challenge-valid", "challenges", "challenges", Pass, "No Challenge"),
         ("challenge-pending", "challenges", "challenges", Pass, "is pending"),
