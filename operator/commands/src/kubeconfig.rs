@@ -88,7 +88,11 @@ impl Entry {
         let certificates = |pem: Vec<u8>| x509::certificates(&pem).ok();
         let roots = match (cluster.certificate_authority_data, cluster.certificate_authority) {
             (Some(data), _) => Some(certificates(BASE64_STANDARD.decode(data).ok()?)?),
-            (None, Some(file)) => Some(certificates(fs::read(file).ok()?)?),
+            // To kubectl an empty file is none.
+            (None, Some(file)) => match fs::read(file).ok()? {
+                pem if pem.is_empty() => None,
+                pem => Some(certificates(pem)?),
+            },
             (None, None) => None,
         };
         Some(Self { file: file.to_owned(), name: named.name, server, roots, is_current })

@@ -18,8 +18,8 @@ use crate::{
 
 /// The name of the Issuer and of the Certificate.
 pub const NAME: &str = "api";
-/// An annotation on the Issuer, written together with a new CA: the serial number of the
-/// certificate from the CA before. While the Secret holds that one, the move is unfinished.
+/// An annotation on the Issuer, written together with a new CA or chain: the serial number of the
+/// certificate from before. While the Secret holds that one, the move is unfinished.
 pub const REPLACES: &str = "http01-proxy/replaces-serial-number";
 /// The name of our entry while it waits to leave the middle of the list. Nobody calls it.
 pub const PARKED: &str = "withdrawn.http01-proxy.invalid";

@@ -6,7 +6,9 @@
 //! calls, and after that rollout the last entry takes its place.
 
 use cluster::Query;
-use model::{ApiServer, Chain, NamedCertificate, SecretName, covers, is_host, sanitized, strings};
+use model::{
+    ApiServer, Chain, NamedCertificate, SecretName, covers, is_host, sanitized, secret, strings,
+};
 use proxy_common::settings::HostName;
 use serde_json::json;
 
@@ -63,7 +65,7 @@ pub fn remove(found: &Installation) -> Option<Removal> {
     rest.retain(|entry| !is_ours(entry));
     if found.entries()[..rest.len()].iter().all(|entry| !is_ours(entry)) {
         return Some(Removal::Direct(change_to(found, rest)));
-    } else if found.chain().is_none() {
+    } else if !is_usable(found) {
         return Some(Removal::Forced(change_to(found, rest)));
     }
     parked.iter_mut().filter(|it| is_ours(it)).for_each(|it| it.names = strings([PARKED]));
@@ -72,6 +74,13 @@ pub fn remove(found: &Installation) -> Option<Removal> {
     let park = change_to(found, parked);
     let finish = is_safe.then(|| Box::new(park.followed_by(&json!(old), &json!(new))));
     Some(Removal::Parked { park, finish })
+}
+
+/// Whether an API server can start with our Secret.
+fn is_usable(found: &Installation) -> bool {
+    found.chain().zip(found.secret(found.secret_name())).is_some_and(|(chain, stored)| {
+        matches!(chain.matches_key(secret::entry(&stored, "tls.key")), Ok(true))
+    })
 }
 
 /// Whether their order decides who gets a name. A listed name wins over a certificate's own,

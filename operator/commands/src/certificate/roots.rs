@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use model::{Chain, Der, x509::Distrust};
+use model::{Chain, Der, decide::certificate::api_port, x509::Distrust};
 use proxy_common::settings::HostName;
 
 use super::{Installation, KubeconfigUpdate, Step};
@@ -24,7 +24,15 @@ pub fn plan(
     usual: &[Der],
     options: &KubeconfigUpdate,
 ) -> Result<Step> {
-    let is_at_stake = |entry: &&Entry| hosts.iter().any(|host| host.as_str() == entry.server.name);
+    // Another port may be another server's. It counts if its entry trusts what the API serves today.
+    let ports = [api_port(&found.snapshot()), found.workstation.server.port];
+    let calls_api = |entry: &Entry| {
+        ports.contains(&entry.server.port)
+            || found.served(&entry.server.name).is_ok_and(|today| trusts(found, entry, today))
+    };
+    let is_at_stake = |entry: &&Entry| {
+        hosts.iter().any(|host| host.as_str() == entry.server.name) && calls_api(entry)
+    };
     let mut updated = Vec::new();
     for entry in found.workstation.entries.iter().filter(is_at_stake) {
         let Some(next) = next(entry)?.filter(|next| !trusts(found, entry, next)) else { continue };

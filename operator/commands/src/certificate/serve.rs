@@ -55,7 +55,7 @@ fn servable(found: &Installation, hosts: &[HostName]) -> Result<Chain> {
 
     Err(if found.awaits_new_ca() {
         let fix = "Run `proxy-operator certificate order` again, which finishes that.";
-        refuse("is about to be replaced by a certificate from another CA", fix)
+        refuse("is about to be replaced by a certificate from another CA or chain", fix)
     } else if chain.not_after() < found.now {
         let fix = "Run `proxy-operator check` to see why it was not renewed.";
         refuse(&format!("expired on {}", date(chain.not_after())), fix)

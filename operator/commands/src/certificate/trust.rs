@@ -54,16 +54,24 @@ fn print(found: &Installation, options: &Trust) -> Result<Plan> {
         let cause = format!("The kubeconfig lacks the cluster's own CA, {}.", own.root_name());
         Error::new(cause, "Use an administrator's kubeconfig, or add that CA to --roots FILE.")
     })?;
-    roots::add(&mut all, &needed(found, &ours, options)?);
-    // Until ours is served, a third certificate may be, such as a wildcard.
-    let known = [known, workstation.system_roots.clone()].concat();
+    // That is when people need the bundle for `withdraw`, and no root would help with ours.
+    let has_expired = ours.not_after() < found.now;
+    if !has_expired {
+        roots::add(&mut all, &needed(found, &ours, options)?);
+    }
+    // Until ours is served, a third certificate may be, such as a wildcard. With --roots the
+    // system's roots do not count, as they may include a proxy that inspects TLS.
+    let system = options.roots.is_none().then(|| workstation.system_roots.clone());
+    let known = [known, system.unwrap_or_default()].concat();
     let is_third = !present.is_trusted_by(&all, found.now);
     if let (true, Ok(roots)) = (is_third, present.authorities(&known, found.now)) {
         roots::add(&mut all, &roots);
     }
     let ByteString(pem) = bundle(&all);
     let steps = vec![Step::Print(String::from_utf8_lossy(pem.trim_ascii_end()).into())];
-    Ok(Plan { notice: Some(describe_all(&all)), steps, ..Plan::default() })
+    let left_out =
+        if has_expired { "\nOur certificate has expired, so its root is left out." } else { "" };
+    Ok(Plan { notice: Some(describe_all(&all) + left_out), steps, ..Plan::default() })
 }
 
 fn presented(found: &Installation) -> Result<&Chain> {

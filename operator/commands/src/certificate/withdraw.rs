@@ -39,7 +39,12 @@ pub fn plan(found: &Installation, options: &Withdraw) -> Result<Plan> {
     }
 
     let at_stake = if is_served || is_copied { &hosts[..] } else { &[] };
-    let usual = [found.published_roots(), found.workstation.system_roots.clone()].concat();
+    // The cluster's own chain is only what a handshake showed, so no public root may vouch for it.
+    // A successor's is read from its Secret.
+    let mut usual = found.published_roots();
+    if hosts.iter().any(|host| named::successor(found, host.as_str()).is_some()) {
+        usual.extend(found.workstation.system_roots.clone());
+    }
     let next = |entry: &Entry| next_certificate(found, entry);
     plan.push(roots::HEADING, [roots::plan(found, at_stake, next, &usual, &options.kubeconfig)?]);
     plan.notice = (!at_stake.is_empty()).then(|| {

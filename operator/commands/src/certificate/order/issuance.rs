@@ -44,7 +44,6 @@ pub fn plan(found: &Installation, options: &Order, hosts: &[HostName]) -> Result
 
     let mut issuer = found.issuer.clone().unwrap_or_default();
     let replaced = replaced_serial_number(found, &options.server)?;
-    issuer.annotations_mut().extend(replaced.clone().map(|serial| (REPLACES.into(), serial)));
     set_account(issuer.spec.acme.get_or_insert_default(), found, options)?;
     let mut changes_mode = false;
     for host in hosts {
@@ -63,6 +62,10 @@ pub fn plan(found: &Installation, options: &Order, hosts: &[HostName]) -> Result
     // `serve` should see the chain that is to stay. Once it is served, clients need time instead.
     let is_deferred = changes_chain && found.is_served()?;
     let concern = "The next renewal may give the API another root, which its clients must trust.";
+    // It is recorded, so that a run that is interrupted before the renewal is finished by the next.
+    let for_chain = found.chain().filter(|_| changes_chain && !is_deferred);
+    let replaced = replaced.or(for_chain.map(|chain| chain.serial_number()));
+    issuer.annotations_mut().extend(replaced.clone().map(|serial| (REPLACES.into(), serial)));
 
     let (objects, namespace) = (&found.objects, &found.namespace);
     let (at, certificate_at) =
@@ -71,9 +74,7 @@ pub fn plan(found: &Installation, options: &Order, hosts: &[HostName]) -> Result
         issuer: objects.change(at, found.issuer.as_ref(), &issuer),
         certificate: objects.change(certificate_at, found.certificate.as_ref(), &certificate),
         changes_mode,
-        must_renew: replaced.is_some()
-            || certificate.failure().is_some()
-            || (changes_chain && !is_deferred),
+        must_renew: replaced.is_some() || certificate.failure().is_some(),
         concern: is_deferred.then(|| concern.into()),
     })
 }

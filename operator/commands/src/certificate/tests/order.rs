@@ -361,6 +361,8 @@ fn a_preferred_chain_is_fetched_now_unless_the_api_serves_the_present_one() {
         (format!("{ORDER} --preferred-chain CN=X1"), "Issuer openshift-config/api");
     let mut world = World::ordered();
     assert_eq!(world.run(&order), [&format!("change {issuer}"), "renew"]);
+    assert_eq!(world.run(&order), ["renew"], "the first run may have been interrupted");
+    world.fill("api-certificate", &[HOST], VALID);
     assert_eq!(world.run(ORDER), [""; 0]);
     assert_eq!(world.get(issuer)["spec"]["acme"]["preferredChain"], "X1");
     world.run("order --server https://other.example/dir");

@@ -83,3 +83,37 @@ fn the_printed_bundle_has_both_cas_or_is_refused() {
     after.workstation.entries.clear();
     after.refuses("trust --print", "lacks the cluster's own CA, CN=own");
 }
+
+#[test]
+fn the_printed_bundle_has_no_root_of_a_proxy_or_of_an_expired_certificate() {
+    let (mut world, proxy) = (World::ordered(), Ca::new("proxy"));
+    let printed =
+        |world: &World| x509::certificates(world.says("trust --print --roots a.pem").as_bytes());
+    world.served[0] = Ok(Chain::from_pem(proxy.issue(&[HOST], VALID)[0].as_bytes()).unwrap());
+    world.workstation.system_roots.push(proxy.root());
+    world.workstation.given_roots = vec![world.public_ca.root()];
+    assert_eq!(printed(&world).unwrap(), [world.own_ca.root(), world.public_ca.root()]);
+    world.fill("api-certificate", &[HOST], [2028, 2029]);
+    assert_eq!(printed(&world).unwrap(), [world.own_ca.root()]);
+}
+
+#[test]
+fn serve_updates_a_forwarded_port_and_spares_another_server_of_that_name() {
+    let mut world = World::ordered();
+    for (name, ca) in [("forwarded", &world.own_ca), ("other", &Ca::new("other"))] {
+        world.workstation.entries.push_mut(entry(name, HOST, &[ca.root()])).server.port = 8443;
+    }
+    assert_eq!(
+        world.run("serve --update-kubeconfig"),
+        ["edit lab", "edit forwarded", LIST, RECORD]
+    );
+}
+
+#[test]
+fn withdraw_takes_no_public_chain_for_the_clusters_own() {
+    let (mut world, stranger) = (World::serving(), Ca::new("stranger"));
+    world.workstation.system_roots.push(stranger.root());
+    let replayed = stranger.issue(&["shop.example"], VALID);
+    world.served[1] = Ok(Chain::from_pem(replayed[0].as_bytes()).unwrap());
+    world.refuses("withdraw --update-kubeconfig", "next certificate is from CN=stranger");
+}

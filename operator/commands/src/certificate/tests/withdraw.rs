@@ -67,6 +67,10 @@ fn a_removal_that_cannot_be_shown_to_be_safe_needs_consent() {
     assert!(world.says("withdraw").contains("a name may get another's certificate"));
 
     let mut world = followed_by("b.example");
+    world.put("Secret openshift-config/api-certificate", json!({"data": {"tls.key": null}}));
+    assert!(world.says("withdraw").contains("a name may get another's certificate"));
+
+    let mut world = followed_by("b.example");
     world.served = [(); 3].map(|()| Err(OUT_OF_REACH.into()));
     world.workstation.entries.clear();
     assert_eq!(world.run("withdraw"), [RECORD, LIST]);
