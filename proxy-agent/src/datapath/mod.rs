@@ -111,7 +111,7 @@ impl DataPath {
                 backoff.reset();
             }
             tokio::select! {
-                () = self.node.changed() => {}
+                () = self.node.changed(|link| self.state.borrow().placement.depends_on(link)) => {}
                 // Nothing announces that a busy hook has come free.
                 () = sleep(backoff.next_delay()), if !is_settled => {}
             }

@@ -70,6 +70,12 @@ impl Placement {
         self.vips.iter().any(|(held, _)| *held == vip)
     }
 
+    pub fn depends_on(&self, link: &Interface) -> bool {
+        self.entrances.contains_key(&link.index)
+            || self.xdp.iter().any(|(name, _)| *name == link.name)
+            || self.above_xdp.values().flatten().any(|upper| upper.interface.index == link.index)
+    }
+
     /// The most VLAN tags that any frame for this node can have had before XDP saw it.
     pub fn possible_tags(&self) -> u8 {
         let tags = |Upper { interface, tags }: &Upper| match interface.kind {

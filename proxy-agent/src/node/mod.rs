@@ -66,13 +66,14 @@ impl Node {
         })
     }
 
-    /// Waits for an event that matters, and takes in every one that has arrived.
-    pub async fn changed(&self) {
-        while !self.next_event_matters().await {}
-        while self.next_event_matters().now_or_never().is_some() {}
+    /// Waits for an event that matters, and takes in every one that has arrived. One about a link that
+    /// may be a pod's matters only if the caller has a use for that link.
+    pub async fn changed(&self, is_used: impl Fn(&Interface) -> bool) {
+        while !self.next_event_matters(&is_used).await {}
+        while self.next_event_matters(&is_used).now_or_never().is_some() {}
     }
 
-    async fn next_event_matters(&self) -> bool {
+    async fn next_event_matters(&self, is_used: impl Fn(&Interface) -> bool) -> bool {
         let received = self.events.recv_from_full().await;
         let event =
             received.as_ref().ok().and_then(|(bytes, _)| NetlinkBuffer::new_checked(bytes).ok());
@@ -86,10 +87,12 @@ impl Node {
                 self.uplinks.take();
             }
             Some((libc::RTM_NEWLINK | libc::RTM_DELLINK, link)) => {
-                if interface::decode(link).is_none_or(|link| link.kind == Kind::Vlan) {
-                    self.vlans.take();
-                }
                 self.forget_routes_of(link);
+                match interface::decode(link) {
+                    Some(link) if link.may_lead_to_pods => return is_used(&link),
+                    Some(link) if link.kind != Kind::Vlan => {}
+                    _ => drop(self.vlans.take()),
+                }
             }
             // Each pod's veth gets a link-local address, and none of those matters.
             Some((_, &[family, _, _, libc::RT_SCOPE_LINK, ..]))

@@ -24,8 +24,9 @@ const SYNS_A_TURN: u32 = 1000;
 pub fn measure(results: &mut Results, cores: Cores) -> Result<()> {
     pin(cores.proxy)?;
     let sites = [Site::new()?, Site::new()?, Site::new()?];
-    let agents =
-        [Agent::start(&sites[0].node, "--xdp-interface eth0")?, Agent::start(&sites[1].node, "")?];
+    // With cookies these SYNs would be answered, which `forged` measures.
+    let start = |site: &Site, flags| Agent::start(&site.node, &format!("--no-syn-cookies {flags}"));
+    let agents = [start(&sites[0], "--xdp-interface eth0")?, start(&sites[1], "")?];
     // The same budget, also ahead of conntrack.
     let meter = format!(
         "table ip guard {{
