@@ -41,13 +41,14 @@ use crate::{listeners::Listeners, node::Node};
 pub struct DataPath {
     settings: Rc<Settings>,
     node: Rc<Node>,
-    state: RefCell<State>,
+    state: RefCell<Loaded>,
     cookies: Cookies,
     /// Until [`follow`](Self::follow) takes them.
     leases: Cell<Option<Leases>>,
 }
 
-struct State {
+/// What is in the kernel, and where it is attached.
+struct Loaded {
     programs: Programs,
     maps: Maps,
     hooks: Hooks,
@@ -85,7 +86,8 @@ impl DataPath {
         Ok(Self {
             settings,
             node,
-            state: State { programs, maps, hooks, placement: Placement::default(), missing }.into(),
+            state: Loaded { programs, maps, hooks, placement: Placement::default(), missing }
+                .into(),
             cookies,
             leases: Some(leases).into(),
         })
@@ -135,7 +137,7 @@ impl DataPath {
 
     /// Whether a caller past the budgets gets its challenge answered by the programs.
     pub fn is_answering(&self) -> bool {
-        let State { hooks, maps, .. } = &*self.state.borrow();
+        let Loaded { hooks, maps, .. } = &*self.state.borrow();
         let has_xdp = hooks.xdp.values().any(Result::is_ok) && !maps.was_vlan_stripped();
         maps::answered_account(&self.settings).is_some()
             && self.cookies.obstacle().is_none()
@@ -144,7 +146,7 @@ impl DataPath {
 
     /// Says whether every hook that is wanted is attached.
     fn apply(&self, found: Placement) -> Result<bool, String> {
-        let State { programs, maps, hooks, placement, .. } = &mut *self.state.borrow_mut();
+        let Loaded { programs, maps, hooks, placement, .. } = &mut *self.state.borrow_mut();
         let addresses = self.node.addresses();
         let broadcasts =
             addresses.iter().flat_map(|own| &own.broadcasts).copied().map(IpAddr::from);

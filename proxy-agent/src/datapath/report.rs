@@ -2,12 +2,12 @@
 
 use proxy_common::status::{self, Vip, Xdp};
 
-use super::{DataPath, State, Warning, WarningKind};
+use super::{DataPath, Loaded, Warning, WarningKind};
 
 impl DataPath {
     pub fn report(&self, warnings: &[Warning]) -> status::DataPath {
         let state = self.state.borrow();
-        let State { hooks, placement, .. } = &*state;
+        let Loaded { hooks, placement, .. } = &*state;
         let vips = self.settings.api_vips.iter().map(|&address| {
             let holders = placement.vips.iter().filter(|(vip, _)| *vip == address);
             let interfaces: Vec<_> = holders.map(|(_, interface)| interface.name.clone()).collect();

@@ -4,11 +4,11 @@ use std::net::IpAddr;
 
 use proxy_common::settings::{Settings, Steering};
 
-use super::State;
+use super::Loaded;
 use crate::node::{Interface, Medium, Node};
 
 /// First what follows from the node's layout, and then what callers have been seen to do.
-pub fn list(state: &State, settings: &Settings, node: &Node) -> Vec<String> {
+pub fn list(state: &Loaded, settings: &Settings, node: &Node) -> Vec<String> {
     let vips = &state.placement.vips;
     if !settings.guard.on || vips.is_empty() {
         return Vec::new();
@@ -41,7 +41,7 @@ pub fn list(state: &State, settings: &Settings, node: &Node) -> Vec<String> {
 
 /// Why no hook guards a VIP on `interface`, if none does.
 fn by_layout(
-    State { hooks, programs, placement, .. }: &State,
+    Loaded { hooks, programs, placement, .. }: &Loaded,
     settings: &Settings,
     node: &Node,
     interface: &Interface,
@@ -67,7 +67,7 @@ fn by_layout(
 
 /// Why the guard did not see `caller`, unless it is on this node, where the guard does not look.
 fn by_caller(
-    State { hooks, placement, .. }: &State,
+    Loaded { hooks, placement, .. }: &Loaded,
     node: &Node,
     interface: &Interface,
     caller: IpAddr,
@@ -89,7 +89,7 @@ fn by_caller(
 }
 
 fn cure(
-    State { hooks, placement, .. }: &State,
+    Loaded { hooks, placement, .. }: &Loaded,
     settings: &Settings,
     node: &Node,
     interface: &Interface,

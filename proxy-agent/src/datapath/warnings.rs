@@ -2,7 +2,7 @@
 
 use strum::{IntoStaticStr, VariantArray};
 
-use super::{DataPath, State, unguarded};
+use super::{DataPath, Loaded, unguarded};
 
 pub struct Warning {
     pub kind: WarningKind,
@@ -24,7 +24,7 @@ pub enum WarningKind {
 impl DataPath {
     pub fn warnings(&self) -> Vec<Warning> {
         let state = self.state.borrow();
-        let (State { placement, maps, .. }, mut warnings) = (&*state, Vec::new());
+        let (Loaded { placement, maps, .. }, mut warnings) = (&*state, Vec::new());
         let mut warn = |kind, sentence| warnings.push(Warning { kind, sentence });
         for sentence in unguarded::list(&state, &self.settings, &self.node) {
             warn(WarningKind::Unguarded, sentence);
@@ -52,7 +52,7 @@ impl DataPath {
     }
 
     /// The first thing that keeps a cookie from getting its caller through.
-    fn cookie_warning(&self, State { maps, .. }: &State) -> Option<Warning> {
+    fn cookie_warning(&self, Loaded { maps, .. }: &Loaded) -> Option<Warning> {
         let (kind, cause) = if let Some(cause) = self.cookies.obstacle() {
             (WarningKind::NoSynCookies, format!("the guard has no SYN cookies: {cause}"))
         } else if maps.was_vlan_stripped() {

@@ -143,7 +143,8 @@ impl Executor<'_> {
             detail(format!("The root is added to {title}. Its backup is {}.", backup.display()));
         }
         let current = entries.iter().find(|entry| entry.is_current);
-        current.and_then(|it| it.roots.as_ref()).map_or(Ok(()), |it| self.connection.trust(it))
+        let roots = current.and_then(|entry| entry.roots.as_ref());
+        roots.map_or(Ok(()), |roots| self.connection.trust(roots))
     }
 
     async fn wait(&mut self, awaited: &Awaited, found: &Installation) -> Result<()> {

@@ -68,7 +68,10 @@ pub fn remove(found: &Installation) -> Option<Removal> {
     } else if !is_usable(found) {
         return Some(Removal::Forced(change_to(found, rest)));
     }
-    parked.iter_mut().filter(|it| is_ours(it)).for_each(|it| it.names = strings([PARKED]));
+    parked
+        .iter_mut()
+        .filter(|entry| is_ours(entry))
+        .for_each(|entry| entry.names = strings([PARKED]));
     let is_safe = keeps_precedence && rest.len() + 1 == parked.len();
     let (old, new) = (with_entries(found, parked.clone()), with_entries(found, rest));
     let park = change_to(found, parked);

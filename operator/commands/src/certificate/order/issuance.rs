@@ -21,7 +21,7 @@ use crate::{
 const NO_CLASS: &str = "none";
 const NO_NODE: &str = "http01-proxy/never";
 
-pub struct Issuance {
+pub struct IssuancePlan {
     pub issuer: Change,
     pub certificate: Change,
     /// The Issuer that exists is made for the other mode.
@@ -31,7 +31,7 @@ pub struct Issuance {
     pub concern: Option<String>,
 }
 
-pub fn plan(found: &Installation, options: &Order, hosts: &[HostName]) -> Result<Issuance> {
+pub fn plan(found: &Installation, options: &Order, hosts: &[HostName]) -> Result<IssuancePlan> {
     check_cert_manager(found)?;
     let mut certificate = found.certificate.clone().unwrap_or_default();
     certificate.spec.secret_name = found.secret_name().into();
@@ -70,7 +70,7 @@ pub fn plan(found: &Installation, options: &Order, hosts: &[HostName]) -> Result
     let (objects, namespace) = (&found.objects, &found.namespace);
     let (at, certificate_at) =
         (Query::named(NAME).within(namespace), Query::named(NAME).within(namespace));
-    Ok(Issuance {
+    Ok(IssuancePlan {
         issuer: objects.change(at, found.issuer.as_ref(), &issuer),
         certificate: objects.change(certificate_at, found.certificate.as_ref(), &certificate),
         changes_mode,
