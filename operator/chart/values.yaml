@@ -10,7 +10,12 @@ image:
   # Names of Secrets in the release's namespace.
   pullSecrets: []
 
-# The API group of HTTP01Proxy. Change it where another operator's CRD has this name.
+# Whether the cluster is OpenShift: true, false, or auto to ask it. Set it where Helm renders with no
+# cluster, as for git. It turns on the SCC, the monitoring and a warning on deleting the HTTP01Proxy.
+openshift: auto
+
+# The API group of HTTP01Proxy. Change it where Red Hat's cert-manager operator is installed, or may
+# be: it can bring a CRD of the same name.
 apiGroup: operator.openshift.io
 
 agent:
@@ -20,8 +25,8 @@ agent:
   securityProfile: default
 
 scc:
-  # The agents' SecurityContextConstraints and its binding: true, false, or auto for wherever
-  # that API exists.
+  # The agents' SecurityContextConstraints and its binding: true, false, or auto, which means
+  # true on OpenShift.
   create: auto
 
 operator:

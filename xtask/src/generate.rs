@@ -10,9 +10,6 @@ use xshell::{Shell, cmd};
 use crate::tools;
 
 const CHART: &str = "operator/chart";
-/// What the chart turns on by itself where it finds OpenShift's APIs.
-const FOR_OPENSHIFT: &str =
-    "scc.create=true,monitoring.monitors=true,monitoring.rules=true,monitoring.platformRole=true";
 const REFERENCE: &str = "docs/api.md";
 /// In the reference, what follows this line is generated.
 const MARKER: &str =
@@ -49,8 +46,8 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
     )?;
 
     let repository = format!("image.repository={}", image::REPOSITORY);
-    for (platform, extras) in [("kubernetes", "scc.create=false"), ("openshift", FOR_OPENSHIFT)] {
-        let values = format!("{repository},{extras}");
+    for (platform, is_openshift) in [("kubernetes", false), ("openshift", true)] {
+        let values = format!("{repository},openshift={is_openshift}");
         let flags = ["-n", NAMESPACE, "--kube-version=1.29.0", "--set", &values];
         let manifest = cmd!(sh, "helm template http01-proxy {CHART} {flags...}").read()?;
         write(&format!("deploy/{platform}.yaml"), generated(CHART, &manifest))?;
@@ -60,7 +57,7 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
     let is_current =
         sh.read_file(format!("{CHART}/Chart.yaml"))?.contains(&format!("appVersion: {version}\n"));
     ensure!(is_current, "set appVersion in {CHART}/Chart.yaml to {version}");
-    cmd!(sh, "helm lint --strict --kube-version=1.29.0 {CHART} --set {repository},{FOR_OPENSHIFT}")
+    cmd!(sh, "helm lint --strict --kube-version=1.30.0 {CHART} --set {repository},openshift=true")
         .run()?;
     Ok(cmd!(sh, "promtool test rules operator/alerts.test.yaml").run()?)
 }

@@ -97,7 +97,8 @@ spec:
               apiServesCertificate:
                 description: |-
                   Whether the API should be serving our certificate. `certificate serve` sets it and `withdraw`
-                  removes it. While it is set, the operator warns when a renewal changes the root.
+                  removes it. While it is set, the operator warns when an API server serves another, and when
+                  a renewal changes the root.
                 type: boolean
               apiVIPs:
                 description: >-
@@ -108,6 +109,33 @@ spec:
                   type: string
                 maxItems: 16
                 type: array
+              certificate:
+                description: |-
+                  The cert-manager Certificate of the API, whose renewal the operator then watches.
+                  `certificate order` sets it, and `withdraw --purge` removes it.
+                nullable: true
+                properties:
+                  name:
+                    description: The Certificate's name.
+                    maxLength: 512
+                    pattern: ^\s*[A-Za-z0-9.-]+\s*$
+                    type: string
+                  namespace:
+                    description: The Certificate's namespace.
+                    maxLength: 512
+                    pattern: ^\s*[A-Za-z0-9-]+\s*$
+                    type: string
+                  server:
+                    description: |-
+                      The URL of its CA's ACME directory, by which `certificate order` knows that CA again once
+                      the Issuer has been deleted.
+                    maxLength: 512
+                    nullable: true
+                    type: string
+                required:
+                - name
+                - namespace
+                type: object
               customDeployment:
                 description: Required in mode `CustomDeployment`, and forbidden otherwise.
                 nullable: true
@@ -507,7 +535,7 @@ spec:
               conditions:
                 description: |-
                   `Ready`, `Degraded`, `Progressing`, `PathVerified`, `ClusterProxyVerified` and
-                  `CertificateCurrent`.
+                  `CertificateCurrent`. With `spec.certificate`, also `RenewalHealthy` and `CertificateServed`.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API

@@ -9,12 +9,23 @@
 {{- end -}}
 {{- end -}}
 
+{{/*
+Takes one of OpenShift's APIs and the root. It is empty unless the cluster has that API, or the value
+`openshift` says so. Values that were stored before that one existed lack it, which counts as auto.
+*/}}
+{{- define "http01-proxy.openshift" -}}
+{{- $root := index . 1 -}}
+{{- $value := dig "openshift" "auto" $root.Values.AsMap | toString -}}
+{{- $isSeen := $root.Capabilities.APIVersions.Has (index . 0) -}}
+{{- if or (eq $value "true") (and (eq $value "auto") $isSeen) }}yes{{ end -}}
+{{- end -}}
+
 {{/* Takes a key of .Values.monitoring and the root. It is empty unless that setting is on. */}}
 {{- define "http01-proxy.monitoring" -}}
 {{- $root := index . 1 -}}
 {{- $value := get $root.Values.monitoring (index . 0) | toString -}}
-{{- $apis := $root.Capabilities.APIVersions -}}
-{{- $platform := and ($apis.Has "config.openshift.io/v1") ($apis.Has "monitoring.coreos.com/v1") -}}
+{{- $isOpenShift := include "http01-proxy.openshift" (list "config.openshift.io/v1" $root) -}}
+{{- $platform := and $isOpenShift (include "http01-proxy.openshift" (list "monitoring.coreos.com/v1" $root)) -}}
 {{- if or (eq $value "true") (and (eq $value "auto") $platform) }}on{{ end -}}
 {{- end -}}
 

@@ -1,5 +1,5 @@
-{{- $apis := .Capabilities.APIVersions }}
-{{- if and ($apis.Has "config.openshift.io/v1/APIServer") ($apis.Has "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy") }}
+{{- /* Admission policies came with Kubernetes 1.30. */ -}}
+{{- if and (include "http01-proxy.openshift" (list "config.openshift.io/v1/APIServer" .)) (semverCompare ">=1.30-0" .Capabilities.KubeVersion.Version) }}
 # Warns whoever deletes the HTTP01Proxy while the API has a named certificate for one of its hosts.
 # It only ever warns, so it cannot block a deletion.
 apiVersion: admissionregistration.k8s.io/v1

@@ -22,6 +22,11 @@ rules:
     resources: [infrastructures, proxies]
     resourceNames: [cluster]
     verbs: [list, watch]
+  # To notice when another project's CRD takes the place of ours.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [http01proxies.{{ .Values.apiGroup }}]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

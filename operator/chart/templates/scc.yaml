@@ -1,5 +1,5 @@
 {{- $create := toString .Values.scc.create -}}
-{{- if or (eq $create "true") (and (eq $create "auto") (.Capabilities.APIVersions.Has "security.openshift.io/v1")) -}}
+{{- if or (eq $create "true") (and (eq $create "auto") (include "http01-proxy.openshift" (list "security.openshift.io/v1" .))) -}}
 {{- $privileged := eq .Values.agent.securityProfile "privileged" -}}
 {{- $metadata := include "http01-proxy.metadata" (list "agent" .Release.Namespace) -}}
 apiVersion: security.openshift.io/v1

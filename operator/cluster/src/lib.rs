@@ -39,7 +39,7 @@ impl Cluster {
     }
 
     pub async fn find<K: Object>(&self, query: &Query<K>) -> Seen<K> {
-        self.list(query).await.and_then(|objects| objects.into_iter().next().into())
+        self.list(query).await.first()
     }
 
     pub async fn list<K: Object>(&self, query: &Query<K>) -> Seen<Vec<K>> {

@@ -6,9 +6,11 @@ use k8s_openapi::api::{
     core::v1::{Event, Pod, ServiceAccount},
     networking::v1::NetworkPolicy,
 };
+use kube::ResourceExt;
 use model::{
-    AGENT, ALLOW_POLICY, Challenge, ClusterProxy, DAEMON_SET, DENY_POLICY, Infrastructure,
-    IssuerName, NAME_LABEL, ProxyObject, SecurityContextConstraints, Seen, Snapshot,
+    AGENT, ALLOW_POLICY, Certificate, Challenge, ClusterProxy, DAEMON_SET, DENY_POLICY, Definition,
+    Infrastructure, Issuer, IssuerName, NAME_LABEL, ProxyObject, SecurityContextConstraints, Seen,
+    Snapshot, api,
 };
 
 use super::{Cluster, Query, Selection};
@@ -38,15 +40,17 @@ impl AgentQueries {
     }
 }
 
-/// Reads the platform and, if `proxy` was found, its agents and its Issuer's Challenges.
-pub async fn snapshot(cluster: &Cluster, proxy: Seen<ProxyObject>) -> Snapshot {
+/// Reads the platform and, if `proxy` was found, its agents and what its spec names.
+pub async fn snapshot(cluster: &Cluster, group: &str, proxy: Seen<ProxyObject>) -> Snapshot {
     let mut snapshot = Snapshot { proxy, ..Snapshot::default() };
-    fill(cluster, &mut snapshot).await;
+    fill(cluster, group, &mut snapshot).await;
     Snapshot { now: Timestamp::now(), ..snapshot }
 }
 
 /// Stops at the first read that fails, because each further one could use up its whole deadline.
-async fn fill(cluster: &Cluster, snapshot: &mut Snapshot) -> Option<()> {
+async fn fill(cluster: &Cluster, group: &str, snapshot: &mut Snapshot) -> Option<()> {
+    // After the proxy, so that a spec that has been pruned never comes with the CRD from before.
+    read(&mut snapshot.definition, cluster.find(&definition(group))).await?;
     read(&mut snapshot.infrastructure, cluster.find(&Query::named("cluster"))).await?;
     read(&mut snapshot.cluster_proxy, cluster.find(&Query::named("cluster"))).await?;
     read(&mut snapshot.scc_kind, cluster.serves::<SecurityContextConstraints>()).await?;
@@ -60,9 +64,31 @@ async fn fill(cluster: &Cluster, snapshot: &mut Snapshot) -> Option<()> {
     read(&mut snapshot.pods, cluster.list(&agents.pods)).await?;
     read(&mut snapshot.pod_refusals, cluster.list(&agents.pod_refusals)).await?;
 
-    let issuer = proxy.issuer()?;
+    if let Some(named) = proxy.certificate() {
+        let query = Query::named(&named.name).within(&named.namespace);
+        read(&mut snapshot.certificate, cluster.find(&query)).await?;
+    }
+    let certificates_issuer = snapshot.certificate.found().and_then(issuer_of);
+    if let Some(IssuerName { namespace, name }) = &certificates_issuer {
+        // Anyone who can edit the Certificate chooses this name, so it is no part of a selector.
+        let is_named = |issuer: &Issuer| issuer.name_any() == *name;
+        let all = Query::all().within(namespace);
+        let find = async { cluster.list_where(&all, &is_named).await.first() };
+        read(&mut snapshot.issuer, find).await?;
+    }
+    let issuer = proxy.issuer().or(certificates_issuer)?;
     let is_ours = |challenge: &Challenge| challenge.is_from(&issuer);
-    read(&mut snapshot.issuer_challenges, cluster.list_where(&challenges(&issuer), &is_ours)).await
+    let challenges = Query::all().within(&issuer.namespace);
+    read(&mut snapshot.issuer_challenges, cluster.list_where(&challenges, &is_ours)).await
+}
+
+fn issuer_of(certificate: &Certificate) -> Option<IssuerName> {
+    let issuer = Some(&certificate.spec.issuer_ref).filter(|issuer| issuer.is_issuer())?;
+    Some(IssuerName { namespace: certificate.namespace()?, name: issuer.name.clone() })
+}
+
+pub fn definition(group: &str) -> Query<Definition> {
+    Query::named(&api::definition_name(group))
 }
 
 async fn read<T>(field: &mut Seen<T>, request: impl Future<Output = Seen<T>>) -> Option<()> {
@@ -70,11 +96,12 @@ async fn read<T>(field: &mut Seen<T>, request: impl Future<Output = Seen<T>>) ->
     (!matches!(field, Seen::Failed(_))).then_some(())
 }
 
-/// Everything whose change can change a snapshot, besides [`challenges`].
+/// Everything whose change can change a snapshot, besides [`named_inputs`].
 pub fn inputs(group: &str, namespace: &str) -> Vec<Selection> {
     let agents = AgentQueries::new(namespace);
     vec![
         Query::proxies(group).within(namespace).selection,
+        definition(group).selection,
         Query::<Infrastructure>::named("cluster").selection,
         Query::<ClusterProxy>::named("cluster").selection,
         agents.service_account.selection,
@@ -86,6 +113,16 @@ pub fn inputs(group: &str, namespace: &str) -> Vec<Selection> {
     ]
 }
 
-pub fn challenges(issuer: &IssuerName) -> Query<Challenge> {
-    Query::all().within(&issuer.namespace)
+/// The inputs that the spec chooses, in cert-manager's kinds.
+pub fn named_inputs(proxy: &ProxyObject) -> Vec<Selection> {
+    let (mut inputs, certificate) = (Vec::new(), proxy.certificate());
+    if let Some(named) = &certificate {
+        inputs.push(Query::<Certificate>::named(&named.name).within(&named.namespace).selection);
+        inputs.push(Query::<Issuer>::all().within(&named.namespace).selection);
+    }
+    let namespace = proxy.issuer().map(|issuer| issuer.namespace);
+    let namespace = namespace.or(certificate.map(|named| named.namespace));
+    inputs
+        .extend(namespace.map(|namespace| Query::<Challenge>::all().within(&namespace).selection));
+    inputs
 }

@@ -8,6 +8,7 @@ use serde_json::{Map, Value, json};
 
 /// The label on what these commands create. They change anything else only with consent.
 pub const MADE_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "proxy-operator-certificate");
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// Neither side has the fields that only the API server writes.
 #[derive(Clone, Debug)]
@@ -16,6 +17,8 @@ pub struct Change {
     /// `None` if the object does not exist.
     pub before: Option<Value>,
     pub after: Value,
+    /// What the last `kubectl apply` of it held, or null.
+    pub last_applied: Value,
     /// The `managedFields` of the other programs that have written to it.
     others: Vec<Value>,
 }
@@ -43,8 +46,7 @@ pub fn settable(at: &Selection, mut object: Value) -> Value {
         json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "status": null});
     json_patch::merge(&mut object, &patch);
     let annotated = |annotations| json!({"metadata": {"annotations": annotations}});
-    let last_applied = json!({"kubectl.kubernetes.io/last-applied-configuration": "any"});
-    rebased(&object, &annotated(last_applied), &annotated(json!({})))
+    rebased(&object, &annotated(json!({LAST_APPLIED: "any"})), &annotated(json!({})))
 }
 
 impl Change {
@@ -53,10 +55,12 @@ impl Change {
         let managers = stored.iter().flat_map(|it| it["metadata"]["managedFields"].as_array());
         let others =
             managers.flatten().filter(|it| it["manager"] != FIELD_MANAGER).cloned().collect();
+        let annotations = stored.as_ref().map(|object| &object["metadata"]["annotations"]);
+        let last_applied = annotations.and_then(|all| all[LAST_APPLIED].as_str()?.parse().ok());
         let before = stored.map(|object| settable(&at, object));
         let blank = json!({"metadata": {"labels": {MADE_BY.0: MADE_BY.1}}});
         let after = settable(&at, rebased(before.as_ref().unwrap_or(&blank), old, new));
-        Self { at, before, after, others }
+        Self { at, before, after, last_applied: last_applied.unwrap_or_default(), others }
     }
 
     pub fn is_needed(&self) -> bool {

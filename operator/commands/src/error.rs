@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use model::{ApiError, first_line};
+use model::{ApiError, Problem, first_line};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -23,6 +23,12 @@ impl Error {
     pub fn of_kubeconfig(why: impl Display) -> Self {
         let cause = format!("Cannot use the kubeconfig: {}.", first_line(why));
         Self::new(cause, "Correct it, or use another.")
+    }
+}
+
+impl From<Problem> for Error {
+    fn from(problem: Problem) -> Self {
+        Self::new(problem.cause, problem.fix)
     }
 }
 

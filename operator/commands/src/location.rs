@@ -2,13 +2,9 @@
 
 use cluster::{Cluster, Query};
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding};
-use kube::ResourceExt;
 use model::{ApiServer, CONFIG_NAMESPACE, OPERATOR, ProxyObject, api};
 
 use crate::{ClusterOptions, Objects, reservation::acme};
-
-/// On the `HTTP01Proxy`, where neither its Issuer nor an admission policy records that namespace.
-pub const NAMESPACE_ANNOTATION: &str = "http01-proxy/certificate-namespace";
 
 #[derive(Clone, Default)]
 pub struct Location {
@@ -51,9 +47,9 @@ impl Location {
         let proxy = location.proxy().and_then(|query| objects.find(&query).ok()?);
         let certificate_namespace = (options.certificate_namespace.clone())
             .or_else(|| Some(proxy.as_ref()?.issuer()?.namespace))
+            .or_else(|| Some(proxy.as_ref()?.certificate()?.namespace))
             .or_else(|| is_openshift.then(|| CONFIG_NAMESPACE.to_owned()))
-            .or_else(|| acme::reserved_for(objects))
-            .or_else(|| proxy?.annotations().get(NAMESPACE_ANNOTATION).cloned());
+            .or_else(|| acme::reserved_for(objects));
         Self { certificate_namespace, ..location }
     }
 

@@ -2,12 +2,16 @@
 
 use std::{net::IpAddr, sync::Arc, time::Duration};
 
-use cluster::probe::{self, certificate::CertificateProbe, path::PathProbe};
+use cluster::probe::{
+    self,
+    certificate::{CertificateProbe, NodeProbe},
+    path::PathProbe,
+};
 use jiff::Timestamp;
 use model::{
-    Chain, ClusterProxyProbe, ClusterProxyResults, Handshake, PathResults, Probes, Reason,
-    Snapshot, Target, Truth, Verdict,
-    decide::{agents, certificate, cluster_proxy, path, root},
+    Chain, ClusterProxyProbe, ClusterProxyResults, Handshake, NodeHandshakes, PathResults, Probes,
+    Reason, Snapshot, Target, Truth, Verdict,
+    decide::{agents, certificate, cluster_proxy, path, root, served},
 };
 use tokio::sync::Notify;
 
@@ -18,6 +22,7 @@ pub struct Monitors {
     cluster_proxy: Monitor<ClusterProxyProbe>,
     certificate: Monitor<CertificateProbe>,
     own_certificate: Monitor<CertificateProbe>,
+    nodes: Monitor<NodeProbe>,
 }
 
 /// A change of any field starts the probe afresh.
@@ -36,6 +41,7 @@ impl Monitors {
             cluster_proxy: Monitor::new(interval, changed.clone()),
             certificate: Monitor::new(interval, changed.clone()),
             own_certificate: Monitor::new(interval, changed.clone()),
+            nodes: Monitor::new(interval, changed.clone()),
         }
     }
 
@@ -48,10 +54,12 @@ impl Monitors {
                 cluster_proxy: self.cluster_proxy.latest(),
                 certificates: self.certificate.latest().map(|(handshakes, _)| handshakes),
                 own_certificate: first_chain(self.own_certificate.latest()),
+                node_certificates: self.nodes.latest(),
             };
         }
-        let (agents, is_rolling) =
-            agents::assess(snapshot).map(|it| (it.addresses, it.is_rolling)).unwrap_or_default();
+        let (agents, is_rolling) = agents::assess(snapshot)
+            .map(|all| (all.addresses(), all.is_rolling))
+            .unwrap_or_default();
         let path = self.path.follow(target.clone().map(|target| TargetProbe {
             target,
             agents,
@@ -66,6 +74,9 @@ impl Monitors {
         let own = handshakes.clone().zip(root::own_name(snapshot));
         let own = own.map(|(probe, name)| CertificateProbe { hosts: vec![name], ..probe });
         let own_certificate = first_chain(self.own_certificate.follow(own));
+        let nodes = handshakes.clone().zip(served::nodes(snapshot));
+        let nodes =
+            nodes.map(|(probe, nodes)| NodeProbe { nodes, port: probe.port, hosts: probe.hosts });
         let certificates = self.certificate.follow(handshakes).map(|(handshakes, _)| handshakes);
 
         // While the path itself fails, a probe through the proxy would blame the proxy.
@@ -79,6 +90,7 @@ impl Monitors {
             cluster_proxy: self.cluster_proxy.follow(probe),
             certificates,
             own_certificate,
+            node_certificates: self.nodes.follow(nodes),
         }
     }
 
@@ -129,11 +141,24 @@ impl Probe for CertificateProbe {
 
     async fn run(&self) -> Self::Result {
         let handshakes = CertificateProbe::run(self).await;
-        let reason = certificate::overall(&handshakes, Timestamp::now()).reason();
+        let reason = certificate::overall(&handshakes, &[], Timestamp::now()).reason();
         (handshakes, reason)
     }
 
     fn has_failed(&self, (handshakes, _): &Self::Result) -> bool {
         handshakes.iter().any(|handshake| handshake.result.is_err())
+    }
+}
+
+impl Probe for NodeProbe {
+    type Result = NodeHandshakes;
+
+    async fn run(&self) -> NodeHandshakes {
+        NodeProbe::run(self).await
+    }
+
+    /// A node that does not answer is ignored, as it may run no API server.
+    fn has_failed(&self, _: &NodeHandshakes) -> bool {
+        false
     }
 }

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use cluster::{Cluster, Query, observe};
 use model::{
     ApiError, Decision, Probes, Problem, ProxyObject, Seen, Snapshot, Status, Target, api,
-    decide::{account, agents, challenges, decide, status},
+    decide::{account, agents, decide, status},
 };
 use tokio::{sync::Notify, time::Instant};
 use tracing::warn;
@@ -26,6 +26,7 @@ const REVISIT_INTERVAL: Duration = Duration::from_secs(15);
 
 pub struct Reconciler<'a> {
     cluster: &'a Cluster,
+    group: &'a str,
     at: Query<ProxyObject>,
     image: &'a str,
     metrics: &'a Metrics,
@@ -39,13 +40,14 @@ pub struct Reconciler<'a> {
 impl<'a> Reconciler<'a> {
     pub fn new(
         cluster: &'a Cluster,
-        group: &str,
+        group: &'a str,
         options: &'a RunOptions,
         metrics: &'a Metrics,
         changed: &Arc<Notify>,
     ) -> Self {
         Self {
             cluster,
+            group,
             at: Query::proxies(group).name(api::NAME).within(&options.namespace),
             image: &options.agent.image,
             metrics,
@@ -66,7 +68,7 @@ impl<'a> Reconciler<'a> {
         let snapshot = Snapshot { proxy: found, ..Snapshot::default() };
         self.probe(None, &snapshot);
         snapshot.proxy.known()?;
-        self.watches.follow(None);
+        self.watches.follow(Vec::new());
         self.metrics.show_status(&Status::default());
         Ok(None)
     }
@@ -77,8 +79,9 @@ impl<'a> Reconciler<'a> {
     }
 
     async fn reconcile(&mut self, proxy: &ProxyObject) -> Result<Option<Duration>, ApiError> {
-        self.watches.follow(proxy.issuer());
-        let mut snapshot = observe::snapshot(self.cluster, Seen::Found(proxy.clone())).await;
+        self.watches.follow(observe::named_inputs(proxy));
+        let mut snapshot =
+            observe::snapshot(self.cluster, self.group, Seen::Found(proxy.clone())).await;
 
         let decision = decide(&snapshot);
 
@@ -118,9 +121,9 @@ impl<'a> Reconciler<'a> {
         let needs_revisit = apply_problem.is_some()
             || account::problem(&snapshot).is_some()
             || agents::assess(&snapshot).is_some_and(|it| it.is_rolling || it.is_waiting);
-        reported.map(|()| {
-            needs_revisit.then_some(REVISIT_INTERVAL).or(challenges::until_stuck(&snapshot))
-        })
+        // A status that has just been written wakes us, and the next pass finds its deadlines.
+        let next_change = status::until_next_change(&snapshot);
+        reported.map(|()| needs_revisit.then_some(REVISIT_INTERVAL).or(next_change))
     }
 
     fn probe(&mut self, target: Option<Target>, snapshot: &Snapshot) -> Probes {

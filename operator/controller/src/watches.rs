@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use cluster::{Cluster, Selection, observe, watch::Watch};
 use kube::runtime::watcher::Event;
-use model::IssuerName;
 use tokio::{sync::Notify, task::JoinSet};
 
 /// Dropping it ends the watches.
@@ -12,24 +11,26 @@ pub struct Watches {
     cluster: Cluster,
     changed: Arc<Notify>,
     _fixed: JoinSet<()>,
-    challenges: Option<(IssuerName, JoinSet<()>)>,
+    named: (Vec<Selection>, JoinSet<()>),
 }
 
 impl Watches {
     pub fn start(cluster: &Cluster, group: &str, namespace: &str, changed: &Arc<Notify>) -> Self {
         let inputs = observe::inputs(group, namespace).into_iter();
         let _fixed = inputs.map(|it| wake(cluster.clone(), it, changed.clone())).collect();
-        Self { cluster: cluster.clone(), changed: changed.clone(), _fixed, challenges: None }
+        Self {
+            cluster: cluster.clone(),
+            changed: changed.clone(),
+            _fixed,
+            named: Default::default(),
+        }
     }
 
-    /// Watches the Challenges in this Issuer's namespace, and those of no other.
-    pub fn follow(&mut self, issuer: Option<IssuerName>) {
-        if self.challenges.as_ref().map(|(current, _)| current) != issuer.as_ref() {
-            self.challenges = issuer.map(|issuer| {
-                let selection = observe::challenges(&issuer).selection;
-                let task = wake(self.cluster.clone(), selection, self.changed.clone());
-                (issuer, JoinSet::from_iter([task]))
-            });
+    /// Watches these besides the fixed inputs, in place of those from before.
+    pub fn follow(&mut self, inputs: Vec<Selection>) {
+        if self.named.0 != inputs {
+            let watch = |input| wake(self.cluster.clone(), input, self.changed.clone());
+            self.named = (inputs.clone(), inputs.into_iter().map(watch).collect());
         }
     }
 }

@@ -4,8 +4,11 @@
 pub const FIELD_MANAGER: &str = "proxy-operator";
 /// The operator's ServiceAccount and its Lease.
 pub const OPERATOR: &str = "http01-proxy-operator";
-/// The Role and RoleBinding that let the operator read Challenges in an Issuer's namespace.
+/// The Role and RoleBinding that let the operator read Challenges, Certificates and Issuers in the
+/// Certificate's namespace.
 pub const CHALLENGE_ROLE: &str = "http01-proxy-operator-challenges";
+/// The Certificate that `certificate order` makes, and its Issuer.
+pub const CERTIFICATE_NAME: &str = "api";
 
 /// OpenShift's proposed proxy has this name too, so the two cannot run side by side unnoticed.
 pub const DAEMON_SET: &str = "cert-manager-http01-proxy";

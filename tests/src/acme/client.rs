@@ -28,8 +28,8 @@ pub struct Client {
 }
 
 pub struct Order {
-    url: String,
-    finalize: String,
+    pub url: String,
+    pub finalize: String,
     pub challenges: Vec<Challenge>,
 }
 
@@ -40,6 +40,8 @@ pub struct Challenge {
     pub answer: String,
     pub url: String,
     pub authorization: String,
+    /// The authorization's state when the order was placed.
+    pub initial_state: String,
 }
 
 impl Client {
@@ -77,6 +79,7 @@ impl Client {
                 answer: format!("{token}.{}", self.thumbprint()),
                 token,
                 url: text(&http["url"]),
+                initial_state: text(&authorization["status"]),
                 authorization: url,
             });
         }

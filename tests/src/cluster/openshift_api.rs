@@ -54,8 +54,9 @@ pub fn install(control_plane: &ControlPlane) -> Result<()> {
     let kubectl = &control_plane.kubectl;
     kubectl.define(&[API_SERVER, CLUSTER_OPERATOR])?;
     kubectl.run(&format!("create namespace {CONFIG_NAMESPACE}"))?;
-    kubectl
-        .apply(&API_SERVER.object("cluster", json!({"spec": {"audit": {"profile": "Default"}}})))?;
+    // OpenShift creates it, so it has no record of a `kubectl apply`.
+    let config = API_SERVER.object("cluster", json!({"spec": {"audit": {"profile": "Default"}}}));
+    kubectl.feed("create -f -", &config.to_string())?;
     report_progressing(control_plane, 0)
 }
 

@@ -4,7 +4,7 @@ use std::{net::IpAddr, sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
 use kube::{Config, client::ConfigExt};
-use model::{Chain, Handshake, sanitized};
+use model::{Chain, Handshake, NodeHandshakes, decide::agents::Nodes, sanitized};
 use proxy_common::settings::HostName;
 use tokio::{io::AsyncWriteExt, net::TcpStream, time::timeout};
 use tokio_rustls::TlsConnector;
@@ -40,6 +40,24 @@ impl CertificateProbe {
             }
         }
         Err(failures.join("; "))
+    }
+}
+
+/// Asks each of these nodes, as the VIP leads to only one API server.
+#[derive(Clone, PartialEq)]
+pub struct NodeProbe {
+    pub nodes: Nodes,
+    pub port: u16,
+    pub hosts: Vec<HostName>,
+}
+
+impl NodeProbe {
+    pub async fn run(&self) -> NodeHandshakes {
+        let ask = async |(address, name): (&IpAddr, &String)| {
+            let (vips, port, hosts) = (vec![*address], self.port, self.hosts.clone());
+            (name.clone(), CertificateProbe { vips, port, hosts }.run().await)
+        };
+        join_all(self.nodes.iter().map(ask)).await
     }
 }
 

@@ -8,7 +8,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::{
     Awaited, Console, Installation, NAME, Plan, Step, detail,
     kubeconfig::{self, Edit},
-    order, output, read, say, write,
+    manifests, order, output, read, say, write,
 };
 use crate::{
     Change, Connection, Error, Finding, Grade, Result, check, dns, kubeconfig::Entry, title,
@@ -49,6 +49,12 @@ impl Executor<'_> {
             }
             return Err(error);
         }
+        if self.console.options.dry_run {
+            for manifest in manifests::all(plan) {
+                let yaml = serde_saphyr::to_string(&manifest).expect("JSON is YAML");
+                output(format!("---\n{}", yaml.trim_end()));
+            }
+        }
         Ok(())
     }
 
@@ -81,9 +87,8 @@ impl Executor<'_> {
             Step::Apply(change) => self.apply(change).await?,
             Step::Record(change) => {
                 if let Err(Error { cause, fix, .. }) = self.apply(change).await {
-                    let role =
-                        "spec.apiServesCertificate has the operator watch for a change of root.";
-                    detail(format!("{cause} {role} {fix}"));
+                    let risk = "Until that is written, the operator may miss a failed renewal.";
+                    detail(format!("{cause} {risk} {fix}"));
                 }
             }
             Step::Delete(at, _) if dry_run => detail(format!("{} would be deleted.", title(at))),
@@ -92,11 +97,14 @@ impl Executor<'_> {
                 detail(format!("{} is deleted.", title(at)));
             }
             Step::EditKubeconfig(entries) => self.edit_kubeconfig(entries)?,
+            Step::Renew if dry_run => {
+                let rest = "A dry run renews nothing. `proxy-operator certificate renew` does.";
+                detail(self.console.options.cluster.qualify(rest));
+            }
             // Until cert-manager has the new account, a renewal could go to the old CA.
             Step::Renew if self.outcome.is_none() => {
-                let renew = format!("`cmctl renew -n {} {NAME}`", found.namespace);
-                let renew = self.console.options.cluster.qualify(&renew);
-                detail(format!("Once the Issuer is ready, run {renew} or this command again."));
+                let rest = "Once the Issuer is ready, run `proxy-operator certificate renew`.";
+                detail(self.console.options.cluster.qualify(rest));
             }
             Step::Renew => {
                 write::renew(cluster, Query::named(NAME).within(&found.namespace)).await?;
@@ -116,10 +124,7 @@ impl Executor<'_> {
 
     async fn apply(&self, change: &Change) -> Result<()> {
         let dry_run = self.console.options.dry_run;
-        if dry_run {
-            let yaml = serde_saphyr::to_string(&change.manifest());
-            output(format!("---\n{}", yaml.expect("JSON is YAML").trim_end()));
-        } else if change.is_needed() {
+        if !dry_run && change.is_needed() {
             write::apply(&self.connection.cluster, change, false).await?;
         }
         let is = if dry_run && change.is_needed() { "would be" } else { "is" };

@@ -5,8 +5,10 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::ResourceExt;
 use model::{
-    ApiServer, Certificate, Chain, Der, Handshake, Infrastructure, Issuer, NamedCertificate,
-    ProxyObject, SERVICE_NAME, Snapshot, Target, decide::plan, sanitized, secret, x509,
+    ApiServer, CERTIFICATE_NAME as NAME, Certificate, Chain, Der, Handshake, Infrastructure,
+    Issuer, NamedCertificate, ProxyObject, SERVICE_NAME, Snapshot, Target,
+    decide::{definition, plan},
+    sanitized, secret, x509,
 };
 use proxy_common::settings::HostName;
 
@@ -16,8 +18,6 @@ use crate::{
     kubeconfig::{Entry, Server},
 };
 
-/// The name of the Issuer and of the Certificate.
-pub const NAME: &str = "api";
 /// An annotation on the Issuer, written together with a new CA or chain: the serial number of the
 /// certificate from before. While the Secret holds that one, the move is unfinished.
 pub const REPLACES: &str = "http01-proxy/replaces-serial-number";
@@ -128,14 +128,19 @@ impl Installation {
 
     /// As the operator would work it out for this object.
     pub fn target_of(&self, proxy: &ProxyObject) -> Result<Target> {
-        let spec = proxy.spec.as_ref().map_err(|why| plan::invalid("spec", why));
-        let plan = spec.and_then(|spec| plan::plan(spec, &self.snapshot()));
-        plan.map(|plan| Target::planned(&plan)).map_err(|why| Error::new(why.cause, why.fix))
+        let snapshot = self.snapshot();
+        definition::foreign(&snapshot).map_or(Ok(()), Err)?;
+        let spec = proxy.spec.as_ref().map_err(|why| plan::invalid("spec", why))?;
+        Ok(Target::planned(&plan::plan(spec, &snapshot)?))
     }
 
     pub fn snapshot(&self) -> Snapshot {
-        let infrastructure = self.infrastructure.clone().into();
-        Snapshot { proxy: self.proxy.clone().into(), infrastructure, ..Snapshot::default() }
+        Snapshot {
+            proxy: self.proxy.clone().into(),
+            definition: self.objects.list(&Query::all()).first(),
+            infrastructure: self.infrastructure.clone().into(),
+            ..Snapshot::default()
+        }
     }
 
     /// The names that our certificate may be served for. They do not come from the HTTP01Proxy

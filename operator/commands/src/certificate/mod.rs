@@ -1,5 +1,5 @@
-//! `proxy-operator certificate`: orders the API's certificate, serves it, has clients trust it, and
-//! withdraws it.
+//! `proxy-operator certificate`: orders the API's certificate, serves it, renews it, has clients
+//! trust it, and withdraws it.
 //!
 //! Each command reads once, makes a plan with a pure function, and hands it to the executor. So a
 //! refusal changes nothing. All state is in the cluster, so a second run finishes an interrupted one.
@@ -9,11 +9,13 @@ mod directory;
 mod execute;
 mod installation;
 mod kubeconfig;
+mod manifests;
 mod named;
 mod options;
 mod order;
 mod plan;
 mod read;
+mod renew;
 mod roots;
 mod serve;
 #[cfg(test)]
@@ -23,11 +25,13 @@ mod wait;
 mod withdraw;
 mod write;
 
+use model::CERTIFICATE_NAME as NAME;
+
 pub use self::options::{Command, EXAMPLES};
 use self::{
     console::{Console, detail, output, say},
     execute::Executor,
-    installation::{Installation, NAME},
+    installation::Installation,
     options::{Common, KubeconfigUpdate, Order, Serve, Trust, Withdraw},
     plan::{Plan, Step},
     wait::Awaited,
@@ -47,17 +51,20 @@ async fn read_plan_execute(command: &Command) -> Result<()> {
     }
     let mut executor = Executor { connection, console, outcome: None };
     executor.execute(&planned, &found).await?;
-    // The account's URI is known only now.
-    if let (Command::Order(options), Some(found)) = (command, executor.outcome.take()) {
-        executor.execute(&order::advice(&found, options)?, &found).await?;
+    // These depend on what cert-manager has done meanwhile.
+    let Some(found) = executor.outcome.take() else { return Ok(()) };
+    match command {
+        Command::Order(options) => executor.execute(&order::advice(&found, options)?, &found).await,
+        Command::Renew(_) => executor.execute(&renew::summary(&found), &found).await,
+        Command::Serve(_) | Command::Withdraw(_) | Command::Trust(_) => Ok(()),
     }
-    Ok(())
 }
 
 fn plan(command: &Command, found: &Installation, is_offer_accepted: bool) -> Result<Plan> {
     match command {
         Command::Order(options) => order::plan(found, options, is_offer_accepted),
         Command::Serve(options) => serve::plan(found, options),
+        Command::Renew(_) => renew::plan(found),
         Command::Withdraw(options) => withdraw::plan(found, options),
         Command::Trust(options) => trust::plan(found, options),
     }

@@ -15,6 +15,7 @@ Each command is safe to interrupt and to repeat.
 Examples:
   proxy-operator certificate order --server letsencrypt --email admin@example.com
   proxy-operator certificate serve --update-kubeconfig
+  proxy-operator certificate renew
   proxy-operator certificate trust
   proxy-operator certificate withdraw";
 
@@ -24,6 +25,8 @@ pub enum Command {
     Order(Box<Order>),
     /// Have the API serve that certificate, without locking your kubeconfig out
     Serve(Serve),
+    /// Have cert-manager renew the certificate now, and wait for the result
+    Renew(Common),
     /// Go back to the cluster's own certificate, even if ours has expired
     Withdraw(Withdraw),
     /// Have a kubeconfig that is locked out trust the API. It needs no login
@@ -34,6 +37,7 @@ impl Command {
     pub(super) fn common(&self) -> &Common {
         match self {
             Self::Order(order) => &order.common,
+            Self::Renew(common) => common,
             Self::Trust(trust) => &trust.common,
             Self::Serve(Serve { common, .. }) | Self::Withdraw(Withdraw { common, .. }) => common,
         }
@@ -53,7 +57,7 @@ pub struct Common {
     #[arg(long, short)]
     pub yes: bool,
 
-    /// Write nothing, and print the objects as YAML for `kubectl apply`
+    /// Write nothing, and print the objects as YAML for `kubectl apply` or for git
     #[arg(long)]
     pub dry_run: bool,
 }

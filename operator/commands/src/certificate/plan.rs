@@ -2,7 +2,7 @@
 
 use cluster::Selection;
 use kube::api::DeleteParams;
-use model::{CHALLENGE_ROLE, Target};
+use model::{CHALLENGE_ROLE, Spec, Target};
 
 use super::{Awaited, Common, Installation, order::SOLVER_POLICY};
 use crate::{Change, kubeconfig::Entry, reservation};
@@ -24,8 +24,8 @@ pub enum Step {
     Heading(String),
     Apply(Change),
     Delete(Selection, DeleteParams),
-    /// Tells the operator whether the API should serve our certificate. It needs no consent and
-    /// may fail, as only a warning depends on it.
+    /// Tells the operator what to watch. It needs no consent and may fail, as under an older CRD,
+    /// since renewal does not depend on it.
     Record(Change),
     /// Stores the roots of these entries.
     EditKubeconfig(Vec<Entry>),
@@ -70,10 +70,10 @@ impl Plan {
         self.push("Wait while the API servers restart, one by one", [step]);
     }
 
-    pub fn push_record(&mut self, found: &Installation, is_served: bool) {
+    pub fn push_record(&mut self, found: &Installation, edit: impl Fn(&mut Spec)) {
         let (Some(at), Some(old)) = (found.location.proxy(), &found.proxy) else { return };
         let mut new = old.clone();
-        new.spec.iter_mut().for_each(|spec| spec.api_serves_certificate = is_served);
+        new.spec.iter_mut().for_each(edit);
         let change = found.objects.change(at, Some(old), &new);
         self.steps.extend(change.is_needed().then_some(Step::Record(change)));
     }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, fs, path::Path};
 
-use cluster::{Cluster, Query, probe::path::PathProbe};
+use cluster::{Cluster, Query, observe, probe::path::PathProbe};
 use jiff::Timestamp;
 use k8s_openapi::api::{
     apps::v1::DaemonSet,
@@ -10,9 +10,9 @@ use k8s_openapi::api::{
     networking::v1::IngressClass,
 };
 use model::{
-    ApiServer, CONFIG_NAMESPACE, Certificate, Challenge, ClusterIssuer, ClusterOperator,
-    DAEMON_SET, Der, Handshake, Infrastructure, Issuer, NamedCertificate,
-    decide::certificate::api_port, strings, x509,
+    AcmeOrder, ApiServer, CONFIG_NAMESPACE, Certificate, CertificateRequest, Challenge,
+    ClusterIssuer, ClusterOperator, DAEMON_SET, Der, Handshake, Infrastructure, Issuer,
+    NamedCertificate, decide::certificate::api_port, strings, x509,
 };
 use proxy_common::settings::HostName;
 
@@ -27,6 +27,9 @@ use crate::{
     dns, reservation,
 };
 
+/// The one that the manual installs the chart in.
+const USUAL_NAMESPACE: &str = "cert-manager-operator";
+
 pub async fn all(command: &Command) -> Result<(Connection, Installation)> {
     let options = &command.common().cluster;
     let (given_roots, connection) = match command {
@@ -38,10 +41,22 @@ pub async fn all(command: &Command) -> Result<(Connection, Installation)> {
             let roots = read_pem("--roots", kubeconfig.roots.as_deref())?;
             (roots.clone(), connect(options, &roots).await?)
         }
+        Command::Renew(_) => (Vec::new(), connect(options, &[]).await?),
         Command::Trust(trust) => return for_trust(trust).await,
     };
     let cluster = &connection.cluster;
-    let mut found = locate(cluster, options).await?;
+    let mut location = locate(cluster, options).await?;
+    // What goes into git may be made before the chart is installed.
+    if matches!(command, Command::Order(order) if order.common.dry_run)
+        && location.operator_namespace.is_none()
+    {
+        say(format!(
+            "The operator is not installed, so this takes its namespace to be {USUAL_NAMESPACE}. \
+             --namespace names another.\n"
+        ));
+        location.operator_namespace = Some(USUAL_NAMESPACE.into());
+    }
+    let mut found = installation(cluster, &location).await?;
     if options.certificate_namespace.as_ref().is_some_and(|given| *given != found.namespace) {
         let cause = format!("OpenShift's API takes a certificate only from {CONFIG_NAMESPACE}.");
         return Err(Error::new(cause, "Leave out --certificate-namespace."));
@@ -69,7 +84,7 @@ async fn for_trust(trust: &Trust) -> Result<(Connection, Installation)> {
     let mut found = Installation { now: Timestamp::now(), ..Installation::default() };
     if trust.print {
         if let Ok(Connection { cluster, .. }) = connect(options, &roots).await {
-            match locate(&cluster, options).await {
+            match async { installation(&cluster, &locate(&cluster, options).await?).await }.await {
                 Ok(installation) => {
                     found = installation;
                     found.objects.read(&cluster, published_roots(&found)).await;
@@ -87,10 +102,10 @@ async fn for_trust(trust: &Trust) -> Result<(Connection, Installation)> {
     Ok((connection, found))
 }
 
-async fn locate(cluster: &Cluster, options: &ClusterOptions) -> Result<Installation> {
+async fn locate(cluster: &Cluster, options: &ClusterOptions) -> Result<Location> {
     let (location, records) = Location::read(cluster, options).await;
     records.all_known()?;
-    installation(cluster, &location).await
+    Ok(location)
 }
 
 fn workstation(Connection { kubeconfig, .. }: &Connection, given_roots: Vec<Der>) -> Workstation {
@@ -113,8 +128,11 @@ pub async fn installation(cluster: &Cluster, location: &Location) -> Result<Inst
     objects.read(cluster, Query::<Infrastructure>::named("cluster")).await;
     objects.read(cluster, Query::<ApiServer>::named("cluster")).await;
     objects.read_all(cluster, location.proxy().map(Source::from)).await;
+    objects.read(cluster, observe::definition(&location.group)).await;
     objects.read(cluster, Query::<Issuer>::all().within(namespace)).await;
     objects.read(cluster, Query::<Certificate>::named(NAME).within(namespace)).await;
+    objects.read(cluster, Query::<CertificateRequest>::all().within(namespace)).await;
+    objects.read(cluster, Query::<AcmeOrder>::all().within(namespace)).await;
     objects.read(cluster, Query::<Challenge>::all().within(namespace)).await;
     objects.read(cluster, Query::<ClusterOperator>::named("kube-apiserver")).await;
 

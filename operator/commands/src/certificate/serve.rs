@@ -37,7 +37,7 @@ pub fn plan(found: &Installation, options: &Serve) -> Result<Plan> {
     }
     let step = change.map_or_else(|| Step::Print(manual_steps(found, &hosts, common)), Step::Apply);
     plan.push("Give the certificate to the API servers", [step]);
-    plan.push_record(found, true);
+    plan.push_record(found, |spec| spec.api_serves_certificate = true);
     if found.api_server.is_some() {
         plan.push_rollout(found, Awaited::Served { hosts }, common);
     }

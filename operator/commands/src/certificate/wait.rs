@@ -2,8 +2,8 @@
 
 use cluster::Query;
 use model::{
-    Chain, Challenge, ClusterOperator, ConditionType, Issuer, IssuerName, NamedCertificate,
-    Reason::*, Truth, date, list, sanitized,
+    CertificateRequest, Chain, Challenge, ClusterOperator, ConditionType, Issuer, IssuerName,
+    NamedCertificate, Reason::*, Truth, date, decide::renewal, list, sanitized,
 };
 use proxy_common::settings::HostName;
 
@@ -90,9 +90,10 @@ fn agents(found: &Installation) -> Result<Progress> {
     match proxy.status.state(ConditionType::Ready) {
         // Where the operator's pod cannot reach any VIP, it will never know more.
         Some((Truth::True, _) | (_, FamilyNotRoutable)) => Ok(Done(message)),
-        Some((_, InvalidSpec | ForeignDaemonSet | Unmanaged | Removed)) => {
-            Err(Error::new(message, AGAIN))
-        }
+        Some((
+            _,
+            InvalidSpec | ForeignDaemonSet | ForeignCRD | SpecPruned | Unmanaged | Removed,
+        )) => Err(Error::new(message, AGAIN)),
         _ => Ok(Pending(message)),
     }
 }
@@ -128,6 +129,10 @@ fn certificate(found: &Installation) -> Result<Progress> {
     if let Some(message) = certificate.failure() {
         let why = sanitized(reason(true).unwrap_or(message));
         return Err(Error::new(format!("The order failed: {why}"), AGAIN));
+    }
+    let requests = found.objects.list(&Query::<CertificateRequest>::all());
+    if let Some(problem) = renewal::unapproved(certificate, requests.items()) {
+        return Ok(Pending(problem.to_string()));
     }
     let issuing = certificate.status.conditions.get("Issuing").filter(|issuing| issuing.is_true());
     let news = reason(false).or(issuing.map(|issuing| &*issuing.message));

@@ -55,7 +55,10 @@ pub fn plan(found: &Installation, options: &Withdraw) -> Result<Plan> {
         )
     });
     plan.steps.push(Step::Heading("Take the certificate from the API servers".into()));
-    plan.push_record(found, false);
+    plan.push_record(found, |spec| {
+        spec.api_serves_certificate = false;
+        spec.certificate.take_if(|_| options.purge);
+    });
     let is_removed = match named::remove(found) {
         Some(removal) => remove(found, removal, &options.common, &mut plan),
         None => {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use cluster::{
     Cluster, Query, observe,
-    probe::{self, path::PathProbe},
+    probe::{self, certificate::NodeProbe, path::PathProbe},
 };
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
@@ -12,7 +12,7 @@ use kube::ResourceExt;
 use model::{
     CONFIG_NAMESPACE, Certificate, Chain, Challenge, ConditionType, MachineConfig, NAME_LABEL,
     OPERATOR, Probes, ProxyObject, Reason, Target, Truth, covers,
-    decide::{agents, certificate::api_port, cluster_proxy},
+    decide::{agents, certificate::api_port, cluster_proxy, served},
     is_host, secret, strings,
 };
 use proxy_common::settings::HostName;
@@ -65,7 +65,7 @@ async fn add_proxy(cluster: &Cluster, survey: &mut Survey, options: &ClusterOpti
         survey.alert_rules = cluster.find(&Query::named(OPERATOR).within(namespace)).await;
         survey.user_workload_prometheus = cluster.find(&prometheus).await;
     }
-    survey.snapshot = observe::snapshot(cluster, proxy).await;
+    survey.snapshot = observe::snapshot(cluster, &survey.location.group, proxy).await;
 }
 
 /// Adds what else in the cluster bears on a certificate for these hosts.
@@ -99,6 +99,7 @@ async fn add_surroundings(cluster: &Cluster, survey: &mut Survey, hosts: &[HostN
 async fn add_certificate_namespace(cluster: &Cluster, survey: &mut Survey) {
     let Some(namespace) = &survey.location.certificate_namespace else { return };
     survey.issuers = cluster.list(&Query::all().within(namespace)).await;
+    survey.requests = cluster.list(&Query::all().within(namespace)).await;
     survey.quotas = cluster.list(&Query::all().within(namespace)).await;
     survey.service_accounts = cluster.list(&Query::all().within(namespace)).await;
     survey.network_policies = cluster.list(&Query::all().within(namespace)).await;
@@ -120,7 +121,7 @@ async fn cert_manager(cluster: &Cluster) -> CertManager {
 async fn probe(connection: &Connection, survey: &Survey, target: &Target) -> Probes {
     let (snapshot, Target { api_vips, hosts, .. }) = (&survey.snapshot, target);
     let path = async {
-        let agents = agents::assess(snapshot).map(|agents| agents.addresses).unwrap_or_default();
+        let agents = agents::assess(snapshot).map(|agents| agents.addresses()).unwrap_or_default();
         Some(PathProbe { vips: api_vips.clone(), host: hosts.first()?.clone(), agents }.run().await)
     };
     let cluster_proxy = async {
@@ -129,8 +130,14 @@ async fn probe(connection: &Connection, survey: &Survey, target: &Target) -> Pro
     };
     let names = if hosts.is_empty() { strings([&survey.server]) } else { strings(hosts) };
     let handshakes = connection.served(&names, api_vips, api_port(snapshot));
-    let (path, cluster_proxy, handshakes) = tokio::join!(path, cluster_proxy, handshakes);
-    Probes { path, cluster_proxy, certificates: Some(handshakes), own_certificate: None }
+    let nodes = async {
+        let (nodes, port, hosts) = (served::nodes(snapshot)?, api_port(snapshot), hosts.clone());
+        Some(NodeProbe { nodes, port, hosts }.run().await)
+    };
+    let (path, cluster_proxy, handshakes, node_certificates) =
+        tokio::join!(path, cluster_proxy, handshakes, nodes);
+    let certificates = Some(handshakes);
+    Probes { path, cluster_proxy, certificates, own_certificate: None, node_certificates }
 }
 
 /// The certificate in a TLS Secret, or why a server could not load it.

@@ -9,8 +9,8 @@ use k8s_openapi::api::{
     networking::v1::{IngressClass, NetworkPolicy},
 };
 use model::{
-    ApiError, ApiServer, Certificate, Chain, Challenge, ClusterIssuer, Issuer, MachineConfig,
-    Probes, PrometheusRule, ProxyObject, Seen, Snapshot,
+    ApiError, ApiServer, Certificate, CertificateRequest, Chain, Challenge, ClusterIssuer, Issuer,
+    MachineConfig, Probes, PrometheusRule, ProxyObject, Seen, Snapshot,
 };
 
 use crate::{Location, Lookup, Objects};
@@ -46,6 +46,7 @@ pub struct Survey {
 
     // These are in the Certificate's namespace, where cert-manager starts its solvers.
     pub issuers: Seen<Vec<Issuer>>,
+    pub requests: Seen<Vec<CertificateRequest>>,
     pub quotas: Seen<Vec<ResourceQuota>>,
     pub service_accounts: Seen<Vec<ServiceAccount>>,
     pub network_policies: Seen<Vec<NetworkPolicy>>,

@@ -29,7 +29,7 @@ impl RouteKind for Ingresses {
 
     fn reserve(&self, request: &Request, reservation: &mut Reservation) -> Result<(), ApiError> {
         let Request { objects, namespace, hosts, .. } = *request;
-        let Reservation { changes, left_open, offer } = reservation;
+        let Reservation { changes, left_open, offer, .. } = reservation;
         let (names, remedy) = (list(hosts), "A CAA record keeps its certificate ours even so.");
         if objects.serves::<Route>() {
             return Ok(());

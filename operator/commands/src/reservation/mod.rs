@@ -15,7 +15,7 @@ use model::ApiError;
 use proxy_common::settings::HostName;
 
 use self::policy::Rule;
-use crate::{Change, Checked, Objects, Source};
+use crate::{Change, Checked, Error, Objects, Source};
 
 const ROUTE_KINDS: [&dyn RouteKind; 2] = [&route::Routes, &ingress::Ingresses];
 /// Of the Route or the policy that keeps the names. A second host's Route adds a dot and that host.
@@ -44,6 +44,8 @@ pub struct Request<'a> {
 pub struct Reservation {
     pub changes: Vec<Change>,
     pub left_open: Vec<String>,
+    /// Who holds a name already, so that a router will reject our claim to it.
+    pub taken: Option<Error>,
     /// Asks to close more than the names, at a cost to other namespaces.
     pub offer: Option<String>,
 }

@@ -10,7 +10,7 @@ use model::{
 use proxy_common::settings::HostName;
 
 use super::{NAME, Request, Reservation, RouteKind, STRANGER_FIX};
-use crate::{Checked, Finding, Objects, Source, fail, listed, warn};
+use crate::{Checked, Error, Finding, Objects, Source, fail, listed, warn};
 
 pub struct Routes;
 
@@ -24,13 +24,18 @@ impl RouteKind for Routes {
     }
 
     fn reserve(&self, request: &Request, reservation: &mut Reservation) -> Result<(), ApiError> {
-        let routes = request.objects.list(&Query::<Route>::all().within(request.namespace));
-        let Some(routes) = routes.known()? else { return Ok(()) };
+        let all = request.objects.list(&Query::<Route>::all());
+        let Some(all) = all.known()? else { return Ok(()) };
+        let (routes, others) = split(all, request.namespace);
         let is_name_free = routes.iter().all(|route| route.name_any() != NAME);
         for (index, host) in request.hosts.iter().enumerate() {
             // A Route that holds a host must stay, or a younger one of a tenant's would take over.
             let holds = |route: &&Route| route.name_any().starts_with(NAME) && route.has_host(host);
-            let name = match routes.iter().find(holds) {
+            let ours = routes.iter().copied().find(holds);
+            if let Some(cause) = rival(&others, ours, host) {
+                reservation.taken.get_or_insert(Error::new(cause, STRANGER_FIX));
+            }
+            let name = match ours {
                 Some(holder) => holder.name_any(),
                 None if index == 0 && is_name_free => NAME.into(),
                 None => format!("{NAME}.{host}"),
@@ -44,8 +49,11 @@ impl RouteKind for Routes {
     fn judge(&self, objects: &Objects, ours: Option<&str>, host: &HostName) -> Option<Checked> {
         let (routes, routers) = (objects.list(&Query::all()), objects.list(&Query::all()));
         (!matches!(routes, Seen::KindNotServed)).then(|| {
-            let holder = holder(listed(&routes)?, host, ours.unwrap_or(CONFIG_NAMESPACE))?;
-            on_each_router(holder, listed(&routers)?, host)
+            let namespace = ours.unwrap_or(CONFIG_NAMESPACE);
+            let (ours, others) = split(listed(&routes)?, namespace);
+            let holder = holder(&ours, &others, host, namespace)?;
+            let held = on_each_router(holder, listed(&routers)?, host)?;
+            none_waits(&others, host).map(|()| held)
         })
     }
 }
@@ -61,18 +69,54 @@ fn route(host: &HostName) -> Route {
     route
 }
 
+/// Those in `namespace`, and the others.
+fn split<'a>(routes: &'a [Route], namespace: &str) -> (Vec<&'a Route>, Vec<&'a Route>) {
+    routes.iter().partition(|route| route.metadata.namespace.as_deref() == Some(namespace))
+}
+
+/// Names the Routes of other namespaces that hold the host, or will once a router has seen them.
+fn rival(others: &[&Route], ours: Option<&Route>, host: &HostName) -> Option<String> {
+    let wins = |route: &&Route| {
+        let is_older =
+            ours.is_none_or(|ours| route.creation_timestamp() <= ours.creation_timestamp());
+        route.admitted_by().next().is_some() || (is_older && route.rejection().is_none())
+    };
+    let mut winners = others.iter().copied().filter(wins);
+    match some_of(winners.clone().filter(|route| route.has_host(host)).map(full_name)).as_str() {
+        "" => {
+            let wildcard = winners.find(|route| route.has_wildcard(host))?;
+            Some(format!("The wildcard Route {} covers {host}.", full_name(wildcard)))
+        }
+        names => Some(format!("Route {names} claims {host} from another namespace.")),
+    }
+}
+
+fn none_waits(others: &[&Route], host: &HostName) -> Result<(), Finding> {
+    let waiting = others.iter().copied().filter(|route| route.has_host(host));
+    match some_of(waiting.map(full_name)).as_str() {
+        "" => Ok(()),
+        names => Err(warn(
+            format!("Route {names} asks for {host} too. It would get it if ours were deleted."),
+            "Delete it, and find out who made it.",
+        )),
+    }
+}
+
 /// The Route that holds the host for `namespace`.
-fn holder<'a>(routes: &'a [Route], host: &HostName, namespace: &str) -> Result<&'a Route, Finding> {
-    let (ours, others): (Vec<_>, Vec<_>) =
-        routes.iter().partition(|route| route.metadata.namespace.as_deref() == Some(namespace));
-    let strangers = some_of(others.iter().copied().filter(|it| it.has_host(host)).map(full_name));
-    if !strangers.is_empty() {
-        let cause = format!("Route {strangers} claims {host} from outside namespace {namespace}.");
+fn holder<'a>(
+    ours: &[&'a Route],
+    others: &[&Route],
+    host: &HostName,
+    namespace: &str,
+) -> Result<&'a Route, Finding> {
+    let is_permanent =
+        |route: &&Route| route.has_host(host) && !route.labels().contains_key(SOLVER_LABEL);
+    let permanent = ours.iter().copied().filter(is_permanent);
+    let best =
+        permanent.max_by_key(|route| (route.rejection().is_none(), route.admitted_by().count()));
+    if let Some(cause) = rival(others, best, host) {
         return Err(fail(cause, STRANGER_FIX));
     }
-    let permanent =
-        ours.into_iter().filter(|it| it.has_host(host) && !it.labels().contains_key(SOLVER_LABEL));
-    let best = permanent.max_by_key(|it| (it.rejection().is_none(), it.admitted_by().count()));
     let reservation = best.ok_or_else(|| {
         fail(
             format!("No permanent Route holds {host}, so any project could get its certificate."),
@@ -82,18 +126,6 @@ fn holder<'a>(routes: &'a [Route], host: &HostName, namespace: &str) -> Result<&
             ),
         )
     })?;
-
-    // Routers refuse wildcards unless they are told otherwise, and a refused one holds nothing.
-    let wins = |wildcard: &&Route| {
-        let is_older = wildcard.creation_timestamp() <= reservation.creation_timestamp();
-        wildcard.has_wildcard(host)
-            && (wildcard.admitted_by().next().is_some()
-                || (is_older && wildcard.rejection().is_none()))
-    };
-    if let Some(wildcard) = others.into_iter().find(wins) {
-        let cause = format!("The wildcard Route {} covers {host}.", full_name(wildcard));
-        return Err(fail(cause, STRANGER_FIX));
-    }
     let name = full_name(reservation);
     if let Some(why) = reservation.rejection().map(sanitized) {
         return Err(fail(

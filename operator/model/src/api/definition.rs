@@ -16,7 +16,7 @@ const MAX_LENGTH: i64 = 512;
 /// The definition, in a group of the administrator's choice.
 pub fn definition(group: &str) -> CustomResourceDefinition {
     let mut definition = HTTP01Proxy::crd();
-    definition.metadata.name = Some(format!("{PLURAL}.{group}"));
+    definition.metadata.name = Some(definition_name(group));
     definition.spec.group = group.to_owned();
     let schemas = definition.spec.versions.iter_mut().flat_map(|version| &mut version.schema);
     for schema in schemas.flat_map(|schema| &mut schema.open_api_v3_schema) {
@@ -25,6 +25,10 @@ pub fn definition(group: &str) -> CustomResourceDefinition {
         add_rule(schema, "self.metadata.name == 'default'", message);
     }
     definition
+}
+
+pub fn definition_name(group: &str) -> String {
+    format!("{PLURAL}.{group}")
 }
 
 /// Limits every list, map and string, including those inside Kubernetes' own types.

@@ -1,13 +1,15 @@
 //! The `HTTP01Proxy` API. Its doc comments become `kubectl explain` and the API reference.
 
 mod account;
+mod certificate;
 mod definition;
 mod object;
 mod spec;
 mod status;
 
 pub use account::{Account, AccountStatus, IssuerName, IssuerReference};
-pub use definition::definition;
+pub use certificate::CertificateReference;
+pub use definition::{definition, definition_name};
 pub use object::{ProxyObject, resource};
 pub use spec::{FloodGuard, HTTP01Proxy, LogLevel, ManagementState, Spec, Steering};
 pub use status::{CertificateRoot, ConditionType, Reason, Status, Truth};

@@ -5,7 +5,7 @@ use kube_core::{ApiResource, GroupVersionKind, ObjectMeta};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
-use super::{IssuerName, KIND, PLURAL, Spec, Status, VERSION};
+use super::{CertificateReference, IssuerName, KIND, PLURAL, Spec, Status, VERSION};
 
 /// Reading one never fails on its content, which an older or a newer CRD may have admitted.
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -34,6 +34,15 @@ impl ProxyObject {
     /// The Issuer that the spec names, if it names a valid one.
     pub fn issuer(&self) -> Option<IssuerName> {
         self.spec.as_ref().ok()?.account.as_ref()?.issuer.as_ref()?.parse().ok()
+    }
+
+    /// The Certificate that the spec names, if it names one.
+    pub fn certificate(&self) -> Option<CertificateReference> {
+        Some(self.spec.as_ref().ok()?.certificate.as_ref()?.normalized())
+    }
+
+    pub fn api_serves_certificate(&self) -> bool {
+        self.spec.as_ref().is_ok_and(|spec| spec.api_serves_certificate)
     }
 
     pub fn reference(&self) -> ObjectReference {

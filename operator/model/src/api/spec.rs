@@ -11,7 +11,7 @@ use proxy_common::settings::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Account, Status};
+use super::{Account, CertificateReference, Status};
 
 /// What the proxy should do. On OpenShift, `mode` alone is enough.
 #[rustfmt::skip::attributes(kube)]
@@ -78,8 +78,13 @@ pub struct Spec {
     /// forward nothing. It takes exactly one of `thumbprint` and `issuer`.
     pub account: Option<Account>,
 
+    /// The cert-manager Certificate of the API, whose renewal the operator then watches.
+    /// `certificate order` sets it, and `withdraw --purge` removes it.
+    pub certificate: Option<CertificateReference>,
+
     /// Whether the API should be serving our certificate. `certificate serve` sets it and `withdraw`
-    /// removes it. While it is set, the operator warns when a renewal changes the root.
+    /// removes it. While it is set, the operator warns when an API server serves another, and when
+    /// a renewal changes the root.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub api_serves_certificate: bool,
 
@@ -129,6 +134,7 @@ impl Default for Spec {
             ingress_vips: Vec::new(),
             hosts: Vec::new(),
             account: None,
+            certificate: None,
             api_serves_certificate: false,
             ingress_port: DEFAULT_INGRESS_PORT,
             ingress_proxy_protocol: false,

@@ -12,7 +12,7 @@ use super::AccountStatus;
 #[serde(default, rename_all = "camelCase")]
 pub struct Status {
     /// `Ready`, `Degraded`, `Progressing`, `PathVerified`, `ClusterProxyVerified` and
-    /// `CertificateCurrent`.
+    /// `CertificateCurrent`. With `spec.certificate`, also `RenewalHealthy` and `CertificateServed`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -85,6 +85,8 @@ pub enum ConditionType {
     PathVerified,
     ClusterProxyVerified,
     CertificateCurrent,
+    RenewalHealthy,
+    CertificateServed,
 }
 
 /// A condition's `status`.
@@ -110,6 +112,8 @@ pub enum Reason {
     MissingHosts,
     OverlappingVIPs,
     ForeignDaemonSet,
+    ForeignCRD,
+    SpecPruned,
     APIError,
     ConflictingManager,
     // Why the account of an Issuer is not known.
@@ -146,4 +150,18 @@ pub enum Reason {
     // A renewal that is under way.
     ChallengeFailed,
     ChallengeStuck,
+    // What cert-manager says of the Certificate.
+    RenewalScheduled,
+    Issuing,
+    CertificatesForbidden,
+    CertificateMissing,
+    IssuerMissing,
+    IssuerNotReady,
+    OrderFailed,
+    IssuanceStuck,
+    RenewalNotStarted,
+    // Whether the API servers have the Certificate's current certificate.
+    ServedEverywhere,
+    AwaitingReload,
+    OtherCertificateServed,
 }

@@ -2,13 +2,13 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::Verdict;
-use crate::{Handshake, Reason, Snapshot, date};
+use super::{Verdict, renewal};
+use crate::{Certificate, Handshake, Reason, Snapshot, date};
 
 const DEFAULT_PORT: u16 = 6443;
 const LONGEST_MARGIN: SignedDuration = SignedDuration::from_hours(14 * 24);
-const FIX: &str = "Correct what `proxy-operator check` finds, then run `cmctl renew` on its Certificate. \
-                   Check that the API server is given that Certificate's Secret.";
+const FIX: &str = "Correct what `proxy-operator check` finds, then run `proxy-operator certificate \
+                   renew`. Check that the API server is given that Certificate's Secret.";
 
 /// The port of the API VIPs on which the API is served.
 pub fn api_port(snapshot: &Snapshot) -> u16 {
@@ -16,7 +16,12 @@ pub fn api_port(snapshot: &Snapshot) -> u16 {
     given.or_else(|| snapshot.infrastructure.found()?.api_port()).unwrap_or(DEFAULT_PORT)
 }
 
-pub fn judge(Handshake { host, result }: &Handshake, now: Timestamp) -> Verdict {
+/// If one of `ours` has this certificate, its renewal time decides.
+pub fn judge(
+    Handshake { host, result }: &Handshake,
+    ours: &[&Certificate],
+    now: Timestamp,
+) -> Verdict {
     let chain = match result {
         Ok(chain) => chain,
         Err(why) => {
@@ -28,20 +33,23 @@ pub fn judge(Handshake { host, result }: &Handshake, now: Timestamp) -> Verdict 
     let end = date(chain.not_after());
     // cert-manager renews with a third of the lifetime left, so a fifth means that it has failed.
     let margin = (chain.not_after().duration_since(chain.not_before()) / 5).min(LONGEST_MARGIN);
+    let source = ours.iter().find(|certificate| certificate.has(chain));
+    let deadline = source.and_then(|certificate| renewal::overdue_at(certificate));
     match chain.not_after().duration_since(now) {
         left if left.is_negative() => Verdict::Bad(
             Reason::CertificateExpired.problem(format!("{subject} expired on {end}."), FIX),
         ),
-        left if left < margin => Verdict::Bad(
-            Reason::RenewalOverdue.problem(format!("{subject} expires soon, on {end}."), FIX),
-        ),
+        left if deadline.map_or(left < margin, |deadline| deadline <= now) => {
+            let cause = format!("{subject} should have been renewed, and expires on {end}.");
+            Verdict::Bad(Reason::RenewalOverdue.problem(cause, FIX))
+        }
         _ => Verdict::Good(Reason::CertificateValid, format!("{subject} is valid until {end}.")),
     }
 }
 
 /// The `CertificateCurrent` condition: the worst host decides it.
-pub fn overall(handshakes: &[Handshake], now: Timestamp) -> Verdict {
-    let verdicts = Vec::from_iter(handshakes.iter().map(|handshake| judge(handshake, now)));
+pub fn overall(handshakes: &[Handshake], ours: &[&Certificate], now: Timestamp) -> Verdict {
+    let verdicts = Vec::from_iter(handshakes.iter().map(|handshake| judge(handshake, ours, now)));
     let urgency = |verdict: &&Verdict| match verdict {
         Verdict::Bad(problem) if problem.reason == Reason::CertificateExpired => 0,
         Verdict::Bad(_) => 1,
@@ -82,10 +90,10 @@ mod tests {
             (SHORT_LIVED_PEM, "01-03T23:59", Reason::CertificateValid),
             (SHORT_LIVED_PEM, "01-04T00:01", Reason::RenewalOverdue),
         ] {
-            assert_eq!(judge(&served(pem), at(now)).reason(), reason, "{now}");
+            assert_eq!(judge(&served(pem), &[], at(now)).reason(), reason, "{now}");
         }
         assert_eq!(
-            judge(&served(API_PEM), at("01-01T00:00")).message(),
+            judge(&served(API_PEM), &[], at("01-01T00:00")).message(),
             "The certificate of api.example.com, from CN=Example CA, is valid until 2030-03-01 00:00 UTC."
         );
     }
@@ -95,7 +103,7 @@ mod tests {
         let unknown = Handshake { host: "b.example.com".into(), result: Err("refused".into()) };
         let hosts = [served(API_PEM), unknown, served(SHORT_LIVED_PEM)];
         let reasons =
-            [0, 1, 2, 3].map(|count| overall(&hosts[..count], at("01-04T12:00")).reason());
+            [0, 1, 2, 3].map(|count| overall(&hosts[..count], &[], at("01-04T12:00")).reason());
         use Reason::*;
         assert_eq!(reasons, [NotChecked, CertificateValid, HandshakeFailed, RenewalOverdue]);
     }

@@ -1,15 +1,10 @@
 //! Whether a renewal that is under way has failed or is stuck.
 
-use std::time::Duration;
-
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use kube_core::ResourceExt;
 
-use super::Problem;
+use super::{Problem, renewal::GRACE};
 use crate::{Chain, Challenge, Handshake, Reason, Snapshot, full_name, sanitized};
-
-/// A Challenge that goes well is over in a minute.
-const STUCK_AFTER: SignedDuration = SignedDuration::from_mins(10);
 
 /// The first problem of our Challenges that no later attempt has overtaken.
 pub fn problem(
@@ -39,11 +34,8 @@ pub fn problem(
 
 fn problem_of(challenge: &Challenge, now: Timestamp) -> Option<Problem> {
     if challenge.has_failed() {
-        let namespace = challenge.namespace().unwrap_or_default();
-        let fix = format!(
-            "cert-manager waits 1 to 32 hours before it tries again. Correct the cause, then run \
-             `cmctl renew -n {namespace}` with the Certificate's name."
-        );
+        let fix = "cert-manager waits 1 to 32 hours before it tries again. Correct the cause, then \
+                   run `proxy-operator certificate renew`.";
         return Some(Reason::ChallengeFailed.problem(describe(challenge), fix));
     }
     let fix = if challenge.status.processing {
@@ -52,16 +44,14 @@ fn problem_of(challenge: &Challenge, now: Timestamp) -> Option<Problem> {
         "cert-manager has not begun on it in ten minutes. `proxy-operator check` shows whether \
          cert-manager runs, and whether another namespace's Challenge blocks this one."
     };
-    (challenge.is_open() && now.duration_since(created(challenge)) >= STUCK_AFTER)
+    (challenge.is_open() && now.duration_since(created(challenge)) >= GRACE)
         .then(|| Reason::ChallengeStuck.problem(describe(challenge), fix))
 }
 
-/// How long until the next Challenge counts as stuck, which no change in the cluster announces.
-pub fn until_stuck(snapshot: &Snapshot) -> Option<Duration> {
+/// When each Challenge will count as stuck.
+pub fn deadlines(snapshot: &Snapshot) -> impl Iterator<Item = Timestamp> {
     let open = snapshot.issuer_challenges.items().iter().filter(|challenge| challenge.is_open());
-    let deadlines = open.flat_map(|challenge| created(challenge).checked_add(STUCK_AFTER));
-    let next = deadlines.filter(|deadline| *deadline > snapshot.now).min()?;
-    Some(next.duration_since(snapshot.now).unsigned_abs())
+    open.flat_map(|challenge| created(challenge).checked_add(GRACE))
 }
 
 /// Its state and cert-manager's reason, as one sentence.
@@ -81,12 +71,17 @@ fn created(challenge: &Challenge) -> Timestamp {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use serde_json::{Value, json};
 
     use super::*;
     use crate::{
         Seen,
-        decide::testing::{API_PEM, found, from_json, proxy, served, undeployed},
+        decide::{
+            status::until_next_change,
+            testing::{API_PEM, found, from_json, proxy, served, undeployed},
+        },
     };
 
     fn challenge(host: &str, state: &str, created: &str) -> Value {
@@ -152,8 +147,9 @@ mod tests {
 
     #[test]
     fn the_controller_is_told_when_to_look_again() {
-        let deadline =
-            |state, created| until_stuck(&snapshot(&[challenge("api", state, created)], created));
+        let deadline = |state, created| {
+            until_next_change(&snapshot(&[challenge("api", state, created)], created))
+        };
         assert_eq!(deadline("pending", "2030-01-01T11:55"), Some(Duration::from_mins(5)));
         assert_eq!(deadline("pending", "2030-01-01T11:00"), None);
         assert_eq!(deadline("invalid", "2030-01-01T11:55"), None);

@@ -1,6 +1,6 @@
 //! Whether agents should be deployed, removed or left as they are.
 
-use super::{AgentPlan, Problem, agents, plan, problem::NoPlan};
+use super::{AgentPlan, Problem, agents, definition, plan, problem::NoPlan};
 use crate::{ManagementState, Reason, Snapshot};
 
 #[derive(Clone, Debug)]
@@ -13,8 +13,9 @@ pub enum Decision {
 }
 
 pub fn decide(snapshot: &Snapshot) -> Decision {
-    if let Some(error) = snapshot.read_error() {
-        return Decision::LeaveRunning(error.into());
+    let unreadable = snapshot.read_error().map(Problem::from);
+    if let Some(problem) = definition::foreign(snapshot).or(unreadable) {
+        return Decision::LeaveRunning(problem);
     }
     let spec = match snapshot.proxy.found().map(|proxy| &proxy.spec) {
         Some(Ok(spec)) => spec,
@@ -31,10 +32,15 @@ pub fn decide(snapshot: &Snapshot) -> Decision {
         (ManagementState::Removed, None) => {
             Decision::Remove(Reason::Removed.problem("No agent runs.", resume))
         }
-        (ManagementState::Managed, None) => match plan::try_plan(spec, snapshot) {
-            Ok(plan) => Decision::Deploy(Box::new(plan)),
-            Err(NoPlan::RuledOut(problem)) => Decision::Remove(problem),
-            Err(NoPlan::Unclear(problem)) => Decision::LeaveRunning(problem),
-        },
+        (ManagementState::Managed, None) => {
+            let plan = plan::try_plan(spec, snapshot);
+            match (definition::pruned(snapshot, plan.as_ref().ok()), plan) {
+                (Some(problem), _) | (None, Err(NoPlan::Unclear(problem))) => {
+                    Decision::LeaveRunning(problem)
+                }
+                (None, Err(NoPlan::RuledOut(problem))) => Decision::Remove(problem),
+                (None, Ok(plan)) => Decision::Deploy(Box::new(plan)),
+            }
+        }
     }
 }

@@ -7,13 +7,16 @@ pub mod certificate;
 pub mod challenges;
 pub mod cluster_proxy;
 mod decision;
+pub mod definition;
 pub mod drift;
 pub mod manifests;
 pub mod path;
 pub mod plan;
 mod platform;
 mod problem;
+pub mod renewal;
 pub mod root;
+pub mod served;
 pub mod status;
 mod target;
 #[cfg(any(test, feature = "testing"))]

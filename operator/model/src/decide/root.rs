@@ -11,8 +11,7 @@ const RELOAD: SignedDuration = SignedDuration::from_mins(10);
 
 /// The name for which to fetch the cluster's own certificate, if the root is being watched.
 pub fn own_name(snapshot: &Snapshot) -> Option<HostName> {
-    let spec = snapshot.proxy.found()?.spec.as_ref().ok();
-    spec.filter(|spec| spec.api_serves_certificate)?;
+    snapshot.proxy.found().filter(|proxy| proxy.api_serves_certificate())?;
     let internal = snapshot.infrastructure.found().and_then(Infrastructure::internal_host);
     internal.as_deref().unwrap_or(SERVICE_NAME).parse().ok()
 }

@@ -31,6 +31,17 @@ impl Conditions {
         };
         self.get(type_).filter(is_current)
     }
+
+    /// Since when a condition has been as it is. One that is absent has been so from the start.
+    pub fn since(&self, type_: &str, object: &ObjectMeta) -> Timestamp {
+        let changed = self.get(type_).and_then(|condition| condition.last_transition_time);
+        let created = object.creation_timestamp.as_ref().map(|time| time.0);
+        changed.or(created).unwrap_or(Timestamp::UNIX_EPOCH)
+    }
+
+    pub fn is_true(&self, type_: &str) -> bool {
+        self.get(type_).is_some_and(Condition::is_true)
+    }
 }
 
 impl Condition {

@@ -12,6 +12,7 @@ use proxy_common::settings::HostName;
 use serde::{Deserialize, Serialize};
 
 use super::{Condition, Conditions, IssuerRef, is_host};
+use crate::{Chain, sanitized};
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
@@ -173,13 +174,25 @@ pub struct CertificateSpec {
     pub common_name: String,
     pub dns_names: Vec<String>,
     pub issuer_ref: IssuerRef,
+    pub private_key: PrivateKey,
+    /// How many CertificateRequests cert-manager keeps.
+    pub revision_history_limit: Option<i32>,
     pub secret_name: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PrivateKey {
+    /// "Always" makes a new key for each renewal.
+    pub rotation_policy: String,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct CertificateStatus {
     pub conditions: Conditions,
+    /// Only a success removes it.
+    pub last_failure_time: Option<Timestamp>,
     pub not_after: Option<Timestamp>,
     pub renewal_time: Option<Timestamp>,
 }
@@ -189,6 +202,15 @@ impl Certificate {
         self.spec.dns_names.iter().chain([&self.spec.common_name]).filter(|name| !name.is_empty())
     }
 
+    /// Such as "Issuer openshift-config/api".
+    pub fn issuer_title(&self) -> String {
+        let IssuerRef { name, kind, .. } = &self.spec.issuer_ref;
+        sanitized(&match self.spec.issuer_ref.is_issuer() {
+            true => format!("Issuer {}/{name}", self.namespace().unwrap_or_default()),
+            false => format!("{kind} {name}"),
+        })
+    }
+
     /// Whether it is ready, with no issuance under way and none that has failed.
     pub fn is_settled(&self) -> bool {
         let ready = self.status.conditions.current("Ready", &self.metadata);
@@ -196,7 +218,7 @@ impl Certificate {
     }
 
     pub fn is_issuing(&self) -> bool {
-        self.status.conditions.get("Issuing").is_some_and(|issuing| issuing.is_true())
+        self.status.conditions.is_true("Issuing")
     }
 
     /// The conditions that have cert-manager issue at once, as `cmctl renew` writes them.
@@ -208,7 +230,7 @@ impl Certificate {
                 type_: "Issuing".into(),
                 status: "True".into(),
                 reason: "ManuallyTriggered".into(),
-                message: "proxy-operator certificate order asked for a new certificate".into(),
+                message: "proxy-operator asked for a new certificate".into(),
                 last_transition_time: Some(now),
                 observed_generation: self.metadata.generation,
             });
@@ -219,6 +241,11 @@ impl Certificate {
     /// Whether it names one of these hosts, and not by a wildcard.
     pub fn is_for(&self, hosts: &[HostName]) -> bool {
         self.names().any(|name| hosts.iter().any(|host| is_host(name, host)))
+    }
+
+    /// Whether this is the certificate that it now has. The status tells only by its end.
+    pub fn has(&self, chain: &Chain) -> bool {
+        self.status.not_after == Some(chain.not_after())
     }
 
     /// Why the last issuance failed, while cert-manager waits 1 to 32 hours to try again.

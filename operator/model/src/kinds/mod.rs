@@ -66,14 +66,17 @@ macro_rules! dynamic_kind {
 
 mod cert_manager;
 mod condition;
+mod definition;
 mod infrastructure;
 pub mod ingress;
 mod issuance;
 mod openshift;
+mod request;
 pub mod secret;
 
 pub use self::{
-    cert_manager::*, condition::*, infrastructure::*, ingress::Match, issuance::*, openshift::*,
+    cert_manager::*, condition::*, definition::*, infrastructure::*, ingress::Match, issuance::*,
+    openshift::*, request::*,
 };
 
 /// Whether a name in one of these objects is `host`, however it is spelt.

@@ -11,7 +11,9 @@ use k8s_openapi::api::{
 };
 
 pub use self::{probes::*, seen::*};
-use crate::{Challenge, ClusterProxy, Infrastructure, ProxyObject};
+use crate::{
+    Certificate, Challenge, ClusterProxy, Definition, Infrastructure, Issuer, ProxyObject,
+};
 
 /// What the controller reads in one pass.
 #[derive(Clone, Debug, Default)]
@@ -19,6 +21,8 @@ pub struct Snapshot {
     /// When it was taken. Judging never reads a clock.
     pub now: Timestamp,
     pub proxy: Seen<ProxyObject>,
+    /// The CRD of `proxy`.
+    pub definition: Seen<Definition>,
 
     pub infrastructure: Seen<Infrastructure>,
     pub cluster_proxy: Seen<ClusterProxy>,
@@ -34,13 +38,16 @@ pub struct Snapshot {
     /// The DaemonSet's `FailedCreate` Events, which are the only trace of a refused pod.
     pub pod_refusals: Seen<Vec<Event>>,
 
-    /// The Challenges of the Issuer that the spec names, if it names one.
+    /// The Certificate that the spec names, and its Issuer unless that is of another kind.
+    pub certificate: Seen<Certificate>,
+    pub issuer: Seen<Issuer>,
+    /// The Challenges of the spec's Issuer, or else of the Certificate's.
     pub issuer_challenges: Seen<Vec<Challenge>>,
 }
 
 impl Snapshot {
-    /// The first of the controller's reads that failed. The right to read Challenges is granted
-    /// separately, so its absence is reported separately too.
+    /// The first of the controller's reads that failed. Agents can run without the rights that
+    /// came after the first release, so a lack of those is no error.
     pub fn read_error(&self) -> Option<&ApiError> {
         let errors = [
             self.proxy.error(),
@@ -53,8 +60,14 @@ impl Snapshot {
             self.deny_policy.error(),
             self.pods.error(),
             self.pod_refusals.error(),
-            self.issuer_challenges.error().filter(|error| error.code != Some(403)),
         ];
-        errors.into_iter().flatten().next()
+        let optional = [
+            self.definition.error(),
+            self.certificate.error(),
+            self.issuer.error(),
+            self.issuer_challenges.error(),
+        ];
+        let optional = optional.into_iter().flatten().filter(|error| error.code != Some(403));
+        errors.into_iter().flatten().chain(optional).next()
     }
 }

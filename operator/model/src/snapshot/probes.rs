@@ -14,7 +14,11 @@ pub struct Probes {
     pub certificates: Option<Vec<Handshake>>,
     /// What the API serves for an internal name, which is from the cluster's own CA.
     pub own_certificate: Option<Chain>,
+    pub node_certificates: Option<NodeHandshakes>,
 }
+
+/// What the API server on each agent's node serves, by the node's name.
+pub type NodeHandshakes = Vec<(String, Vec<Handshake>)>;
 
 pub type PathResults = Vec<(IpAddr, PathResult)>;
 

@@ -73,6 +73,10 @@ impl<T> Seen<Vec<T>> {
     pub fn items(&self) -> &[T] {
         self.found().map_or(&[], Vec::as_slice)
     }
+
+    pub fn first(self) -> Seen<T> {
+        self.and_then(|items| items.into_iter().next().into())
+    }
 }
 
 impl<T> From<Option<T>> for Seen<T> {

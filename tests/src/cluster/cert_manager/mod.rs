@@ -1,19 +1,23 @@
 //! A stand-in for cert-manager, which orders from a real CA and writes the same objects.
 //!
 //! Like the original, it tells the CA only once its self check passes, does not try again after a
-//! failure, and does not reissue when an Issuer's server changes. It makes no Order,
-//! CertificateRequest, pod or Ingress. It acts only in [`CertManager::step`], so a test decides
-//! how far it gets.
+//! failure, and does not reissue when an Issuer's server changes or a Certificate is restored. It
+//! makes no pod or Ingress, and deletes no old CertificateRequest. It acts only in
+//! [`CertManager::step`], so a test decides how far it gets.
 
-mod order;
+mod issuance;
+mod status;
 
 use std::{collections::HashMap, net::IpAddr};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
-use self::order::Pending;
+use self::{
+    issuance::Issuance,
+    status::{Update, condition, is_due},
+};
 use super::{
     CLUSTER_TIMEOUT, Kubectl,
     fixtures::{self, CHALLENGE, Kind},
@@ -32,14 +36,18 @@ pub const CLUSTER_ISSUER: Kind =
     fixtures::global("cert-manager.io", "ClusterIssuer", "clusterissuers");
 pub const ISSUER: Kind = fixtures::namespaced("cert-manager.io", "Issuer", "issuers");
 pub const ORDER: Kind = fixtures::namespaced("acme.cert-manager.io", "Order", "orders");
+pub const REQUEST: Kind =
+    fixtures::namespaced("cert-manager.io", "CertificateRequest", "certificaterequests");
 const NAMES_ANNOTATION: &str = "cert-manager.io/alt-names";
 
 pub struct CertManager {
+    /// Without one, as with `--controllers=*,-certificaterequests-approver`, each request waits.
+    pub has_approver: bool,
     kubectl: Kubectl,
     host: Host,
     vip: IpAddr,
     /// By the Certificate's uid.
-    orders: HashMap<String, Pending>,
+    issuances: HashMap<String, Issuance>,
 }
 
 impl CertManager {
@@ -51,8 +59,9 @@ impl CertManager {
             definition["spec"]["versions"][0]["subresources"] = json!({"status": {}});
             kubectl.apply(&definition)?;
         }
-        kubectl.define(&[CHALLENGE, ORDER])?;
-        Ok(Self { kubectl: kubectl.clone(), host: host.clone(), vip, orders: HashMap::new() })
+        kubectl.define(&[CHALLENGE, ORDER, REQUEST])?;
+        let (kubectl, host) = (kubectl.clone(), host.clone());
+        Ok(Self { has_approver: true, kubectl, host, vip, issuances: HashMap::new() })
     }
 
     /// Creates an Issuer and a Certificate for the API's name, both called `name`. The account's
@@ -77,11 +86,10 @@ impl CertManager {
     /// What `cmctl renew` does.
     pub fn renew(&self, namespace: &str, name: &str) -> Result<()> {
         let certificate = self.kubectl.get(&format!("certificate/{name} -n {namespace}"))?;
-        self.set(
-            &certificate,
-            "Issuing",
-            Some((true, "Certificate re-issuance manually triggered")),
-        )
+        let message = "Certificate re-issuance manually triggered";
+        Update::of(&certificate)
+            .set("Issuing", true, "ManuallyTriggered", message)
+            .send(&self.kubectl)
     }
 
     /// Steps until the Certificate is issued, and gives the thumbprint of the account that got it.
@@ -113,10 +121,12 @@ impl CertManager {
         };
         for issuer in of_kind("Issuer").filter(is_stale) {
             let account = self.account(issuer).map(|client| client.uri);
-            self.patch_status(issuer, json!({"acme": {"uri": account.as_ref().ok()}}))?;
-            let message =
-                account.as_ref().map_or_else(|it| format!("{it:#}"), |_| "Registered".into());
-            self.set(issuer, "Ready", Some((account.is_ok(), &message)))?;
+            let update = Update::of(issuer).with(json!({"acme": {"uri": account.as_ref().ok()}}));
+            let (reason, message) = match &account {
+                Ok(_) => ("ACMEAccountRegistered", "The ACME account was registered".to_owned()),
+                Err(why) => ("ErrRegisterACMEAccount", format!("Failed to register: {why:#}")),
+            };
+            update.set("Ready", account.is_ok(), reason, &message).send(&self.kubectl)?;
         }
         for certificate in of_kind("Certificate") {
             let beside = |kind, name: &Value| {
@@ -128,18 +138,25 @@ impl CertManager {
             let secret = beside("Secret", &certificate["spec"]["secretName"]);
             let issuer = beside("Issuer", &certificate["spec"]["issuerRef"]["name"]);
             let names = names(certificate).join(",");
-            let is_current =
-                secret.is_some_and(|it| it["metadata"]["annotations"][NAMES_ANNOTATION] == names);
-            match (condition(certificate, "Issuing")["status"].as_str(), issuer) {
-                (None, _) if !is_current => {
-                    self.set(certificate, "Issuing", Some((true, "Issuing")))?
+            let current =
+                secret.filter(|found| found["metadata"]["annotations"][NAMES_ANNOTATION] == names);
+            let update = Update::of(certificate);
+            match (condition(certificate, "Issuing")["status"].as_str(), current) {
+                (None, None) => {
+                    let reason = if secret.is_some() { "RequestChanged" } else { "DoesNotExist" };
+                    let message = "Issuing certificate as the Secret does not match the spec";
+                    let update = update.set("Ready", false, reason, message);
+                    update.set("Issuing", true, reason, message).send(&self.kubectl)?;
                 }
-                (None, _) if is_stale(&certificate) => {
-                    self.set(certificate, "Ready", Some((true, "Up to date")))?
+                (None, Some(secret)) if is_stale(&certificate) => {
+                    let chain = BASE64_STANDARD.decode(text(&secret["data"]["tls.crt"]))?;
+                    update.ready(&self.host, &String::from_utf8(chain)?)?.send(&self.kubectl)?;
                 }
-                (Some("True"), Some(issuer)) if condition(issuer, "Ready")["status"] == "True" => {
-                    self.issue(certificate, issuer)?;
+                (None, Some(_)) if is_due(certificate) => {
+                    let message = "Renewing certificate as renewal was scheduled";
+                    update.set("Issuing", true, "Renewing", message).send(&self.kubectl)?;
                 }
+                (Some("True"), _) => self.issue(certificate, issuer)?,
                 _ => {}
             }
         }
@@ -164,37 +181,10 @@ impl CertManager {
         let key = Key::from_pkcs8(&BASE64_STANDARD.decode(key)?)?;
         Client::register(&self.host, &text(&acme["server"]), &trust, key)
     }
-
-    /// Sets a condition to a truth and a message, or removes it. The others stay as they now are.
-    fn set(&self, object: &Value, type_: &str, state: Option<(bool, &str)>) -> Result<()> {
-        let mut now = self.kubectl.get(&reference(object))?;
-        let mut conditions: Vec<Value> =
-            serde_json::from_value(now["status"]["conditions"].take()).unwrap_or_default();
-        conditions.retain(|condition| condition["type"] != type_);
-        if let Some((is_true, message)) = state {
-            conditions.push(json!({
-                "type": type_,
-                "status": if is_true { "True" } else { "False" },
-                "message": message,
-                "observedGeneration": object["metadata"]["generation"],
-            }));
-        }
-        self.patch_status(object, json!({"conditions": conditions}))
-    }
-
-    fn patch_status(&self, object: &Value, status: Value) -> Result<()> {
-        let what = format!("{} --subresource status", reference(object));
-        self.kubectl.patch(&what, &json!({"status": status})).context("cannot write a status")
-    }
 }
 
 fn names(certificate: &Value) -> Vec<String> {
     items(&certificate["spec"]["dnsNames"]).map(text).collect()
-}
-
-fn condition<'a>(object: &'a Value, type_: &str) -> &'a Value {
-    let mut conditions = items(&object["status"]["conditions"]);
-    conditions.find(|condition| condition["type"] == type_).unwrap_or(&Value::Null)
 }
 
 /// As kubectl names an object.

@@ -2,22 +2,21 @@
 
 use cluster::Query;
 use k8s_openapi::api::{
-    admissionregistration::v1::ValidatingAdmissionPolicy,
     networking::v1::{NetworkPolicy, NetworkPolicyIngressRule},
     rbac::v1::{PolicyRule, Role, RoleBinding, RoleRef, Subject},
 };
-use kube::ResourceExt;
 use model::{
     CHALLENGE_ROLE, ManagementState, OPERATOR, ProxyObject, SOLVER_LABEL, SOLVER_PORT, Seen, Spec,
     Target,
-    api::{Account, IssuerReference},
+    api::{Account, CertificateReference, IssuerReference},
     decide::manifests::tcp,
     is_host, list, sanitized, strings,
 };
 use proxy_common::settings::HostName;
+use serde_json::{Value, json};
 
 use super::{Installation, NAME, Order};
-use crate::{Change, Error, Result, Source, location::NAMESPACE_ANNOTATION};
+use crate::{Change, Error, Result, Source};
 
 pub const SOLVER_POLICY: &str = "http01-proxy-solver";
 
@@ -25,7 +24,7 @@ pub const SOLVER_POLICY: &str = "http01-proxy-solver";
 pub fn proxy(found: &Installation, options: &Order) -> Result<(Change, Target)> {
     let fix = "Install the chart, or give its namespace with --namespace.";
     let at = found.location.proxy().ok_or(Error::new("The operator is not installed.", fix))?;
-    if let Seen::KindNotServed = found.objects.list(&at) {
+    if matches!(found.objects.list(&at), Seen::KindNotServed) && !options.common.dry_run {
         let (cause, fix) = found.location.missing_kind();
         return Err(Error::new(cause, fix));
     }
@@ -48,16 +47,24 @@ pub fn proxy(found: &Installation, options: &Order) -> Result<(Change, Target)> 
             if given.is_empty() { unused_flags.push(flag) } else { *field = given }
         }
     }
-    let has_policies = found.helpers.serves::<ValidatingAdmissionPolicy>();
-    if options.forward && !found.location.is_openshift && !has_policies {
-        proxy.annotations_mut().insert(NAMESPACE_ANNOTATION.into(), found.namespace.clone());
-    }
     let target = found.target_of(&proxy).map_err(|error| match list(unused_flags).as_str() {
         "" => error,
         flags => Error { fix: format!("{} This command also takes {flags}.", error.fix), ..error },
     })?;
     check_hosts(found, &target.hosts)?;
     Ok((found.objects.change(at, found.proxy.as_ref(), &proxy), target))
+}
+
+/// The further change that has the operator watch the Certificate, for when that exists.
+pub fn watch(found: &Installation, options: &Order, proxy: &Change) -> Option<Change> {
+    let (namespace, server) = (found.namespace.clone(), Some(options.server.to_string()));
+    let certificate = CertificateReference { namespace, name: NAME.into(), server };
+    let mut fields = json!({"certificate": certificate});
+    // `serve` sets it, but 0.2.0's did not, and a new HTTP01Proxy knows nothing of an earlier one.
+    if found.our_entry().is_some() {
+        fields["apiServesCertificate"] = true.into();
+    }
+    Some(proxy.followed_by(&Value::Null, &json!({"spec": fields}))).filter(Change::is_needed)
 }
 
 pub fn answers_for_our_issuer(found: &Installation) -> bool {
@@ -90,31 +97,34 @@ pub fn helpers(namespace: &str) -> [Source<'static>; 3] {
 
 pub fn helper_changes(found: &Installation, options: &Order) -> Vec<Change> {
     let Installation { helpers, namespace, location, .. } = found;
-    if options.forward {
-        let at = Query::named(SOLVER_POLICY).within(namespace);
-        return vec![helpers.change(at, None, &solver_policy())];
-    }
-    let (role, binding) = challenge_role(location.operator_namespace.clone());
-    vec![
+    let (role, binding) = reader_role(location.operator_namespace.clone());
+    let mut changes = vec![
         helpers.change(Query::named(CHALLENGE_ROLE).within(namespace), None, &role),
         helpers.change(Query::named(CHALLENGE_ROLE).within(namespace), None, &binding),
-    ]
+    ];
+    let at = Query::named(SOLVER_POLICY).within(namespace);
+    changes.extend(options.forward.then(|| helpers.change(at, None, &solver_policy())));
+    changes
 }
 
-/// Lets the operator learn the account's thumbprint from the Issuer's Challenges.
-fn challenge_role(namespace: Option<String>) -> (Role, RoleBinding) {
-    let rule = PolicyRule {
-        api_groups: Some(strings(["acme.cert-manager.io"])),
-        resources: Some(strings(["challenges"])),
+/// Lets the operator watch the renewal, and learn the account's thumbprint from a Challenge.
+fn reader_role(namespace: Option<String>) -> (Role, RoleBinding) {
+    let rule = |group: &str, resources: &[&str]| PolicyRule {
+        api_groups: Some(strings([group])),
+        resources: Some(strings(resources)),
         verbs: strings(["list", "watch"]),
         ..PolicyRule::default()
     };
+    let rules = vec![
+        rule("acme.cert-manager.io", &["challenges"]),
+        rule("cert-manager.io", &["certificates", "issuers"]),
+    ];
     let (api_group, name) = ("rbac.authorization.k8s.io".into(), CHALLENGE_ROLE.into());
     let role_ref = RoleRef { api_group, kind: "Role".into(), name };
     let (kind, name) = ("ServiceAccount".into(), OPERATOR.into());
     let operator = Subject { kind, namespace, name, api_group: None };
     let binding = RoleBinding { role_ref, subjects: Some(vec![operator]), ..Default::default() };
-    (Role { rules: Some(vec![rule]), ..Role::default() }, binding)
+    (Role { rules: Some(rules), ..Role::default() }, binding)
 }
 
 /// Lets the ingress reach the solver where a namespace denies by default, as `openshift-config`

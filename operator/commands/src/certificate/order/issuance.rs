@@ -4,15 +4,19 @@ use cluster::Query;
 use k8s_openapi::api::{core::v1::SecretKeySelector, networking::v1::IngressClass};
 use kube::ResourceExt;
 use model::{
-    Acme, Certificate, ClusterIssuer, ExternalAccountBinding, IngressSolver, Issuer, IssuerRef,
-    Route, Solver, date, full_name, ingress::is_default_class, sanitized, secret, strings,
+    Acme, Certificate, ExternalAccountBinding, IngressSolver, Issuer, IssuerRef, Route, Solver,
+    date, full_name, ingress::is_default_class, sanitized, secret, strings,
 };
 use proxy_common::settings::HostName;
 
-use super::{Installation, NAME, Order, agents::answers_for_our_issuer};
+use super::{
+    Installation, NAME, Order,
+    agents::answers_for_our_issuer,
+    origin::{self, Origin},
+};
 use crate::{
     Change, Error, Result,
-    certificate::{directory::Directory, installation::REPLACES, kubeconfig::bundle},
+    certificate::{installation::REPLACES, kubeconfig::bundle},
     reservation::acme,
 };
 
@@ -28,12 +32,12 @@ pub struct IssuancePlan {
     pub changes_mode: bool,
     /// cert-manager does not reissue for a new CA or chain, and after a failure it waits for hours.
     pub must_renew: bool,
-    pub concern: Option<String>,
+    pub concerns: Vec<String>,
 }
 
 pub fn plan(found: &Installation, options: &Order, hosts: &[HostName]) -> Result<IssuancePlan> {
-    check_cert_manager(found)?;
-    let mut certificate = found.certificate.clone().unwrap_or_default();
+    check_cert_manager(found, options)?;
+    let mut certificate = found.certificate.clone().unwrap_or_else(new_certificate);
     certificate.spec.secret_name = found.secret_name().into();
     certificate.spec.dns_names = strings(hosts);
     certificate.spec.issuer_ref.name = NAME.into();
@@ -43,7 +47,11 @@ pub fn plan(found: &Installation, options: &Order, hosts: &[HostName]) -> Result
     }
 
     let mut issuer = found.issuer.clone().unwrap_or_default();
-    let replaced = replaced_serial_number(found, &options.server)?;
+    let (replaced, doubt) = match origin::judge(found, &options.server)? {
+        Origin::Same => (None, None),
+        Origin::Other { serial_number } => (Some(serial_number), None),
+        Origin::Unknown { concern } => (None, Some(concern)),
+    };
     set_account(issuer.spec.acme.get_or_insert_default(), found, options)?;
     let mut changes_mode = false;
     for host in hosts {
@@ -75,12 +83,12 @@ pub fn plan(found: &Installation, options: &Order, hosts: &[HostName]) -> Result
         certificate: objects.change(certificate_at, found.certificate.as_ref(), &certificate),
         changes_mode,
         must_renew: replaced.is_some() || certificate.failure().is_some(),
-        concern: is_deferred.then(|| concern.into()),
+        concerns: doubt.into_iter().chain(is_deferred.then(|| concern.into())).collect(),
     })
 }
 
-fn check_cert_manager(found: &Installation) -> Result<()> {
-    if !found.objects.serves::<Certificate>() {
+fn check_cert_manager(found: &Installation, options: &Order) -> Result<()> {
+    if !found.objects.serves::<Certificate>() && !options.common.dry_run {
         let fix = "Install it, in version 1.12 or later.";
         return Err(Error::new("cert-manager is not installed.", fix));
     }
@@ -94,31 +102,12 @@ fn check_cert_manager(found: &Installation) -> Result<()> {
     Ok(())
 }
 
-/// The serial number of the Secret's certificate, if that is from another CA than `server`.
-fn replaced_serial_number(found: &Installation, server: &Directory) -> Result<Option<String>> {
-    let from = found.certificate.as_ref().map(|certificate| &certificate.spec.issuer_ref);
-    let name = from.map_or(NAME, |from| &from.name);
-    let spec = match from {
-        Some(from) if from.is_cluster_issuer() => {
-            found.objects.find(&Query::<ClusterIssuer>::named(name))?.map(|issuer| issuer.spec)
-        }
-        Some(from) if !from.is_issuer() => None,
-        _ => found.objects.find(&Query::<Issuer>::named(name))?.map(|issuer| issuer.spec),
-    };
-    // A Secret whose CA we cannot tell, such as one left by `withdraw --purge`, counts as another's.
-    let present: Option<Directory> = spec.and_then(|spec| spec.acme?.server.parse().ok());
-    if present.as_ref() == Some(server) && !found.awaits_new_ca() {
-        return Ok(None);
-    } else if found.is_served()? {
-        let cause = format!(
-            "The API serves {}, which did not come from {server} as far as we can tell. It would \
-             load a certificate from that CA at once, whether or not its clients trust it.",
-            found.secret_title(),
-        );
-        let fix = "Run `proxy-operator certificate withdraw`, then this command, and then `serve`.";
-        return Err(Error::new(cause, fix));
-    }
-    Ok(found.chain().map(|chain| chain.serial_number()))
+/// What a Certificate that exists has of these is left to its owner.
+fn new_certificate() -> Certificate {
+    let mut certificate = Certificate::default();
+    certificate.spec.private_key.rotation_policy = "Always".into();
+    certificate.spec.revision_history_limit = Some(3);
+    certificate
 }
 
 fn set_account(acme: &mut Acme, found: &Installation, options: &Order) -> Result<()> {

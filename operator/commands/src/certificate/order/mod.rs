@@ -3,6 +3,7 @@
 mod agents;
 mod dns;
 mod issuance;
+mod origin;
 
 use model::{list, strings};
 
@@ -13,7 +14,7 @@ pub use self::{
 use super::{
     Awaited, Installation, NAME, Order, Plan, Step, directory::UNKNOWN_DOMAIN, plan::HalfDone,
 };
-use crate::{Result, reservation};
+use crate::{Error, Result, reservation};
 
 pub fn plan(found: &Installation, options: &Order, is_offer_accepted: bool) -> Result<Plan> {
     let (proxy, target) = agents::proxy(found, options)?;
@@ -23,13 +24,15 @@ pub fn plan(found: &Installation, options: &Order, is_offer_accepted: bool) -> R
     let objects = &found.helpers;
     let request = reservation::Request { objects, namespace, hosts, is_offer_accepted };
     let reservation = reservation::plan(&request)?;
+    let taken = reservation.taken.map(|holder| warn_or_refuse(holder, options)).transpose()?;
     let mut concerns = issuance::rivals(found, options, hosts, &reservation.changes)?;
-    concerns.extend(issuance.concern);
+    concerns.extend(issuance.concerns);
     let mut plan = Plan { offer: reservation.offer, concerns, ..Plan::default() };
 
     let reserve = reservation.changes.into_iter().map(Step::Apply);
     let heading = format!("Reserve {} for namespace {namespace}", list(hosts));
-    plan.push(heading, reserve.chain(reservation.left_open.into_iter().map(Step::Tell)));
+    let warnings = reservation.left_open.into_iter().chain(taken);
+    plan.push(heading, reserve.chain(warnings.map(Step::Tell)));
 
     let heading = match options.forward {
         true => "Have agents forward challenges to the ingress",
@@ -46,7 +49,7 @@ pub fn plan(found: &Installation, options: &Order, is_offer_accepted: bool) -> R
                   this command has finished."
         }
     };
-    let undo = proxy.reversed();
+    let (undo, watch) = (proxy.reversed(), agents::watch(found, options, &proxy));
     let is_at_risk = issuance.changes_mode || undo.is_some();
     plan.steps.push(Step::Apply(proxy));
     plan.steps.extend(is_at_risk.then_some(Step::Begin(HalfDone { undo, warning })));
@@ -58,13 +61,28 @@ pub fn plan(found: &Installation, options: &Order, is_offer_accepted: bool) -> R
     let mut order = vec![Step::Apply(issuance.issuer), Step::Apply(issuance.certificate)];
     order.insert(if issuance.changes_mode { 1 } else { 2 }, Step::Commit);
     plan.push(format!("Order from {}", options.server), order);
+    plan.steps.extend(watch.map(Step::Record));
     // What the other mode or a dropped host needed goes last, as an undo would need it.
     plan.push_cleanup(found);
 
     plan.push("Wait for the certificate", [Step::Wait(Awaited::Account)]);
     plan.steps.extend(issuance.must_renew.then_some(Step::Renew));
     plan.steps.push(Step::Wait(Awaited::Certificate));
+    if issuance.changes_mode && !issuance.must_renew && found.chain().is_some() {
+        let advice = "No renewal has used this mode yet. To rehearse one, run `proxy-operator \
+                      certificate renew`.";
+        plan.steps.push(Step::Advise(options.common.cluster.qualify(advice)));
+    }
     Ok(plan)
+}
+
+/// Where another namespace holds the name, the ingress would send our challenges there.
+fn warn_or_refuse(holder: Error, options: &Order) -> Result<String> {
+    if options.forward {
+        return Err(holder);
+    }
+    let risk = "Account mode works even so, but its owner may be able to get a certificate too.";
+    Ok(format!("Warning: {} {risk} {}", holder.cause, holder.fix))
 }
 
 /// What is left to the user once there is a certificate.

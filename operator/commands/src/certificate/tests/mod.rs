@@ -1,6 +1,8 @@
 //! Plans and refusals, from a cluster that is a list of literals.
 
+mod manifests;
 mod order;
+mod renew;
 mod serve;
 mod trust;
 mod wait;
@@ -19,8 +21,9 @@ use k8s_openapi::{
     },
 };
 use model::{
-    ApiServer, Certificate, Chain, Challenge, ClusterIssuer, ClusterOperator, Der, Handshake,
-    Infrastructure, Issuer, Route, SERVICE_NAME, Seen, decide::testing::NOW,
+    AcmeOrder, ApiServer, Certificate, CertificateRequest, Chain, Challenge, ClusterIssuer,
+    ClusterOperator, Definition, Der, Handshake, Infrastructure, Issuer, Route, SERVICE_NAME, Seen,
+    decide::testing::NOW,
 };
 use proxy_common::settings::HostName;
 use rcgen::{
@@ -212,8 +215,10 @@ impl World {
         let proxies = Query::proxies("any.example").selection;
         let objects = self.read(
             kinds![
+                AcmeOrder,
                 ApiServer,
                 Certificate,
+                CertificateRequest,
                 Challenge,
                 ClusterIssuer,
                 ClusterOperator,
@@ -221,6 +226,7 @@ impl World {
                 ClusterRoleBinding,
                 ConfigMap,
                 DaemonSet,
+                Definition,
                 Infrastructure,
                 IngressClass,
                 Issuer,

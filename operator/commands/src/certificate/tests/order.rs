@@ -3,12 +3,13 @@
 use model::PathResult;
 use serde_json::{Value, json};
 
-use super::{Command, HOST, ORDER, Step, VALID, World, parse, said};
+use super::{Command, HOST, ORDER, RECORD, Step, VALID, World, parse, said};
 use crate::{
     certificate::{order::advice, plan::HalfDone},
     dns::Lookup,
 };
 
+const CERTIFICATE: &str = "Certificate openshift-config/api";
 const ISSUER: &str = "Issuer openshift-config/api";
 const PROXY: &str = "HTTP01Proxy proxy/default";
 const NOTHING: [&str; 0] = [];
@@ -46,8 +47,15 @@ fn a_first_order_creates_all_and_a_second_nothing() {
             "create HTTP01Proxy proxy/default",
             "create Issuer openshift-config/api",
             "create Certificate openshift-config/api",
+            RECORD,
         ]
     );
+    let named =
+        json!({"namespace": "openshift-config", "name": "api", "server": "https://ca.example/dir"});
+    assert_eq!(world.get(PROXY)["spec"]["certificate"], named);
+    let certificate = &world.get(CERTIFICATE)["spec"];
+    assert_eq!(certificate["privateKey"], json!({"rotationPolicy": "Always"}));
+    assert_eq!(certificate["revisionHistoryLimit"], 3);
     let pod = json!({"spec": {"nodeSelector": {"http01-proxy/never": "true"}}});
     let acme = json!({
         "server": "https://ca.example/dir",
@@ -78,11 +86,18 @@ fn a_change_of_mode_can_be_undone_until_the_issuer_follows_and_then_cleans_up() 
             "create NetworkPolicy openshift-config/http01-proxy-solver",
             "change HTTP01Proxy proxy/default",
             "change Issuer openshift-config/api",
-            "delete Role openshift-config/http01-proxy-operator-challenges",
-            "delete RoleBinding openshift-config/http01-proxy-operator-challenges",
         ]
     );
+    assert!(world.says(ORDER).contains("`proxy-operator certificate renew`"));
+    assert_eq!(world.says(&forward), "");
     assert!(!world.plan(&forward).unwrap().steps.iter().any(|step| matches!(step, Step::Begin(_))));
+
+    assert!(
+        world
+            .run(ORDER)
+            .contains(&"delete NetworkPolicy openshift-config/http01-proxy-solver".into())
+    );
+    world.run(&forward);
 
     // One that we did not make stays.
     world.put(
@@ -321,7 +336,7 @@ fn a_renewal_is_forced_for_a_new_ca_or_after_a_failure_and_not_after_a_success()
     world.report("Certificate", Value::Null);
     world.put(ISSUER, json!({"spec": {"acme": {"skipTLSVerify": true, "email": "a@example.com"}}}));
     let other = "order --server https://other.example/dir";
-    assert_eq!(world.run(other), [&format!("change {ISSUER}"), "renew"]);
+    assert_eq!(world.run(other), [&format!("change {ISSUER}"), RECORD, "renew"]);
     let acme = &world.get(ISSUER)["spec"]["acme"];
     assert!(acme["skipTLSVerify"].is_null() && acme["email"] == "a@example.com", "{acme}");
     assert_eq!(world.run(other), ["renew"]);
@@ -371,4 +386,47 @@ fn a_preferred_chain_is_fetched_now_unless_the_api_serves_the_present_one() {
     let mut world = World::serving();
     assert!(world.says(&order).contains("The next renewal may give the API another root"));
     assert_eq!(world.run(&order), [format!("change {issuer}")]);
+}
+
+#[test]
+fn deleted_objects_are_restored_for_the_recorded_ca_and_for_an_unknown_one_with_consent() {
+    let restored = [format!("create {ISSUER}"), format!("create {CERTIFICATE}")];
+    let mut world = World::serving();
+    for object in [ISSUER, CERTIFICATE] {
+        world.delete(object);
+    }
+    world
+        .refuses("order --server https://other.example/dir", "whether or not its clients trust it");
+    assert_eq!((world.says(ORDER), world.run(ORDER)), (String::new(), restored.to_vec()));
+
+    world.delete(ISSUER);
+    world.put(PROXY, json!({"spec": {"certificate": null, "apiServesCertificate": null}}));
+    assert!(world.plan(ORDER).unwrap().questions()[0].contains("which is from CN=public"));
+    assert_eq!(world.run(ORDER), [&restored[0], RECORD]);
+    assert_eq!(world.get(PROXY)["spec"]["apiServesCertificate"], true);
+
+    // An Issuer that is there says where the certificate is from, whatever was recorded.
+    world.put(ISSUER, json!({"spec": {"acme": null, "ca": {"secretName": "mine"}}}));
+    world.refuses(ORDER, "whether or not its clients trust it");
+}
+
+#[test]
+fn a_route_that_holds_the_name_stops_forwarding_and_is_a_warning_in_account_mode() {
+    let mut world = World::openshift();
+    let claim = |admitted| json!({"spec": {"host": HOST}, "status": {"ingress": [{"conditions": [{"type": "Admitted", "status": admitted}]}]}});
+    world.put("Route tenant/shop", claim("True"));
+    world.refuses(&order("--forward"), "Route tenant/shop claims api.example.com");
+    assert!(world.says(ORDER).starts_with("Warning: Route tenant/shop claims"));
+    world.put("Route tenant/shop", claim("False"));
+    assert_eq!(world.says(&order("--forward")), "");
+}
+
+#[test]
+fn nothing_is_planned_from_a_spec_that_another_projects_crd_has_pruned() {
+    let mut world = World::ordered();
+    world.put("CustomResourceDefinition http01proxies.operator.openshift.io", json!({"spec": {}}));
+    for line in [ORDER, "serve --update-kubeconfig"] {
+        world.refuses(line, "CRD http01proxies.operator.openshift.io is another project's");
+    }
+    world.plan("withdraw").unwrap();
 }

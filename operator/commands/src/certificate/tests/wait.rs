@@ -56,6 +56,15 @@ fn an_order_ends_with_a_current_certificate_or_with_the_cas_reason() {
         world.report("Certificate", json!([{"type": "Ready", "status": "True"}, issuing]));
         expect(&world, &Awaited::Certificate, expected, words);
     }
+    let annotations = json!({"cert-manager.io/certificate-name": "api"});
+    world.put(
+        "CertificateRequest openshift-config/api-1",
+        json!({"metadata": {"annotations": annotations}}),
+    );
+    world.report("Certificate", json!([{"type": "Issuing", "status": "True"}]));
+    expect(&world, &Awaited::Certificate, "pending", "openshift-config/api-1 waits for approval");
+
+    world.report("Certificate", json!([{"type": "Ready", "status": "True"}]));
     world.fill("api-certificate", &[HOST], [2028, 2029]);
     expect(&world, &Awaited::Certificate, "pending", "has not acted");
     for kind in ["Certificate", "Issuer"] {

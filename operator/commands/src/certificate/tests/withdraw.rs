@@ -150,8 +150,9 @@ fn a_purge_spares_the_secrets_and_while_agents_run_the_reservation() {
     assert!(plan.steps.iter().any(|it| matches!(it, Step::Delete(at, params) if at.resource.kind == "Certificate" && *params == DeleteParams::orphan())));
     assert_eq!(
         world.run("withdraw --purge"),
-        [&format!("delete {CERTIFICATE}"), "delete Issuer openshift-config/api"]
+        [RECORD, &format!("delete {CERTIFICATE}"), "delete Issuer openshift-config/api"]
     );
+    assert!(world.get("HTTP01Proxy proxy/default")["spec"]["certificate"].is_null());
 
     world.delete("HTTP01Proxy proxy/default");
     world.put("DaemonSet proxy/cert-manager-http01-proxy", json!({}));

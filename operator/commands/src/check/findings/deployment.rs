@@ -29,6 +29,11 @@ pub fn platform(survey: &Survey) -> Checked {
 }
 
 pub fn agents(survey: &Survey) -> Checked {
+    if let Decision::LeaveRunning(problem) = decide(&survey.snapshot)
+        && matches!(problem.reason, Reason::ForeignCRD | Reason::SpecPruned)
+    {
+        return Err(problem.into());
+    }
     let proxy = proxy(survey)?;
     let namespace = proxy.namespace();
     let daemon_set = looked_up(&survey.snapshot.daemon_set)?;

@@ -1,17 +1,16 @@
 //! Our Certificate and its Issuer: whether cert-manager will order a renewal, and with what.
 
-use jiff::{SignedDuration, Timestamp};
-use kube::ResourceExt;
+use kube::{ResourceExt, api::ObjectMeta};
 use model::{
-    Certificate, IngressSolver, IssuerSpec, IssuerStatus, Solver, covers, date, full_name,
-    sanitized,
+    Certificate, IngressSolver, IssuerSpec, IssuerStatus, Problem, Solver, covers, decide::renewal,
+    full_name,
 };
 use proxy_common::settings::HostName;
 
-use crate::{Checked, Finding, check::Survey, fail, listed, skip};
+use crate::{Checked, Finding, check::Survey, fail, listed, skip, warn};
 
-/// How long after a Certificate's `renewalTime` cert-manager must have begun.
-const RENEWAL_GRACE: SignedDuration = SignedDuration::from_mins(10);
+/// What an Issuer and a ClusterIssuer have in common.
+type IssuerParts<'a> = (&'a ObjectMeta, &'a IssuerSpec, &'a IssuerStatus);
 
 /// One of our Certificates, for one of its hosts.
 #[derive(Clone, Copy)]
@@ -48,35 +47,28 @@ impl<'a> Issuance<'a> {
         self.certificate.metadata.namespace.as_deref().unwrap_or_default()
     }
 
-    /// Such as "Issuer openshift-config/api".
-    pub fn issuer_title(&self) -> String {
-        let issuer = &self.certificate.spec.issuer_ref;
-        if issuer.is_issuer() {
-            format!("Issuer {}/{}", self.namespace(), sanitized(&issuer.name))
-        } else {
-            sanitized(&format!("{} {}", issuer.kind, issuer.name))
-        }
-    }
-
     /// `None` if the Certificate names an issuer that does not exist.
-    fn issuer(&self) -> Result<Option<(&'a IssuerSpec, &'a IssuerStatus)>, Finding> {
+    fn issuer(&self) -> Result<Option<IssuerParts<'a>>, Finding> {
         let (survey, wanted) = (self.survey, &self.certificate.spec.issuer_ref);
         if wanted.is_issuer() {
-            let issuer = listed(&survey.issuers)?.iter().find(|it| it.name_any() == wanted.name);
-            Ok(issuer.map(|issuer| (&issuer.spec, &issuer.status)))
+            let mut issuers = listed(&survey.issuers)?.iter();
+            let issuer = issuers.find(|issuer| issuer.name_any() == wanted.name);
+            Ok(issuer.map(|issuer| (&issuer.metadata, &issuer.spec, &issuer.status)))
         } else if wanted.is_cluster_issuer() {
             let mut issuers = listed(&survey.cert_manager.cluster_issuers)?.iter();
             let issuer = issuers.find(|issuer| issuer.name_any() == wanted.name);
-            Ok(issuer.map(|issuer| (&issuer.spec, &issuer.status)))
+            Ok(issuer.map(|issuer| (&issuer.metadata, &issuer.spec, &issuer.status)))
         } else {
-            Err(skip(format!("{} is not one of cert-manager's own kinds.", self.issuer_title())))
+            let title = self.certificate.issuer_title();
+            Err(skip(format!("{title} is not one of cert-manager's own kinds.")))
         }
     }
 
     /// The settings with which cert-manager will create a solver's pod, Service and Ingress.
     pub fn solver(&self) -> Result<&'a IngressSolver, Finding> {
-        let solver = self.issuer()?.and_then(|(spec, _)| spec.solver(self.certificate, self.host));
-        let (title, host) = (self.issuer_title(), self.host);
+        let solver =
+            self.issuer()?.and_then(|(_, spec, _)| spec.solver(self.certificate, self.host));
+        let (title, host) = (self.certificate.issuer_title(), self.host);
         let missing = || skip(format!("{title} has no HTTP-01 ingress solver for {host}."));
         solver.and_then(Solver::ingress).ok_or_else(missing)
     }
@@ -84,18 +76,16 @@ impl<'a> Issuance<'a> {
 
 pub fn issuer(issuance: Issuance) -> Checked {
     let Issuance { survey, certificate, host } = issuance;
-    let (title, name) = (issuance.issuer_title(), full_name(certificate));
-    let (spec, status) = issuance.issuer()?.ok_or_else(|| {
-        let fix = "Create it, or correct the Certificate's issuerRef.";
-        fail(format!("Certificate {name} names {title}, which does not exist."), fix)
-    })?;
-    let ready = status.conditions.get("Ready");
-    if !ready.is_some_and(|ready| ready.is_true()) {
-        let why = ready.map_or("cert-manager has not looked at it", |ready| &ready.message);
-        return Err(fail(
-            format!("{title} is not ready: {}", sanitized(why)),
-            "Correct that. cert-manager must be able to reach the CA, and to trust its certificate.",
-        ));
+    let (title, name) = (certificate.issuer_title(), full_name(certificate));
+    let (metadata, spec, status) =
+        issuance.issuer()?.ok_or_else(|| renewal::missing_issuer(certificate))?;
+    if let Some(deadline) = renewal::issuer_deadline(metadata, &status.conditions) {
+        let Problem { cause, fix, .. } = renewal::unready_issuer(certificate, &status.conditions);
+        return Err(if deadline <= survey.snapshot.now {
+            fail(cause, fix)
+        } else {
+            warn(cause, fix)
+        });
     }
     let solver = spec.solver(certificate, host);
     if spec.acme.is_some() && solver.is_none() {
@@ -117,29 +107,4 @@ pub fn issuer(issuance: Issuance) -> Checked {
         ));
     }
     Ok(format!("{title} is ready."))
-}
-
-/// What cert-manager says of the Certificate. An order can fail before it has a Challenge.
-pub fn renewal(issuance: Issuance) -> Checked {
-    let Issuance { survey, certificate, .. } = issuance;
-    let name = full_name(certificate);
-    let is_late = |due: &Timestamp| survey.snapshot.now.duration_since(*due) > RENEWAL_GRACE;
-    if let Some(why) = certificate.failure() {
-        let renew = format!("cmctl renew -n {} {}", issuance.namespace(), certificate.name_any());
-        return Err(fail(
-            format!("The last order of Certificate {name} failed: {}", sanitized(why)),
-            format!(
-                "cert-manager waits 1 to 32 hours before it tries again. Correct the cause, then run `{renew}`."
-            ),
-        ));
-    }
-    match certificate.status.renewal_time {
-        Some(due) if is_late(&due) => Err(fail(
-            format!("Certificate {name} was due for renewal on {}.", date(due)),
-            "Correct the failures above. If there are none, read cert-manager's log.",
-        )),
-        _ if certificate.is_issuing() => Err(skip(format!("Certificate {name} is being issued."))),
-        Some(due) => Ok(format!("Certificate {name} will be renewed on {}.", date(due))),
-        None => Err(skip(format!("Certificate {name} has no renewal time yet."))),
-    }
 }

@@ -8,6 +8,7 @@ mod connection;
 mod deployment;
 mod issuance;
 mod network;
+mod renewal;
 mod serving;
 mod solver_network;
 mod solver_pod;
@@ -81,11 +82,13 @@ pub fn all(survey: &Survey, target: &Target) -> Vec<Section> {
         ("solver-network", if_forwarding(per_certificate(solver_network::is_reachable))),
         ("cluster-proxy", vec![network::cluster_proxy(survey, target)]),
         ("challenges", per_host(&|host| challenges::none_is_stuck(survey, host))),
-        ("renewal", per_certificate(issuance::renewal)),
+        ("renewal", renewal::none_is_missing(survey, per_certificate(renewal::is_on_time))),
+        ("renewal-watch", vec![renewal::is_watched(survey, &target.hosts)]),
     ];
     let serving = [
         ("named-certificates", vec![serving::named_certificates(survey, handshakes)]),
         ("certificate", handshakes.iter().map(|it| serving::is_current(survey, it)).collect()),
+        ("api-servers", vec![serving::is_everywhere(survey)]),
     ];
     vec![
         Section::new("The cluster", setup),

@@ -1,8 +1,9 @@
 //! The certificates that the API servers are given, and the one that they serve.
 
 use model::{
-    CONFIG_NAMESPACE, Chain, Handshake, NamedCertificate, covers, decide::certificate, full_name,
-    sanitized,
+    CONFIG_NAMESPACE, Chain, ConditionType, Handshake, NamedCertificate, Truth, Verdict, covers,
+    decide::{certificate, served},
+    full_name, sanitized,
 };
 
 use super::issuance;
@@ -79,14 +80,13 @@ fn secret<'a>(survey: &'a Survey, name: &str) -> Result<(String, &'a Chain), Fin
 
 /// The rule of the `CertificateCurrent` condition, and then whether it is the one that we renew.
 pub fn is_current(survey: &Survey, handshake: &Handshake) -> Checked {
-    let message = from_verdict(certificate::judge(handshake, survey.snapshot.now))?;
-    let (Ok(served), Ok(host)) = (&handshake.result, handshake.host.parse()) else {
-        return Ok(message);
-    };
-    let ours = issuance::certificates(survey, &host);
+    let ours = handshake.host.parse().map(|host| issuance::certificates(survey, &host));
+    let ours = ours.unwrap_or_default();
+    let message = from_verdict(certificate::judge(handshake, &ours, survey.snapshot.now))?;
+    let Ok(served) = &handshake.result else { return Ok(message) };
     let mut issued = ours.iter().filter(|ours| ours.status.not_after.is_some());
     match issued.clone().next() {
-        Some(first) if issued.all(|it| it.status.not_after != Some(served.not_after())) => {
+        Some(first) if issued.all(|ours| !ours.has(served)) => {
             let name = full_name(*first);
             Err(warn(
                 format!("{message} It is not the one that Certificate {name} now has."),
@@ -95,5 +95,25 @@ pub fn is_current(survey: &Survey, handshake: &Handshake) -> Checked {
             ))
         }
         _ => Ok(message),
+    }
+}
+
+/// A mismatch is usual just after a change. Only the operator knows how long one has lasted.
+pub fn is_everywhere(survey: &Survey) -> Checked {
+    let Survey { snapshot, probes, .. } = survey;
+    let proxy = snapshot.proxy.found().filter(|_| served::is_wanted(snapshot));
+    let proxy =
+        proxy.ok_or_else(|| skip("The spec does not say that the API serves a Certificate."))?;
+    // The operator may reach nodes that do not answer here.
+    let said = proxy.status.condition(ConditionType::CertificateServed);
+    let said = said.map(|condition| sanitized(&condition.message)).unwrap_or_default();
+    let fix = "See `proxy-operator certificate serve`.";
+    match (proxy.status.state(ConditionType::CertificateServed), served::judge(snapshot, probes)) {
+        (Some((Truth::False, _)), Some(Verdict::Bad(problem))) => Err(problem.into()),
+        (_, Some(Verdict::Bad(problem))) => Err(warn(problem.cause, problem.fix)),
+        (Some((Truth::False, _)), _) => Err(fail(format!("The operator reports: {said}"), fix)),
+        (Some((Truth::Unknown, _)), _) => Err(warn(format!("The operator reports: {said}"), fix)),
+        (_, Some(verdict)) => from_verdict(verdict),
+        (_, None) => Err(skip("No API server answers, or nothing has been issued.")),
     }
 }

@@ -21,7 +21,10 @@ pub fn is_allowed(issuance: Issuance) -> Checked {
             format!(
                 "A solver's pod needs ServiceAccount {namespace}/{account}, which does not exist."
             ),
-            format!("Create it, or remove it from the podTemplate of {}.", issuance.issuer_title()),
+            format!(
+                "Create it, or remove it from the podTemplate of {}.",
+                issuance.certificate.issuer_title()
+            ),
         ));
     }
     // A solver that exists is already counted in what a quota has used.

@@ -42,7 +42,7 @@ fn next_ingress(issuance: Issuance) -> Result<(), Finding> {
     let Some(solver) = issuance.solver().ok().filter(|solver| solver.name.is_empty()) else {
         return Ok(());
     };
-    let (survey, issuer) = (issuance.survey, issuance.issuer_title());
+    let (survey, issuer) = (issuance.survey, issuance.certificate.issuer_title());
     let classes = listed(&survey.ingress_classes)?;
     let class = solver.class_name();
 

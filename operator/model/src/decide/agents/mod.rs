@@ -2,7 +2,7 @@
 
 mod pod;
 
-use std::net::IpAddr;
+use std::{collections::BTreeMap, net::IpAddr};
 
 use k8s_openapi::api::{
     apps::v1::DaemonSet,
@@ -14,6 +14,9 @@ use self::pod::AgentPod;
 use super::{Problem, Verdict, manifests};
 use crate::{AGENT, DAEMON_SET, Reason, Snapshot, api, sanitized};
 
+/// Their names, by their addresses.
+pub type Nodes = BTreeMap<IpAddr, String>;
+
 #[derive(Clone, Debug)]
 pub struct Agents {
     pub wanted: i32,
@@ -24,11 +27,15 @@ pub struct Agents {
     pub problem: Option<Problem>,
     /// A pod is unready and has not run out of time. No event will say when it does.
     pub is_waiting: bool,
-    /// The node address of each ready agent.
-    pub addresses: Vec<IpAddr>,
+    /// Those whose agent is ready.
+    pub nodes: Nodes,
 }
 
 impl Agents {
+    pub fn addresses(&self) -> Vec<IpAddr> {
+        self.nodes.keys().copied().collect()
+    }
+
     pub fn all_ready(&self) -> bool {
         self.wanted > 0 && self.ready >= self.wanted
     }
@@ -88,7 +95,7 @@ pub fn assess(snapshot: &Snapshot) -> Option<Agents> {
         is_rolling: problem.is_none() && (lacks_pods || (ready < wanted && is_starting)),
         problem,
         is_waiting: pods.iter().any(AgentPod::is_waiting),
-        addresses: pods.iter().filter_map(AgentPod::serving_address).collect(),
+        nodes: pods.iter().filter_map(AgentPod::serving_node).collect(),
     })
 }
 

@@ -23,8 +23,10 @@ impl<'a> AgentPod<'a> {
         Self { pod, now }
     }
 
-    pub fn serving_address(&self) -> Option<IpAddr> {
-        self.pod.status.as_ref().filter(|_| self.is_ready())?.host_ip.as_ref()?.parse().ok()
+    pub fn serving_node(&self) -> Option<(IpAddr, String)> {
+        let address = self.pod.status.as_ref().filter(|_| self.is_ready())?.host_ip.as_ref()?;
+        let name = self.pod.spec.as_ref().and_then(|spec| spec.node_name.as_ref());
+        Some((address.parse().ok()?, name.unwrap_or(address).clone()))
     }
 
     /// Whether it is new, as opposed to one that served and then turned unready.

@@ -42,7 +42,7 @@ pub fn container(plan: &AgentPlan, options: &AgentOptions, is_openshift: bool) -
     }
 }
 
-fn arguments(settings: &Settings) -> Vec<String> {
+pub fn arguments(settings: &Settings) -> Vec<String> {
     let mut arguments = Settings { xdp_interfaces: Vec::new(), ..settings.clone() }.to_arguments();
     // Earlier releases gave each interface an argument of its own, and scripts may look for it.
     let interfaces = settings.xdp_interfaces.iter();

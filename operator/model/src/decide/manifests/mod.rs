@@ -14,6 +14,7 @@ use k8s_openapi::{
 use kube_core::{ObjectMeta, ResourceExt};
 
 pub use self::{
+    container::arguments,
     daemon_set::daemon_set,
     policies::{allow_policy, deny_policy, permits, tcp},
 };

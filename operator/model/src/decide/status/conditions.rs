@@ -1,22 +1,18 @@
-//! Each condition of the status.
+//! The conditions of the agents and of the path, and `Degraded`.
 
-use super::Pass;
+use super::{
+    Pass,
+    assessment::{Assessment, flag, not_checked, stored},
+    outcome::Outcome,
+};
 use crate::{
     ConditionType, Decision, Problem, Reason, Status, Target, Truth, Verdict,
     decide::{
         account,
         agents::{self, Agents},
-        certificate, challenges, cluster_proxy, path,
+        cluster_proxy, path,
     },
 };
-
-/// A condition without its type and times.
-#[derive(Clone)]
-pub struct Assessment {
-    pub truth: Truth,
-    pub reason: Reason,
-    pub message: String,
-}
 
 /// `earlier` is the old status if it was about the same path. Its results stand until a probe
 /// replaces them, so that a restart of the operator does not make `Ready` flap.
@@ -32,7 +28,7 @@ pub fn all(pass: &Pass, earlier: Option<&Status>) -> Vec<(ConditionType, Assessm
     let is_rolling = agents.as_ref().is_some_and(|agents| agents.is_rolling);
     let path = path_verified(pass, &target, agents.as_ref(), earlier);
     let cluster_proxy = cluster_proxy_verified(pass, &target, &path, earlier);
-    let certificate = certificate_current(pass, earlier);
+    let outcome = Outcome::of(pass, earlier);
     let account_problem = account::problem(pass.snapshot);
 
     let ready = match (obstacle, &agents) {
@@ -46,22 +42,20 @@ pub fn all(pass: &Pass, earlier: Option<&Status>) -> Vec<(ConditionType, Assessm
     let agents_problem = agents.as_ref().and_then(|agents| agents.problem.as_ref());
     let problem = obstacle.or(pass.apply_problem).or(account_problem.as_ref()).or(agents_problem);
     // A cause comes before its effects: a broken path fails a Challenge, and that delays renewal.
-    let if_false = |state: &Assessment| (state.truth == Truth::False).then(|| state.clone());
-    let degraded = (problem.map(Assessment::from))
-        .or_else(|| if_false(&path))
-        .or_else(|| challenge_problem(pass, earlier))
-        .or_else(|| if_false(&certificate));
+    let degraded =
+        problem.map(Assessment::from).or_else(|| path.if_false()).or_else(|| outcome.problem());
     let rollout = agents
         .filter(|_| is_rolling)
         .map(|it| Assessment::new(Truth::True, Reason::RollingOut, it.summary()));
-    vec![
+    let mut all = vec![
         (ConditionType::Ready, ready),
         (ConditionType::Degraded, flag(degraded, "Nothing is wrong.")),
         (ConditionType::Progressing, flag(rollout, "No rollout is under way.")),
         (ConditionType::PathVerified, path),
         (ConditionType::ClusterProxyVerified, cluster_proxy),
-        (ConditionType::CertificateCurrent, certificate),
-    ]
+    ];
+    all.extend(outcome.conditions());
+    all
 }
 
 /// The conditions when there is nothing to probe.
@@ -158,65 +152,5 @@ fn cluster_proxy_verified(
             let verdict = pass.probes.cluster_proxy.as_ref().map(cluster_proxy::judge);
             verdict.map(Assessment::from).or(before).unwrap_or(unchecked)
         }
-    }
-}
-
-fn certificate_current(pass: &Pass, earlier: Option<&Status>) -> Assessment {
-    let before = stored(earlier, ConditionType::CertificateCurrent);
-    match (&pass.probes.certificates, before) {
-        (None, Some(before)) => before,
-        (handshakes, _) => {
-            certificate::overall(handshakes.as_deref().unwrap_or_default(), pass.snapshot.now)
-                .into()
-        }
-    }
-}
-
-/// The served certificate can show that a failure is past, so this waits for the handshakes.
-fn challenge_problem(pass: &Pass, earlier: Option<&Status>) -> Option<Assessment> {
-    match &pass.probes.certificates {
-        Some(handshakes) => {
-            let ours = pass.snapshot.issuer_challenges.items();
-            challenges::problem(ours, pass.snapshot, handshakes).as_ref().map(Assessment::from)
-        }
-        None => stored(earlier, ConditionType::Degraded)
-            .filter(|it| matches!(it.reason, Reason::ChallengeFailed | Reason::ChallengeStuck)),
-    }
-}
-
-/// The result that a status holds, if it holds one.
-fn stored(status: Option<&Status>, type_: ConditionType) -> Option<Assessment> {
-    let (truth, reason) =
-        status?.state(type_).filter(|(_, reason)| *reason != Reason::NotChecked)?;
-    Some(Assessment::new(truth, reason, &status?.condition(type_)?.message))
-}
-
-/// A condition that is true while it has a cause.
-fn flag(cause: Option<Assessment>, otherwise: &str) -> Assessment {
-    match cause {
-        Some(cause) => Assessment { truth: Truth::True, ..cause },
-        None => Assessment::new(Truth::False, Reason::AsExpected, otherwise),
-    }
-}
-
-fn not_checked(message: &str) -> Assessment {
-    Assessment::new(Truth::Unknown, Reason::NotChecked, message)
-}
-
-impl Assessment {
-    fn new(truth: Truth, reason: Reason, message: impl Into<String>) -> Self {
-        Self { truth, reason, message: message.into() }
-    }
-}
-
-impl From<Verdict> for Assessment {
-    fn from(verdict: Verdict) -> Self {
-        Self::new(verdict.truth(), verdict.reason(), verdict.message())
-    }
-}
-
-impl From<&Problem> for Assessment {
-    fn from(problem: &Problem) -> Self {
-        Self::new(Truth::False, problem.reason, problem.to_string())
     }
 }

@@ -1,12 +1,16 @@
 //! Decides the status from what a pass found. The same input always gives the same status.
 
+mod assessment;
 mod conditions;
+mod outcome;
+
+use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
-use self::conditions::Assessment;
-use super::{Decision, Problem, Target, root};
+use self::assessment::Assessment;
+use super::{Decision, Problem, Target, challenges, renewal, root};
 use crate::{
     ConditionType, Probes, ProxyObject, Reason, Snapshot, Status, api::AccountStatus, strings,
 };
@@ -47,6 +51,15 @@ pub fn next(pass: &Pass) -> Status {
     let settings = Status { certificate_root: root::next(snapshot, pass.probes), ..settings };
     let states = conditions::all(pass, Some(&old).filter(|old| is_same_path(old, &settings)));
     complete(settings, states, &old, proxy.and_then(|it| it.metadata.generation), snapshot.now)
+}
+
+/// How long until time alone changes the status, which no event in the cluster announces.
+pub fn until_next_change(snapshot: &Snapshot) -> Option<Duration> {
+    let waits = outcome::deadlines(&snapshot.proxy.found()?.status);
+    let deadlines =
+        challenges::deadlines(snapshot).chain(renewal::deadlines(snapshot)).chain(waits);
+    let next = deadlines.filter(|deadline| *deadline > snapshot.now).min()?;
+    Some(next.duration_since(snapshot.now).unsigned_abs())
 }
 
 /// The status of an object outside the operator's namespace. It depends on nothing that changes,

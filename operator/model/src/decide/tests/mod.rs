@@ -5,6 +5,7 @@ mod agents;
 mod decision;
 mod drift;
 mod manifests;
+mod renewal;
 mod status;
 
 use proxy_common::probe::PathCheck;

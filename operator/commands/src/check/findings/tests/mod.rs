@@ -14,7 +14,7 @@ use k8s_openapi::api::{
 };
 use model::{
     Chain, IngressController, PathResult, Probes, Route, Seen, Snapshot,
-    decide::testing::{API_PEM, deployed, found, from_json, served},
+    decide::testing::{API_PEM, NOW, deployed, found, from_json, served},
 };
 use proxy_common::probe::PathCheck;
 use serde::de::DeserializeOwned;
@@ -81,6 +81,21 @@ fn controller(container: Value, ready: &str) -> Value {
     )
 }
 
+/// As `order` and `serve` leave the HTTP01Proxy, once the operator has seen that.
+fn watching(mut spec: Value) -> Snapshot {
+    spec["certificate"] = json!({"namespace": HOME, "name": "api"});
+    spec["apiServesCertificate"] = true.into();
+    let mut snapshot = deployed(spec);
+    report(&mut snapshot, "RenewalHealthy", "True", "RenewalScheduled");
+    snapshot
+}
+
+fn report(snapshot: &mut Snapshot, type_: &str, status: &str, reason: &str) {
+    let Seen::Found(proxy) = &mut snapshot.proxy else { unreachable!() };
+    let condition = json!({"type": type_, "status": status, "reason": reason, "message": "so it says", "lastTransitionTime": NOW});
+    proxy.status.conditions.insert(0, from_json(condition));
+}
+
 impl Case {
     /// OpenShift with cert-manager, forwarding, set up as the manual says.
     fn openshift() -> Self {
@@ -102,12 +117,13 @@ impl Case {
         });
         let probes = Probes {
             own_certificate: None,
+            node_certificates: Some(vec![("first".into(), vec![served(API_PEM)])]),
             path: Some(vec![([192, 0, 2, 1].into(), PathResult::Agent(PathCheck::Passed(None)))]),
             certificates: Some(vec![served(API_PEM)]),
             cluster_proxy: None,
         };
         Self {
-            snapshot: deployed(json!({})),
+            snapshot: watching(json!({})),
             probes,
             named_secrets: BTreeMap::new(),
             objects,
@@ -128,7 +144,12 @@ impl Case {
             None => PathCheck::AccountPending,
         };
         self.probes.path = Some(vec![([192, 0, 2, 1].into(), PathResult::Agent(answer))]);
-        Self { snapshot: deployed(json!({"account": account})), ..self }
+        Self { snapshot: watching(json!({"account": account})), ..self }
+    }
+
+    /// As 0.2.0 left it, or as it is with another ACME client.
+    fn unwatched(self) -> Self {
+        Self { snapshot: deployed(json!({})), ..self }
     }
 
     /// Replaces all objects of a kind.
@@ -176,7 +197,10 @@ impl Case {
             connection_error: None,
             location: Location { certificate_namespace, ..Location::default() },
             proxies: self.snapshot.proxy.clone().and_then(|proxy| Seen::Found(vec![proxy])),
-            snapshot: self.snapshot.clone(),
+            snapshot: Snapshot {
+                certificate: self.list("certificates").first(),
+                ..self.snapshot.clone()
+            },
             dns: vec![Lookup { host: HOST.parse().unwrap(), addresses, others: vec![] }],
             probes: self.probes.clone(),
             api_server: found(
@@ -196,6 +220,7 @@ impl Case {
             certificates: self.list("certificates"),
             challenges: self.list("challenges"),
             issuers: self.list("issuers"),
+            requests: self.list("requests"),
             quotas: self.list("quotas"),
             service_accounts: self.list("serviceAccounts"),
             network_policies: self.list("networkPolicies"),
@@ -250,7 +275,7 @@ fn the_chain_runs_from_dns_to_the_served_certificate() {
         checks.join(" "),
         "api platform alerts dns agents machine-configs path host-claim certificate-claim \
          admission-policy cert-manager issuer solver-pod solver-ingresses solver-network \
-         cluster-proxy challenges renewal named-certificates certificate"
+         cluster-proxy challenges renewal renewal-watch named-certificates certificate api-servers"
     );
 }
 

@@ -46,6 +46,11 @@ fn each_recorded_state_is_read_as_its_name_says() {
         case.probes.certificates = None;
         case.expect(check, grade, words);
     }
+    let mut unapproved = Case::openshift()
+        .with("certificates", read("certificate-awaiting-approval"))
+        .with("requests", read("request-unapproved"));
+    unapproved.snapshot.now = "2026-12-29T03:50:45Z".parse().unwrap();
+    unapproved.expect("renewal", Fail, "CertificateRequest openshift-config/api-p67dc waits");
     for (namespace, ingress, routes, grade) in [
         (HOME, "solver-ingress", "routes-admitted", Pass),
         ("tenant", "solver-ingress-rejected", "route-rejected", Fail),

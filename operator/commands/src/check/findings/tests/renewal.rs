@@ -4,7 +4,7 @@ use model::{SOLVER_LABEL, decide::testing::found};
 use serde_json::{Value, json};
 
 use super::{
-    Case, Grade::*, HOME, HOST, THUMBPRINT, certificate, controller, issuer, object, route,
+    Case, Grade::*, HOME, HOST, THUMBPRINT, certificate, controller, issuer, object, report, route,
 };
 
 fn challenge(namespace: &str, host: &str, state: &str) -> Value {
@@ -50,9 +50,17 @@ fn cert_manager_must_run_unless_another_client_is_used() {
     webhook("cert-manager").expect("cert-manager", Fail, "webhook");
     webhook("tenant").expect("cert-manager", Pass, "");
 
-    let skipped = ["cert-manager", "issuer", "solver-pod", "solver-network", "renewal"];
+    let skipped = [
+        "cert-manager",
+        "issuer",
+        "solver-pod",
+        "solver-network",
+        "renewal",
+        "renewal-watch",
+        "api-servers",
+    ];
     assert_eq!(
-        without_pods().with("certificates", json!([])).others(),
+        without_pods().unwatched().with("certificates", json!([])).others(),
         skipped.map(|check| (check, Skip))
     );
 }
@@ -273,9 +281,49 @@ fn a_failed_challenge_needs_a_renewal_until_one_has_succeeded() {
         assert_eq!(lingering.others(), []);
         let case = lingering.set("certificates", "status.conditions", failed.clone());
         case.expect("challenges", Fail, "waits 1 to 32 hours");
-        case.expect("renewal", Fail, "`cmctl renew -n openshift-config api`");
+        case.expect("renewal", Fail, "`proxy-operator certificate renew`");
+        let by_hand = case.set("certificates", "metadata.name", json!("mine"));
+        by_hand.expect("renewal", Fail, "`cmctl renew -n openshift-config mine`");
     }
     let late =
         Case::openshift().set("certificates", "status.renewalTime", json!("2030-01-01T11:00:00Z"));
     late.expect("renewal", Fail, "was due for renewal");
+}
+
+#[test]
+fn a_deleted_certificate_fails_if_the_spec_names_it() {
+    let deleted = || Case::openshift().with("certificates", json!([]));
+    deleted().expect("renewal", Fail, "Certificate openshift-config/api does not exist");
+    deleted().with("certificates", json!("not served")).expect("renewal", Fail, "CRDs are gone");
+    deleted().unwatched().expect("renewal", Skip, "You have no cert-manager Certificate");
+}
+
+#[test]
+fn a_renewal_that_the_operator_does_not_watch_is_a_warning() {
+    Case::openshift().unwatched().expect("renewal-watch", Warn, "names no Certificate");
+    let mut old_role = Case::openshift();
+    report(&mut old_role.snapshot, "RenewalHealthy", "Unknown", "CertificatesForbidden");
+    old_role.expect("renewal-watch", Warn, "may not read Certificate openshift-config/api");
+}
+
+#[test]
+fn an_issuer_and_an_issuance_each_get_ten_minutes() {
+    let condition = |type_, status, minute| json!([{"type": type_, "status": status, "lastTransitionTime": format!("2030-01-01T11:{minute}:00Z")}]);
+    let request = |name, revision: u8, conditions| {
+        let annotations = json!({"cert-manager.io/certificate-name": "api", "cert-manager.io/certificate-revision": revision.to_string()});
+        object(
+            HOME,
+            name,
+            json!({"metadata": {"annotations": annotations}, "status": {"conditions": conditions}}),
+        )
+    };
+    for (minute, unready, issuing) in [(51, Warn, Skip), (50, Fail, Fail)] {
+        let case = Case::openshift()
+            .set("issuers", "status.conditions", condition("Ready", "False", minute))
+            .set("certificates", "status.conditions", condition("Issuing", "True", minute))
+            .and("requests", request("api-new", 10, json!([])))
+            .and("requests", request("api-old", 9, condition("Approved", "True", 10)));
+        case.expect("issuer", unready, "is not ready");
+        case.expect("renewal", issuing, "CertificateRequest openshift-config/api-new waits");
+    }
 }

@@ -22,6 +22,20 @@ fn the_reserving_route_must_be_admitted_by_each_router() {
 }
 
 #[test]
+fn a_tenants_route_fails_if_it_holds_the_name_and_warns_if_it_only_waits() {
+    for (year, routers, grade) in [
+        (2028, &[][..], Fail),
+        (2030, &[("default", "False"), ("shard", "True")], Fail),
+        (2030, &[("default", "False")], Warn),
+        (2030, &[], Warn),
+    ] {
+        let mut claim = route("tenant", json!({"host": HOST}), routers);
+        claim["metadata"]["creationTimestamp"] = format!("{year}-01-01T00:00:00Z").into();
+        Case::openshift().and("routes", claim).expect("host-claim", grade, "Route tenant/route");
+    }
+}
+
+#[test]
 fn a_wildcard_route_counts_if_it_is_older_or_admitted() {
     for (host, year, routers, grade) in [
         ("any.example.com", 2028, &[][..], Fail),

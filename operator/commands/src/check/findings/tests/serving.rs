@@ -6,7 +6,7 @@ use model::{
 };
 use serde_json::{Value, json};
 
-use super::{Case, Grade::*, HOST};
+use super::{Case, Grade::*, HOST, report};
 
 fn named(names: Value, secret: Seen<Result<Chain, String>>) -> Case {
     let mut case = Case::openshift()
@@ -45,4 +45,28 @@ fn a_renewed_certificate_that_is_not_served_is_a_warning() {
     let case =
         Case::kubernetes().set("certificates", "status.notAfter", json!("2030-05-01T00:00:00Z"));
     case.expect("certificate", Warn, "not the one that Certificate openshift-config/api now has");
+}
+
+#[test]
+fn a_node_with_another_certificate_is_a_warning_until_the_operator_has_waited_long_enough() {
+    let mut case = Case::openshift();
+    let nodes = case.probes.node_certificates.get_or_insert_default();
+    nodes.push(("second".into(), vec![served(SHORT_LIVED_PEM)]));
+    case.expect("api-servers", Warn, "served by node second (");
+    report(&mut case.snapshot, "CertificateServed", "False", "OtherCertificateServed");
+    case.expect("api-servers", Fail, "served by node second (");
+
+    // From a workstation that reaches only the VIP.
+    case.probes.node_certificates = Some(Vec::new());
+    case.expect("api-servers", Fail, "The operator reports: so it says");
+}
+
+#[test]
+fn the_renewal_time_decides_if_the_api_serves_the_certificates_own() {
+    let mut case =
+        Case::openshift().set("certificates", "status.renewalTime", json!("2030-02-19T00:00:00Z"));
+    case.snapshot.now = "2030-02-17T00:00:00Z".parse().unwrap();
+    case.expect("certificate", Pass, "is valid until");
+    let replaced = case.set("certificates", "status.notAfter", json!("2030-05-01T00:00:00Z"));
+    replaced.expect("certificate", Fail, "should have been renewed");
 }

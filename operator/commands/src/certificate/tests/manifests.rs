@@ -1,0 +1,54 @@
+//! What a dry run prints.
+
+use serde_json::{Value, json};
+
+use super::{HOST, ORDER, World, title_of};
+use crate::certificate::manifests;
+
+fn printed(world: &World, line: &str) -> Vec<Value> {
+    manifests::all(&world.plan(&format!("{line} --dry-run")).unwrap())
+}
+
+#[test]
+fn an_order_is_printed_before_the_kinds_exist_with_each_object_once() {
+    let mut world = World::openshift();
+    world.missing_kinds = vec!["HTTP01Proxy", "Certificate", "Issuer"];
+    let objects = printed(&world, ORDER);
+    let proxies = Vec::from_iter(objects.iter().filter(|object| object["kind"] == "HTTP01Proxy"));
+    assert_eq!((objects.len(), proxies.len()), (8, 1));
+    assert_eq!(proxies[0]["spec"]["account"]["issuer"]["name"], "api");
+    assert_eq!(proxies[0]["spec"]["certificate"]["name"], "api");
+}
+
+#[test]
+fn of_anothers_object_only_our_part_is_printed() {
+    let entry = json!({"names": [HOST], "servingCertificate": {"name": "api-certificate"}});
+    let mut ours = json!({
+        "apiVersion": "config.openshift.io/v1",
+        "kind": "APIServer",
+        "metadata": {"name": "cluster"},
+        "spec": {"servingCerts": {"namedCertificates": [entry]}},
+    });
+    let theirs = json!({"metadata": {"resourceVersion": "7", "labels": {"a": "b"}}, "spec": {"encryption": {"type": "aescbc"}}});
+    let serve = "serve --update-kubeconfig";
+    for mut world in [World::ordered(), World::serving()] {
+        world.put("APIServer cluster", theirs.clone());
+        assert_eq!(printed(&world, serve)[0], ours);
+    }
+
+    let mut world = World::ordered();
+    let applied = json!({"spec": {"encryption": {"type": "identity"}}}).to_string();
+    let annotations = json!({"kubectl.kubernetes.io/last-applied-configuration": applied});
+    world.put("APIServer cluster", json!({"metadata": {"annotations": annotations}}));
+    world.put("APIServer cluster", theirs);
+    ours["spec"]["encryption"] = json!({"type": "aescbc"});
+    assert_eq!(printed(&world, serve)[0], ours, "`kubectl apply` would turn encryption off");
+
+    let issuer = "Issuer openshift-config/api";
+    world.put(issuer, json!({"metadata": {"labels": null}}));
+    let find =
+        |line: &str| printed(&world, line).into_iter().find(|object| title_of(object) == issuer);
+    assert_eq!(find(ORDER), None);
+    let changed = find(&format!("{ORDER} --email a@example.com")).unwrap();
+    assert_eq!(changed["spec"], json!({"acme": {"email": "a@example.com"}}));
+}

@@ -1,0 +1,121 @@
+//! The conditions that watch the outcome: whether the certificate is renewed, and then served.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{
+    Pass,
+    assessment::{Assessment, stored},
+};
+use crate::{
+    ConditionType::{self, CertificateCurrent, CertificateServed, Degraded, RenewalHealthy},
+    Reason, Status, Truth, Verdict,
+    decide::{certificate, challenges, renewal, served},
+};
+
+/// How long the API may take to load a renewed Secret, and the operator to see that.
+const RELOAD: SignedDuration = SignedDuration::from_mins(5);
+
+pub struct Outcome {
+    /// These two exist only where the spec asks for them.
+    renewal: Option<Assessment>,
+    served: Option<Assessment>,
+    current: Assessment,
+    challenge: Option<Assessment>,
+}
+
+impl Outcome {
+    pub fn of(pass: &Pass, earlier: Option<&Status>) -> Self {
+        let Pass { snapshot, .. } = pass;
+        let is_named = snapshot.proxy.found().is_some_and(|proxy| proxy.certificate().is_some());
+        let renewal = renewal::overall(snapshot).map(Assessment::from);
+        let served = certificate_served(pass);
+        Self {
+            renewal: renewal.or_else(|| stored(earlier, RenewalHealthy)).filter(|_| is_named),
+            current: certificate_current(pass, served.as_ref(), earlier),
+            served,
+            challenge: challenge_problem(pass, earlier),
+        }
+    }
+
+    /// What makes `Degraded` true, with a cause before its effects.
+    pub fn problem(&self) -> Option<Assessment> {
+        let renewal = match &self.renewal {
+            None | Some(Assessment { truth: Truth::Unknown, .. }) => self.challenge.clone(),
+            // A Challenge has the CA's own words, which the Certificate lacks.
+            Some(
+                failing @ Assessment { reason: Reason::OrderFailed | Reason::IssuanceStuck, .. },
+            ) => Some(self.challenge.as_ref().unwrap_or(failing).clone()),
+            Some(renewal) => renewal.if_false(),
+        };
+        renewal.or_else(|| self.served.as_ref()?.if_false()).or_else(|| self.current.if_false())
+    }
+
+    pub fn conditions(self) -> impl Iterator<Item = (ConditionType, Assessment)> {
+        let all = [
+            (CertificateCurrent, Some(self.current)),
+            (RenewalHealthy, self.renewal),
+            (CertificateServed, self.served),
+        ];
+        all.into_iter().filter_map(|(type_, assessment)| Some((type_, assessment?)))
+    }
+}
+
+/// When a wait for the API servers turns into a problem.
+pub fn deadlines(status: &Status) -> impl Iterator<Item = Timestamp> {
+    let since = awaiting_since(status).into_iter();
+    since.flat_map(|since| [RELOAD, served::ROLLOUT].map(|time| since.checked_add(time))).flatten()
+}
+
+/// The condition is unknown only while it waits, so its own time outlasts a restart of the operator.
+fn awaiting_since(status: &Status) -> Option<Timestamp> {
+    status.state(CertificateServed).filter(|(truth, _)| *truth == Truth::Unknown)?;
+    Some(status.condition(CertificateServed)?.last_transition_time.0)
+}
+
+fn has_waited(pass: &Pass, time: SignedDuration) -> bool {
+    let since = pass.snapshot.proxy.found().and_then(|proxy| awaiting_since(&proxy.status));
+    since.is_some_and(|since| pass.snapshot.now.duration_since(since) >= time)
+}
+
+fn certificate_served(pass: &Pass) -> Option<Assessment> {
+    let proxy = pass.snapshot.proxy.found().filter(|_| served::is_wanted(pass.snapshot))?;
+    let before = stored(Some(&proxy.status), CertificateServed);
+    let was_false = before.as_ref().and_then(Assessment::if_false).is_some();
+    match served::judge(pass.snapshot, pass.probes) {
+        Some(Verdict::Bad(problem)) if !was_false && !has_waited(pass, served::ROLLOUT) => {
+            let message = format!("{} That is usual just after a change.", problem.cause);
+            Some(Reason::AwaitingReload.unknown(message).into())
+        }
+        verdict => verdict.map(Assessment::from).or(before),
+    }
+}
+
+fn certificate_current(
+    pass: &Pass,
+    served: Option<&Assessment>,
+    earlier: Option<&Status>,
+) -> Assessment {
+    let Pass { snapshot, probes, .. } = pass;
+    let handshakes = probes.certificates.as_deref().unwrap_or_default();
+    let ours = Vec::from_iter(snapshot.certificate.found());
+    let verdict = certificate::overall(handshakes, &ours, snapshot.now);
+    // Just after a renewal, the old certificate has no renewal time left to be judged by.
+    let is_reloading = verdict.reason() == Reason::RenewalOverdue
+        && served.is_some_and(|served| served.truth == Truth::Unknown)
+        && !has_waited(pass, RELOAD);
+    let before = stored(earlier, CertificateCurrent);
+    before.filter(|_| probes.certificates.is_none() || is_reloading).unwrap_or(verdict.into())
+}
+
+/// The served certificate can show that a failure is past, so this waits for the handshakes.
+fn challenge_problem(pass: &Pass, earlier: Option<&Status>) -> Option<Assessment> {
+    match &pass.probes.certificates {
+        Some(handshakes) => {
+            let ours = pass.snapshot.issuer_challenges.items();
+            challenges::problem(ours, pass.snapshot, handshakes).as_ref().map(Assessment::from)
+        }
+        None => stored(earlier, Degraded).filter(|degraded| {
+            matches!(degraded.reason, Reason::ChallengeFailed | Reason::ChallengeStuck)
+        }),
+    }
+}
