@@ -168,8 +168,10 @@ impl Matcher {
         *response = [0; _];
         // The verifier wants copies of a fixed size, so a short part is overwritten by the next.
         let at = put(response, 0, &RESPONSE_START)?;
-        put(response, at, &[digit(100)])?;
-        let at = at + usize::from(body_length >= 100);
+        put(response, at, b"1")?;
+        // `black_box` keeps this a division. As a comparison, it sends the verifier of Linux 6.1
+        // down a branch that cannot be taken, where it loses its bounds.
+        let at = at + core::hint::black_box(body_length) / 100 % 2;
         let at = put(response, at, &[digit(10), digit(1), b'\r', b'\n', b'\r', b'\n'])?;
         put(response, at, &self.token)?;
         let at = put(response, at + token_length, b".")?;
