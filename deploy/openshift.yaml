@@ -872,7 +872,7 @@ spec:
           operator: Exists
       containers:
         - name: operator
-          image: "registry.example.com/http01-proxy:0.2.0"
+          image: "registry.example.com/http01-proxy:0.3.0"
           imagePullPolicy: IfNotPresent
           command: [proxy-operator, run]
           args:
@@ -885,7 +885,7 @@ spec:
             - --log-format=text
           env:
             - name: RELATED_IMAGE_CERT_MANAGER_HTTP01PROXY
-              value: "registry.example.com/http01-proxy:0.2.0"
+              value: "registry.example.com/http01-proxy:0.3.0"
           ports:
             - name: metrics
               containerPort: 8085

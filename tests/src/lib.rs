@@ -20,6 +20,7 @@ pub mod ingress;
 pub mod json;
 pub mod lan;
 pub mod load;
+pub mod manual;
 pub mod open_vswitch;
 pub mod packet;
 pub mod raw_crowd;

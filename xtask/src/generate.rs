@@ -1,6 +1,6 @@
-//! `cargo xtask generate`: the CRD, the plain manifests and the API reference, from their sources.
+//! `cargo xtask generate`: the CRD, the plain manifests and two references, from their sources.
 
-use std::fmt::Write;
+use std::{fmt::Write, process::Command};
 
 use anyhow::{Result, ensure};
 use proxy_lab::cluster::{NAMESPACE, image};
@@ -45,6 +45,11 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
         format!("{by_hand}{MARKER}{}", tables(&serde_json::from_str(&crd("json")?)?)?),
     )?;
 
+    let mut commands =
+        "# Commands\n\n<!-- `cargo xtask generate` writes this page, from the help. -->\n".into();
+    add_help(sh, &mut commands, &[])?;
+    write("docs/commands.md", commands)?;
+
     let repository = format!("image.repository={}", image::REPOSITORY);
     for (platform, is_openshift) in [("kubernetes", false), ("openshift", true)] {
         let values = format!("{repository},openshift={is_openshift}");
@@ -66,6 +71,23 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
 fn generated(source: &str, yaml: &str) -> String {
     let documents = yaml.split("\n---\n").map(str::trim_end).collect::<Vec<_>>().join("\n---\n");
     format!("# `cargo xtask generate` writes this file, from {source}.\n{documents}\n")
+}
+
+/// Adds a section for this command, and for each one below it.
+fn add_help(sh: &Shell, page: &mut String, words: &[&str]) -> Result<()> {
+    // The help shows the value of each variable that is set.
+    let mut command = Command::from(cmd!(sh, "target/debug/proxy-operator {words...} --help"));
+    let help = String::from_utf8(command.env_clear().output()?.stdout)?;
+    let lines = Vec::from_iter(help.lines().map(str::trim_end));
+    let title = [&["proxy-operator"], words].concat().join(" ");
+    writeln!(page, "\n## {title}\n\n```text\n{}\n```", lines.join("\n"))?;
+    let listed = lines.iter().skip_while(|line| **line != "Commands:").skip(1);
+    for name in listed.map_while(|line| line.split_whitespace().next()) {
+        if name != "help" {
+            add_help(sh, page, &[words, &[name]].concat())?;
+        }
+    }
+    Ok(())
 }
 
 fn tables(crd: &Value) -> Result<String> {

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use cluster::{Cluster, Query, observe};
 use model::{
     ApiError, Decision, Probes, Problem, ProxyObject, Seen, Snapshot, Status, Target, api,
-    decide::{account, agents, decide, status},
+    decide::{account, agents, decide, renewal, status},
 };
 use tokio::{sync::Notify, time::Instant};
 use tracing::warn;
@@ -120,6 +120,7 @@ impl<'a> Reconciler<'a> {
         }
         let needs_revisit = apply_problem.is_some()
             || account::problem(&snapshot).is_some()
+            || renewal::is_forbidden(&snapshot)
             || agents::assess(&snapshot).is_some_and(|it| it.is_rolling || it.is_waiting);
         // A status that has just been written wakes us, and the next pass finds its deadlines.
         let next_change = status::until_next_change(&snapshot);

@@ -127,6 +127,14 @@ impl Kubectl {
         })
     }
 
+    /// Fails if the operator has ever warned. The lab's one API server may have been restarted.
+    pub fn expect_no_warning(&self) -> Result<()> {
+        let ours = "get events --field-selector involvedObject.kind=HTTP01Proxy";
+        let warnings = self.run(&format!("{ours},type=Warning,reason!=APIError"))?;
+        ensure!(warnings.is_empty() && !self.run(ours)?.is_empty(), "{warnings}");
+        Ok(())
+    }
+
     /// Says what the DaemonSet's controller would of one ready agent, where no controller runs.
     pub fn report_agents_ready(&self) -> Result<()> {
         let generation = self.wait_until(DAEMON_SET, |_| true)?["metadata"]["generation"].take();

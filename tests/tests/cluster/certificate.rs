@@ -27,6 +27,7 @@ fn order_serve_renew_and_withdraw_never_lock_the_kubeconfig_out() -> Result<()> 
     journey.renew()?;
     assert!(journey.administrator.served()?.contains("Pebble"));
 
+    kubectl.wait_for("RenewalHealthy", "True", "RenewalScheduled")?;
     journey.run("withdraw --purge --yes")?.success("stays reserved while agents run")?;
     assert_eq!(journey.administrator.served()?, own);
     let left =
@@ -39,5 +40,5 @@ fn order_serve_renew_and_withdraw_never_lock_the_kubeconfig_out() -> Result<()> 
             "route.route.openshift.io/api-name-reservation"
         ]
     );
-    Ok(())
+    kubectl.expect_no_warning()
 }

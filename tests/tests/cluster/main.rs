@@ -4,6 +4,7 @@ mod account;
 mod certificate;
 mod cluster_proxy;
 mod faults;
+mod git;
 mod issuance;
 mod monitoring;
 mod rollout;

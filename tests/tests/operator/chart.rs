@@ -25,6 +25,7 @@ fn the_chart_installs_upgrades_and_keeps_its_definition() -> Result<()> {
         "list pods -A",
         "get secrets",
         "create rolebindings",
+        "list crds",
         "patch http01proxies",
     ] {
         assert!(!may("operator", forbidden), "{forbidden}");
@@ -101,6 +102,31 @@ fn on_openshift_the_platforms_prometheus_is_let_in_unless_values_say_otherwise()
     assert!(may("watch pods"));
     kubectl.install("--set monitoring.monitors=false,monitoring.rules=false")?;
     assert!(monitoring()?.is_empty() && !may("watch pods"));
+    Ok(())
+}
+
+#[test]
+fn one_value_renders_for_openshift_with_no_cluster() -> Result<()> {
+    let (host, chart) = (Host::new("workstation")?, workspace().join("operator/chart"));
+    let kinds = ["SecurityContextConstraints", "PrometheusRule", "ValidatingAdmissionPolicy"];
+    for (flags, expected) in [
+        ("", [false; 3]),
+        ("--set openshift=true", [true; 3]),
+        ("--set openshift=true --kube-version 1.29", [true, true, false]),
+        ("--set openshift=true,scc.create=false,monitoring.rules=false", [false, false, true]),
+        ("--set openshift=false --api-versions security.openshift.io/v1", [false; 3]),
+        // Stored values from before this one existed.
+        ("--set openshift=null --api-versions security.openshift.io/v1", [true, false, false]),
+    ] {
+        let line =
+            format!("helm template {} --set image.repository=example {flags}", chart.display());
+        let rendered = host.run(&line)?;
+        assert_eq!(
+            kinds.map(|kind| rendered.contains(&format!("\nkind: {kind}\n"))),
+            expected,
+            "{flags}"
+        );
+    }
     Ok(())
 }
 

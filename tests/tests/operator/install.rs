@@ -1,45 +1,22 @@
 //! The manual's commands for installing and uninstalling, run as they are typed there.
 
-use std::{fs, path::Path};
-
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use proxy_lab::{
-    Lan, binary,
+    Lan,
     cluster::{ControlPlane, NAMESPACE, OBJECT, fixtures},
     lan::API_NAME,
-    wait_for, workspace,
+    manual, wait_for,
 };
 use serde_json::json;
-
-/// The first command in `page` that begins with `start`, with any lines that continue it.
-fn command_in(page: &str, start: &str) -> Result<String> {
-    let text = fs::read_to_string(workspace().join(page))?.replace("\\\n", "");
-    let line = text.lines().find(|line| line.starts_with(start));
-    line.map(str::to_owned).with_context(|| format!("{page} has no `{start}`"))
-}
-
-/// Runs it in the checkout, and gives what it wrote to standard error.
-fn typed(control_plane: &ControlPlane, line: &str) -> Result<String> {
-    let operator = binary("proxy-operator")?;
-    let ours = operator.parent().unwrap_or(Path::new("")).display();
-    let mut shell = control_plane.host.command("sh");
-    shell.args(["-ec", line]).current_dir(workspace());
-    shell.env("KUBECONFIG", control_plane.path("admin.json"));
-    shell.env("KUBECACHEDIR", control_plane.path("cache"));
-    let output = shell.env("PATH", format!("{ours}:{}", std::env::var("PATH")?)).output()?;
-    let said = String::from_utf8(output.stderr)?;
-    ensure!(output.status.success(), "`{line}` failed: {said}");
-    Ok(said)
-}
 
 #[test]
 fn one_command_installs_and_uninstalling_warns_while_the_api_serves_the_certificate() -> Result<()>
 {
     let lan = Lan::new()?;
     let control_plane = ControlPlane::start(&lan)?;
-    let (kubectl, typed) = (&control_plane.kubectl, |line: &str| typed(&control_plane, line));
-    let manual = |start| command_in("docs/install.md", start);
-    let install = command_in("README.md", "helm upgrade")?;
+    let (kubectl, typed) = (&control_plane.kubectl, |line: &str| manual::run(&control_plane, line));
+    let install = manual::command("README.md", "helm upgrade")?;
+    let manual = |start| manual::command("docs/install.md", start);
     assert_eq!(install, manual("helm upgrade")?);
 
     // Plain Kubernetes, where the namespace is new.

@@ -1,6 +1,6 @@
 //! What the manual and `--help` tell people to type.
 
-use std::fs;
+use std::{env, fs, os::unix::fs::symlink};
 
 use anyhow::{Result, ensure};
 use proxy_lab::{Host, binary, lan::API_NAME, wait_for, workspace};
@@ -12,11 +12,9 @@ use crate::Lab;
 fn the_examples_are_accepted_and_the_policy_reserves_the_name() -> Result<()> {
     let lab = Lab::new()?;
     let kubectl = &lab.kubectl;
-    for page in ["api", "install", "openshift"] {
+    for page in ["api", "install"] {
         let text = fs::read_to_string(workspace().join(format!("docs/{page}.md")))?;
-        let examples = text.split("```").filter_map(|block| block.strip_prefix("yaml\n"));
-        // The lab has no cert-manager to judge its objects.
-        for example in examples.filter(|example| !example.contains("cert-manager.io")) {
+        for example in text.split("```").filter_map(|block| block.strip_prefix("yaml\n")) {
             kubectl.feed("apply -f -", example)?;
         }
     }
@@ -69,6 +67,20 @@ fn the_command_describes_itself_and_names_mistakes() -> Result<()> {
         let text = String::from_utf8([output.stdout, output.stderr].concat())?;
         assert!(output.status.success() == succeeds && text.contains(words), "{text}");
         assert!(!text.contains("s3cret"), "{text}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_symlink_makes_it_a_plugin_of_kubectl_and_oc() -> Result<()> {
+    let (host, dir) = (Host::new("workstation")?, tempfile::tempdir()?);
+    symlink(binary("proxy-operator")?, dir.path().join("kubectl-http01"))?;
+    let path = format!("{}:{}", dir.path().display(), env::var("PATH")?);
+    for client in ["kubectl", "oc"] {
+        let mut command = host.command(client);
+        let output =
+            command.env("PATH", &path).args(["http01", "certificate", "--help"]).output()?;
+        assert!(String::from_utf8(output.stdout)?.contains("withdraw"), "{client}");
     }
     Ok(())
 }

@@ -35,7 +35,7 @@ fn the_condition_follows_the_certificate_that_a_real_api_server_serves() -> Resu
 
     api.serve_certificate("-85days", "5days")?;
     kubectl.wait_for("CertificateCurrent", "False", "RenewalOverdue")?;
-    lab.degraded("RenewalOverdue", "cmctl renew")?;
+    lab.degraded("RenewalOverdue", "certificate renew")?;
     kubectl.wait_for("Ready", "True", "ChallengePasses")?;
     assert_eq!((far - expiry()? + 3600) / 86400, 85);
     let table = kubectl.run(&format!("get {OBJECT}"))?;

@@ -18,9 +18,7 @@ const RESTORE: &str = "Run `proxy-operator certificate order` again with the sam
 /// The `RenewalHealthy` condition. `None` unless the spec names a Certificate and it was read.
 pub fn overall(snapshot: &Snapshot) -> Option<Verdict> {
     let named = snapshot.proxy.found()?.certificate()?;
-    if let (Seen::Forbidden(_), _) | (_, Seen::Forbidden(_)) =
-        (&snapshot.certificate, &snapshot.issuer)
-    {
+    if is_forbidden(snapshot) {
         let namespace = &named.namespace;
         return Some(Reason::CertificatesForbidden.unknown(format!(
             "The operator may not list and watch Certificates and Issuers in namespace \
@@ -43,6 +41,12 @@ pub fn overall(snapshot: &Snapshot) -> Option<Verdict> {
         Seen::NotRead | Seen::Forbidden(_) => None,
     };
     Some(problem.map_or_else(|| judge(certificate, snapshot.now), Verdict::Bad))
+}
+
+/// As with a Role from before the operator watched Certificates.
+pub fn is_forbidden(snapshot: &Snapshot) -> bool {
+    matches!(snapshot.certificate, Seen::Forbidden(_))
+        || matches!(snapshot.issuer, Seen::Forbidden(_))
 }
 
 /// What the Certificate itself says.

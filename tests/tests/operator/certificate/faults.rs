@@ -21,6 +21,7 @@ fn a_command_foresees_what_it_can_and_keeps_what_others_wrote() -> Result<()> {
         ("a failed change of mode", a_failed_change_of_mode_leaves_renewal_working),
         ("a private address", lets_encrypt_is_not_asked_for_a_private_address),
         ("an edited Issuer", edits_of_the_issuer_stay),
+        ("a tenant's Route", a_route_that_holds_the_name_is_told_from_one_that_waits),
         ("leftovers", what_the_other_mode_or_a_dropped_host_needed_goes),
         ("server-side apply", a_success_with_server_side_apply_is_a_success),
         ("an expired Secret", an_expired_secret_is_no_success),
@@ -101,7 +102,7 @@ fn what_the_other_mode_or_a_dropped_host_needed_goes(desk: &mut Desk) -> Result<
     let policy = "networkpolicy.networking.k8s.io/http01-proxy-solver";
     for (flags, expected) in [
         (format!("--host {API_NAME},second.example"), vec![route, &second, role, &binding]),
-        ("--host second.example --forward".to_owned(), vec![&second, policy]),
+        ("--host second.example --forward".to_owned(), vec![&second, role, &binding, policy]),
         (String::new(), vec![&second, role, &binding]),
     ] {
         order(desk, &format!("--skip-dns-check {flags}"))?;
@@ -110,6 +111,26 @@ fn what_the_other_mode_or_a_dropped_host_needed_goes(desk: &mut Desk) -> Result<
         ensure!(left.lines().eq(expected), "after {flags:?} there are:\n{left}");
     }
     Ok(())
+}
+
+fn a_route_that_holds_the_name_is_told_from_one_that_waits(desk: &mut Desk) -> Result<()> {
+    let kubectl = &desk.lab.kubectl;
+    let verdict = |admitted| {
+        let conditions = json!([{"type": "Admitted", "status": admitted}]);
+        json!({"status": {"ingress": [{"routerName": "default", "conditions": conditions}]}})
+    };
+    let claim = json!({"metadata": {"namespace": "default"}, "spec": {"host": API_NAME}});
+    kubectl.apply(&fixtures::ROUTE.object("shop", claim))?;
+    kubectl.patch("route/shop -n default", &verdict("True"))?;
+    desk.refuses(&format!("{ORDER} --forward --timeout 0"), "Route default/shop claims")?;
+    order(desk, "")?.success("Warning: Route default/shop claims")?;
+
+    kubectl.define(&[fixtures::INGRESS_CONTROLLER])?;
+    kubectl.patch("route/shop -n default", &verdict("False"))?;
+    kubectl.patch("route/api-name-reservation -n openshift-config", &verdict("True"))?;
+    order(desk, "--forward")?;
+    desk.finds("warn host-claim", "Route default/shop asks for")?;
+    kubectl.run("delete route/shop -n default").map(drop)
 }
 
 fn a_success_with_server_side_apply_is_a_success(desk: &mut Desk) -> Result<()> {

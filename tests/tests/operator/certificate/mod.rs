@@ -1,11 +1,13 @@
-//! `proxy-operator certificate` against a real API server. No operator runs, so that the commands
-//! are the only writers, and a test can hold one at any step.
+//! `proxy-operator certificate` against a real API server. Unless a test starts one, no operator
+//! runs, so that the commands are the only writers, and a test can hold one at any step.
 
 mod faults;
 mod kubeconfig;
 mod order;
+mod other_crd;
 mod reference;
 mod refusals;
+mod renewal;
 mod reservation;
 mod rollout;
 mod serve;
@@ -18,7 +20,7 @@ use anyhow::{Result, ensure};
 use proxy_lab::{
     Daemon,
     cluster::{
-        Administrator, OBJECT, Transcript,
+        Administrator, OBJECT, Transcript, Workstation,
         cert_manager::CertManager,
         fixtures,
         openshift_api::{self, CONFIG_NAMESPACE},
@@ -105,6 +107,16 @@ impl Desk {
         CertManager::install(&self.lab.kubectl, &self.lab.site.router, API_VIPS[0])
     }
 
+    /// Demands a finding of `check` that begins as in "fail dns", and has these words.
+    fn finds(&self, start: &str, words: &str) -> Result<()> {
+        let workstation =
+            Workstation::new(&self.lab.site.client, &self.lab.control_plane, &API_VIPS[..1]);
+        let findings = workstation.findings("")?;
+        let is_wanted = |finding: &String| finding.starts_with(start) && finding.contains(words);
+        ensure!(findings.iter().any(is_wanted), "no {start:?} with {words:?} in {findings:#?}");
+        Ok(())
+    }
+
     /// Runs a command while nothing else in the cluster acts.
     fn run(&self, arguments: &str) -> Result<Transcript> {
         self.administrator.run(arguments, || Ok(()))
@@ -183,10 +195,17 @@ impl Desk {
         self.report_ready()
     }
 
-    /// Stores these objects as a release's `order` did, and sees that today's takes them as they are.
+    /// Stores these objects as 0.2.0's `order` did. Today's must add only what the watch needs.
     fn take_over(&self, stored: &str, order: &str) -> Result<()> {
         self.lab.kubectl.feed("create --field-manager proxy-operator -f -", stored)?;
-        self.read_only(&format!("{order} --timeout 0"))?.success("api is in place").map(drop)
+        let (before, order) = (self.state()?, format!("{order} --timeout 0"));
+        self.run(&order)?.success("api is in place")?;
+        for (object, _) in self.state()?.symmetric_difference(&before) {
+            let kinds = ["\"HTTP01Proxy\"", "\"Role\"", "\"RoleBinding\""];
+            ensure!(kinds.iter().any(|kind| object.starts_with(kind)), "it changed {object}");
+        }
+        ensure!(self.lab.kubectl.get(OBJECT)?["spec"]["certificate"]["name"] == "api");
+        self.read_only(&order)?.success("").map(drop)
     }
 
     /// Runs cases that share this API server, each with none of our objects.

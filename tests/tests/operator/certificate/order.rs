@@ -32,7 +32,10 @@ fn a_second_order_finishes_an_interrupted_or_failed_one_and_a_new_ca_reissues() 
     let order =
         format!("order --forward --server {} --ca-bundle production.pem", production.directory);
     let mut run = |desk: &Desk, arguments: &str| -> Result<Transcript> {
-        desk.administrator.run(arguments, || cert_manager.step())
+        desk.report_ready()?;
+        let transcript = desk.administrator.run(arguments, || cert_manager.step())?;
+        // The order may have changed the HTTP01Proxy once more, to name the Certificate.
+        desk.report_ready().map(|()| transcript)
     };
     let certificate = || {
         kubectl.get("secret/api-certificate -n openshift-config").map(|mut it| it["data"].take())
@@ -49,8 +52,8 @@ fn a_second_order_finishes_an_interrupted_or_failed_one_and_a_new_ca_reissues() 
     let gave_up = desk.run(&format!("{rehearsal} --timeout 1s"))?.failure("Gave up after 1s")?;
     assert!(gave_up.stderr.contains("agents"), "{}", gave_up.stderr);
     assert!(kubectl.list("issuers,certificates -A")?.is_empty());
-    desk.report_ready()?;
     for words in ["[4/5]", "Issuer openshift-config/api", "[5/5]"] {
+        desk.report_ready()?;
         desk.administrator.interrupt(&rehearsal, words)?;
     }
 

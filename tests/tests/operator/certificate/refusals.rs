@@ -94,9 +94,8 @@ fn order_changes_nothing_when_it_refuses_and_keeps_what_the_manual_made() -> Res
     // Going back to forwarding removes a field, which `kubectl apply` must do too.
     let forward = format!("{ORDER} --forward");
     let planned = desk.read_only(&format!("{forward} --dry-run"))?;
-    kubectl.feed("apply -f -", &planned.success("challenges would be deleted")?.stdout)?;
-    kubectl.run("delete role,rolebinding http01-proxy-operator-challenges -n openshift-config")?;
+    kubectl.feed("apply -f -", &planned.success("solver would be created")?.stdout)?;
     desk.read_only(&format!("{forward} --timeout 0"))?.success("NetworkPolicy")?;
     assert!(kubectl.get(OBJECT)?["spec"]["account"].is_null());
-    Ok(())
+    desk.read_only(&format!("{ORDER} --dry-run"))?.success("solver would be deleted").map(drop)
 }

@@ -71,6 +71,7 @@ fn serve_and_withdraw_touch_only_our_entry_and_lock_nobody_out() -> Result<()> {
     let original = fs::read_to_string(&config)?;
 
     let yaml = desk.read_only(&format!("{SERVE} --dry-run"))?.success("would be added")?.stdout;
+    assert!(!yaml.contains("audit") && !yaml.contains("resourceVersion"), "{yaml}");
     let applied = kubectl.feed("apply --dry-run=server -o json -f -", &yaml)?;
     for words in ["[1/3]", "[2/3]", "[3/3]"] {
         desk.administrator.interrupt(SERVE, words)?;

@@ -127,7 +127,7 @@ fn each_harmful_object_is_found_and_a_healthy_cluster_passes() -> Result<()> {
     let (succeeded, report) = workstation.check("")?;
     // A warning, here of the missing admission policy, does not change the exit status.
     assert!(
-        succeeded && report.ends_with("12 passed, 0 failed, 7 skipped, 1 warning\n"),
+        succeeded && report.ends_with("12 passed, 0 failed, 9 skipped, 1 warning\n"),
         "{report}"
     );
 
@@ -225,7 +225,7 @@ fn it_only_reads_and_does_what_it_can_without_rights_or_trust() -> Result<()> {
     for check in ["platform", "agents", "machine-configs"] {
         assert!(findings.contains(&format!("skip {check}: You lack the right")), "{findings}");
     }
-    assert_eq!(findings.lines().count(), 20, "{findings}");
+    assert_eq!(findings.lines().count(), 22, "{findings}");
     workstation.expect_failures("", &[])?;
     lab.kubectl.run("create clusterrolebinding guest --clusterrole cluster-admin --user guest")?;
     wait_for("the guest's rights", || lab.kubectl.run("auth can-i list daemonsets --as guest"))?;

@@ -27,7 +27,8 @@ fn within(kind: Kind, namespace: &str, name: &str, spec: Value, status: Value) -
 }
 
 fn ready(status: &str) -> Value {
-    json!({"conditions": [{"type": "Ready", "status": status, "message": "the CA is down"}]})
+    let since = "2020-01-01T00:00:00Z";
+    json!({"conditions": [{"type": "Ready", "status": status, "message": "the CA is down", "lastTransitionTime": since}]})
 }
 
 fn issuer(kind: Kind, class: &str, is_ready: &str) -> Value {
@@ -153,6 +154,9 @@ fn each_fault_is_found_at_rest_and_a_healthy_cluster_passes_in_each_mode() -> Re
         kubectl.apply(&tls_secret(HOME, "mismatched", &served, &key))?;
     }
     kubectl.apply(&list_of(healthy()))?;
+    let unwatched = workstation.findings("")?.concat();
+    assert!(unwatched.contains("warn renewal-watch: "), "{unwatched}");
+    kubectl.set(json!({"certificate": {"namespace": HOME, "name": "api"}}))?;
     workstation.expect_failures("", &[])?;
     let (_, report) = workstation.check("")?;
 
@@ -221,14 +225,14 @@ fn each_fault_is_found_at_rest_and_a_healthy_cluster_passes_in_each_mode() -> Re
     let proxy = (cluster_proxy("http://192.0.2.20:3128", ""), "nothing", "");
     wrong.extend(wrong_rows(kubectl, &workstation, &[proxy])?);
     assert!(wrong.is_empty(), "{wrong:#?}");
-    assert!(report.ends_with("\n20 passed, 0 failed, 0 skipped\n"), "{report}");
+    assert!(report.ends_with("\n20 passed, 0 failed, 2 skipped\n"), "{report}");
 
     agent.daemon.stop()?;
     let _agent = Agent::start(&lab.site.node, &format!("--account {THUMBPRINT}"))?;
     kubectl.set(json!({"account": {"thumbprint": THUMBPRINT}, "apiVIPs": API_VIPS[..1]}))?;
     let harmless = (list_of(forwarding_faults.map(|(object, ..)| object)), "nothing", "");
     let (succeeded, report) = workstation.check("")?;
-    assert!(succeeded && report.ends_with("\n18 passed, 0 failed, 2 skipped\n"), "{report}");
+    assert!(succeeded && report.ends_with("\n18 passed, 0 failed, 4 skipped\n"), "{report}");
     assert_eq!(wrong_rows(kubectl, &workstation, &[harmless])?, [""; 0]);
     Ok(())
 }

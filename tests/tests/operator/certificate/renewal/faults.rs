@@ -1,0 +1,196 @@
+//! Each way in which a renewal dies.
+
+use anyhow::{Context, Result, ensure};
+use jiff::{SignedDuration, Timestamp};
+use proxy_lab::{
+    Daemon,
+    cluster::{OBJECT, openshift_api::CONFIG_NAMESPACE},
+    json::items,
+    lan::{API_NAME, addresses},
+};
+use serde_json::{Value, json};
+
+use super::Served;
+use crate::certificate::{NAMES, SECRET, VALID};
+
+const CERTIFICATE: &str = "certificate/api -n openshift-config";
+const ISSUER: &str = "issuer/api -n openshift-config";
+
+type Case = fn(&mut Served) -> Result<()>;
+
+#[test]
+fn each_dead_renewal_is_degraded_until_it_is_mended() -> Result<()> {
+    let mut served = Served::start()?;
+    for (name, case) in [
+        ("deleted objects", deleted_objects_are_restored as Case),
+        ("an unready Issuer", an_issuer_gets_ten_minutes),
+        ("a failed Challenge", a_failed_challenge_gives_the_cas_words),
+        ("no approver", a_request_that_nobody_approves_is_named),
+        ("no cert-manager", a_renewal_that_does_not_begin),
+        ("an older Role", an_older_role_is_a_warning),
+        ("a node that lags", a_node_with_another_certificate_gets_an_hour),
+        ("renewBefore", the_renewal_time_decides),
+        ("a refused order", an_order_can_fail_with_no_challenge),
+    ] {
+        served.is_quiet().and_then(|()| case(&mut served)).context(name)?;
+    }
+    Ok(())
+}
+
+impl Served {
+    /// `Degraded` and `check` must both have these words.
+    fn is_dead(&self, reason: &str, check: &str, words: &str) -> Result<()> {
+        self.desk.lab.degraded(reason, words)?;
+        self.desk.finds(&format!("fail {check}:"), words)
+    }
+
+    /// Makes a condition older, so that its time runs out in two seconds, with no further event.
+    fn age(&self, object: &str, type_: &str, minutes: i64) -> Result<()> {
+        let kubectl = &self.desk.lab.kubectl;
+        let stored = kubectl.get(object)?;
+        let is_wanted = |condition: &Value| condition["type"] == type_;
+        let index = items(&stored["status"]["conditions"]).position(is_wanted);
+        let path = format!("/status/conditions/{}/lastTransitionTime", index.context("none")?);
+        let patch = json!([{"op": "replace", "path": path, "value": almost_ago(minutes)}]);
+        kubectl.patch(&format!("{object} --subresource status"), &patch)
+    }
+}
+
+fn almost_ago(minutes: i64) -> String {
+    format!("{:.0}", Timestamp::now() - SignedDuration::from_secs(minutes * 60 - 2))
+}
+
+fn deleted_objects_are_restored(served: &mut Served) -> Result<()> {
+    let (kubectl, before) = (served.desk.lab.kubectl.clone(), served.secret()?);
+    kubectl.run(&format!("delete {ISSUER}"))?;
+    served.is_dead(
+        "IssuerMissing",
+        "issuer",
+        "Issuer openshift-config/api, which does not exist",
+    )?;
+    kubectl.run(&format!("delete {CERTIFICATE}"))?;
+    served.is_dead("CertificateMissing", "renewal", "openshift-config/api does not exist")?;
+    let other = "order --forward --yes --server https://other.example/dir";
+    served.desk.run(other)?.failure("whether or not its clients trust it")?;
+    served.order()?.success("Certificate openshift-config/api is created")?;
+
+    kubectl.set(json!({"certificate": null}))?;
+    kubectl.run(&format!("delete {ISSUER}"))?;
+    served.order()?.failure("we cannot tell whether that is https://")?;
+    served.run(&format!("{} --yes", served.order))?.success("api is created")?;
+    ensure!(served.secret()? == before, "it ordered a new certificate");
+    Ok(())
+}
+
+fn an_issuer_gets_ten_minutes(served: &mut Served) -> Result<()> {
+    served.desk.lab.kubectl.patch(ISSUER, &json!({"spec": {"acme": {"caBundle": null}}}))?;
+    served.cert_manager.step()?;
+    served.desk.finds("warn issuer", "is not ready")?;
+    served.is_quiet()?;
+    served.age(ISSUER, "Ready", 10)?;
+    served.is_dead("IssuerNotReady", "issuer", "is not ready: Failed to register")?;
+    served.order()?.success("has an account").map(drop)
+}
+
+fn a_failed_challenge_gives_the_cas_words(served: &mut Served) -> Result<()> {
+    let ca = served.desk.lab.site.client.clone();
+    let chain =
+        "chain out { type filter hook output priority 0; tcp dport 80 reject with tcp reset; }";
+    ca.feed("nft -f -", &format!("table ip closed {{\n{chain}\n}}"))?;
+    served.run("renew")?.failure("The order failed: Error accepting authorization")?;
+    ca.run("nft delete table ip closed")?;
+    served.is_dead("ChallengeFailed", "challenges", "connection refused")?;
+    served.desk.finds("fail renewal:", "`proxy-operator certificate renew`")?;
+    served.run("renew")?.success("has passed").map(drop)
+}
+
+fn an_order_can_fail_with_no_challenge(served: &mut Served) -> Result<()> {
+    let names = json!({"spec": {"dnsNames": [API_NAME, "under_score.example"]}});
+    served.desk.lab.kubectl.patch(CERTIFICATE, &names)?;
+    served.run("renew")?.failure("Failed to create Order")?;
+    served.is_dead("OrderFailed", "renewal", "Failed to create Order")
+}
+
+fn a_request_that_nobody_approves_is_named(served: &mut Served) -> Result<()> {
+    served.cert_manager.has_approver = false;
+    served.run("renew --timeout 0")?.success("is told to issue now")?;
+    served.cert_manager.step()?;
+    let request = "CertificateRequest openshift-config/api-";
+    served.run(&format!("{} --timeout 1s", served.order))?.failure(request)?;
+    served.age(CERTIFICATE, "Issuing", 10)?;
+    served.is_dead("IssuanceStuck", "renewal", "has been issuing since")?;
+    served.desk.finds("fail renewal:", request)?;
+    served.desk.run("renew --timeout 0")?.success("It is being issued already")?;
+    served.cert_manager.has_approver = true;
+    served.cert_manager.wait_until_issued(CONFIG_NAMESPACE, "api").map(drop)
+}
+
+fn a_renewal_that_does_not_begin(served: &mut Served) -> Result<()> {
+    let due = json!({"status": {"renewalTime": almost_ago(10)}});
+    served.desk.lab.kubectl.patch(&format!("{CERTIFICATE} --subresource status"), &due)?;
+    served.is_dead("RenewalNotStarted", "renewal", "was due for renewal")?;
+    served.cert_manager.wait_until_issued(CONFIG_NAMESPACE, "api").map(drop)
+}
+
+fn an_older_role_is_a_warning(served: &mut Served) -> Result<()> {
+    let kubectl = served.desk.lab.kubectl.clone();
+    let role = "role/http01-proxy-operator-challenges -n openshift-config";
+    kubectl.patch(role, &json!([{"op": "remove", "path": "/rules/1"}]))?;
+    // An open watch outlives the right, so the operator is given a reason to read.
+    kubectl.set(json!({"logLevel": "info"}))?;
+    kubectl.wait_for("RenewalHealthy", "Unknown", "CertificatesForbidden")?;
+    kubectl.wait_for("Degraded", "False", "AsExpected")?;
+    served.desk.finds("warn renewal-watch", "may not read")?;
+    served
+        .order()?
+        .success("Role openshift-config/http01-proxy-operator-challenges is changed")
+        .map(drop)
+}
+
+fn a_node_with_another_certificate_gets_an_hour(served: &mut Served) -> Result<()> {
+    let lab = &served.desk.lab;
+    let node = lab.site.lan.host("lagging", 61)?;
+    let (certificate, key) = lab.control_plane.issue("accounts", NAMES, VALID)?;
+    lab.control_plane.replace("lagging.pem", (certificate + &key).as_bytes())?;
+    let mut server = node.command("openssl");
+    server
+        .args(["s_server", "-www", "-accept", "6443", "-cert"])
+        .arg(lab.control_plane.path("lagging.pem"));
+    let server = Daemon::start("openssl", &mut server)?;
+    server.wait_until(|| node.listens_on(6443))?;
+    let containers = json!([{"name": "agent", "image": "a"}]);
+    lab.kubectl.apply(&json!({
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": "agent", "labels": {"app.kubernetes.io/name": "http01-proxy-agent"}},
+        "spec": {"nodeName": "lagging", "serviceAccountName": "http01-proxy-agent", "containers": containers},
+    }))?;
+    let status =
+        json!({"hostIP": addresses(61)[0], "conditions": [{"type": "Ready", "status": "True"}]});
+    lab.kubectl.patch("pod/agent --subresource status", &json!({"status": status}))?;
+
+    let words = "is served by node lagging (for api.cluster.example, one from CN=accounts";
+    lab.kubectl.wait_for("CertificateServed", "Unknown", "AwaitingReload")?;
+    lab.kubectl.wait_for("Degraded", "False", "AsExpected")?;
+    served.desk.finds("warn api-servers", words)?;
+    served.age(OBJECT, "CertificateServed", 60)?;
+    served.is_dead("OtherCertificateServed", "api-servers", words)?;
+    // A node that does not answer is ignored.
+    drop(server);
+    served.is_quiet()?;
+    served.desk.lab.kubectl.run("delete pod/agent --force").map(drop)
+}
+
+fn the_renewal_time_decides(served: &mut Served) -> Result<()> {
+    let (desk, kubectl) = (&served.desk, served.desk.lab.kubectl.clone());
+    let (certificate, key) = desk.lab.control_plane.issue("ca", NAMES, ["-78days", "12days"])?;
+    let content = json!({"stringData": {"tls.crt": certificate, "tls.key": key}});
+    kubectl.patch(&format!("secret/{SECRET} -n {CONFIG_NAMESPACE}"), &content)?;
+    kubectl.patch(CERTIFICATE, &json!({"spec": {"renewBefore": "240h"}}))?;
+    served.cert_manager.step()?;
+    kubectl.wait_for("CertificateServed", "Unknown", "AwaitingReload")?;
+    served.is_quiet()?;
+    let message = kubectl.wait_for("CertificateCurrent", "True", "CertificateValid")?;
+    ensure!(message.contains("from CN=ca,"), "{message}");
+    served.desk.finds("pass certificate:", "from CN=ca,")
+}

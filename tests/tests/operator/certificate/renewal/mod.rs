@@ -1,0 +1,110 @@
+//! The operator watches a renewal with a real CA, agent and ingress, and the commands mend it.
+
+mod faults;
+
+use std::fs;
+
+use anyhow::{Result, ensure};
+use proxy_lab::{
+    Agent,
+    acme::Ca,
+    cluster::{
+        OBJECT, Operator, Transcript,
+        cert_manager::CertManager,
+        openshift_api::{self, CONFIG_NAMESPACE},
+    },
+    ingress::Ingress,
+    lan::{API_VIPS, INGRESS_VIPS, addresses},
+    wait_for,
+};
+use serde_json::Value;
+
+use super::{Desk, SECRET, SERVE};
+
+/// A cluster that forwards, and whose API serves the certificate.
+struct Served {
+    order: String,
+    cert_manager: CertManager,
+    _operator: Operator,
+    _path: (Agent, Ingress, Ca),
+    desk: Desk,
+}
+
+impl Served {
+    fn start() -> Result<Self> {
+        let desk = Desk::openshift()?;
+        let site = &desk.lab.site;
+        let ca = Ca::start(&site.client, addresses(50)[0], &API_VIPS[..1])?;
+        fs::copy(ca.https_certificate(), desk.administrator.path("pebble.pem"))?;
+        fs::copy(ca.root()?, desk.administrator.path("root.pem"))?;
+        let mut this = Self {
+            order: format!("order --forward --server {} --ca-bundle pebble.pem", ca.directory),
+            cert_manager: desk.cert_manager()?,
+            _operator: desk.lab.operator("--path-check-interval 1")?,
+            _path: (
+                Agent::start(&site.node, "")?,
+                Ingress::start(&site.router, &INGRESS_VIPS)?,
+                ca,
+            ),
+            desk,
+        };
+        this.desk.run(&format!("{} --timeout 0", this.order))?.success("")?;
+        this.desk.lab.kubectl.report_agents_ready()?;
+        this.order()?.success("valid until")?;
+        this.run(SERVE)?.success("The API serves the certificate")?;
+        this.is_quiet().map(|()| this)
+    }
+
+    /// Runs a command while the stand-ins do their part.
+    fn run(&mut self, arguments: &str) -> Result<Transcript> {
+        let Self { cert_manager, desk: Desk { administrator, lab, .. }, .. } = self;
+        administrator.run(arguments, || {
+            cert_manager.step()?;
+            openshift_api::step(&mut lab.control_plane)
+        })
+    }
+
+    fn order(&mut self) -> Result<Transcript> {
+        self.run(&self.order.clone())
+    }
+
+    fn is_quiet(&mut self) -> Result<()> {
+        openshift_api::step(&mut self.desk.lab.control_plane)?;
+        let kubectl = &self.desk.lab.kubectl;
+        kubectl.wait_for("RenewalHealthy", "True", "RenewalScheduled")?;
+        kubectl.wait_for("CertificateServed", "True", "ServedEverywhere")?;
+        kubectl.wait_for("Degraded", "False", "AsExpected").map(drop)
+    }
+
+    fn secret(&self) -> Result<Value> {
+        let secret = self.desk.lab.kubectl.get(&format!("secret/{SECRET} -n {CONFIG_NAMESPACE}"));
+        Ok(secret?["data"].take())
+    }
+}
+
+#[test]
+fn a_healthy_cluster_is_quiet_from_its_order_to_its_withdrawal() -> Result<()> {
+    let mut served = Served::start()?;
+    let kubectl = served.desk.lab.kubectl.clone();
+    served.desk.finds("pass renewal-watch", "watches Certificate openshift-config/api")?;
+    let seen = served.desk.lab.control_plane.audit()?.len();
+    let calls = wait_for("the lease's next renewal", || {
+        let calls = served.desk.lab.control_plane.audit()?.split_off(seen);
+        ensure!(calls.contains(&"update leases".to_owned()));
+        Ok(calls)
+    })?;
+    let is_read =
+        |call: &str| ["get ", "list ", "watch "].iter().any(|verb| call.starts_with(verb));
+    assert!(calls.iter().all(|call| is_read(call) || call == "update leases"), "{calls:?}");
+
+    let before = served.secret()?;
+    let said = served.run("renew")?.success("A challenge for api.cluster.example has passed")?;
+    assert!(said.stderr.starts_with("A CA may reuse") && served.secret()? != before);
+    served.is_quiet()?;
+
+    served.run("withdraw --purge --yes")?.success("Certificate openshift-config/api is deleted")?;
+    assert!(kubectl.get(OBJECT)?["spec"]["certificate"].is_null());
+    kubectl.wait_for("Degraded", "False", "AsExpected")?;
+    assert!(!served.desk.lab.control_plane.audit()?.concat().contains("secrets"));
+    kubectl.expect_no_warning()
+}
