@@ -252,7 +252,7 @@ fn it_only_reads_and_does_what_it_can_without_rights_or_trust() -> Result<()> {
 
     workstation.kubeconfig = by_name(api, "admin", "ca")?;
     api.serve_certificate("-85days", "5days")?;
-    workstation.expect_failures("", &[("certificate", "expires soon")])?;
+    workstation.expect_failures("", &[("certificate", "should have been renewed")])?;
     api.serve_certificate("-91days", "-1day")?;
     workstation.expect_failures("", &[("api", "has expired"), ("certificate", "expired on")])?;
 
