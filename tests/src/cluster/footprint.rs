@@ -10,7 +10,10 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use super::{
-    ControlPlane, DAEMON_SET, NAMESPACE, OBJECT, Operator, control_plane::daemon, fixtures,
+    ControlPlane, DAEMON_SET, Kubectl, NAMESPACE, OBJECT, Operator,
+    cert_manager::{CERTIFICATE, ISSUER},
+    control_plane::daemon,
+    fixtures,
 };
 use crate::{
     Host, Site, http,
@@ -50,6 +53,7 @@ pub fn measure() -> Result<Footprint> {
     kubectl.define(&[fixtures::INFRASTRUCTURE, fixtures::PROXY])?;
     kubectl.apply(&fixtures::bare_metal(&API_VIPS[..1], &INGRESS_VIPS[..1]))?;
     kubectl.install("")?;
+    add_certificate(kubectl)?;
     let kubeconfig = control_plane.path("admin.json");
     let proxy = daemon(api, &format!("kubectl proxy --kubeconfig {}", kubeconfig.display()))?;
     proxy.wait_until(|| api.listens_on(PROXY.1))?;
@@ -66,6 +70,21 @@ pub fn measure() -> Result<Footprint> {
     Ok(Footprint { empty, crowded: sample(&site.client, &control_plane)? })
 }
 
+/// Gives the operator a renewal to watch, as `certificate order` does.
+fn add_certificate(kubectl: &Kubectl) -> Result<()> {
+    kubectl.define(&[CERTIFICATE, ISSUER, fixtures::CHALLENGE])?;
+    kubectl
+        .run("create role reader --verb list,watch --resource certificates,issuers,challenges")?;
+    let operator = format!("{NAMESPACE}:http01-proxy-operator");
+    kubectl.run(&format!("create rolebinding reader --role reader --serviceaccount {operator}"))?;
+    let conditions = json!([{"type": "Ready", "status": "True"}]);
+    let status = json!({"conditions": conditions, "renewalTime": "2100-01-01T00:00:00Z"});
+    let content = json!({"spec": {"issuerRef": {"name": "api"}}, "status": status});
+    [CERTIFICATE, ISSUER]
+        .iter()
+        .try_for_each(|kind| kubectl.apply(&kind.object("api", content.clone())))
+}
+
 fn sample(host: &Host, control_plane: &ControlPlane) -> Result<Sample> {
     let (api, kubectl) = (&control_plane.host, &control_plane.kubectl);
     let mut operator = Operator::start(host, control_plane, "", &[])?;
@@ -74,7 +93,9 @@ fn sample(host: &Host, control_plane: &ControlPlane) -> Result<Sample> {
         Ok(())
     })?;
 
-    let object = fixtures::object(json!({}));
+    let certificate = json!({"namespace": NAMESPACE, "name": "api"});
+    let object =
+        fixtures::object(json!({"certificate": certificate, "apiServesCertificate": true}));
     let create =
         |resource| call(api, "POST", "apis/operator.openshift.io/v1alpha1", resource, &object);
     // The API server holds the first objects of a new CRD back for 2 s, so a dry run takes that wait.
@@ -88,6 +109,7 @@ fn sample(host: &Host, control_plane: &ControlPlane) -> Result<Sample> {
     // No controller runs, or it would keep both cores busy with the crowd.
     kubectl.report_agents_ready()?;
     kubectl.wait_for("Ready", "True", "ChallengePasses")?;
+    kubectl.wait_for("RenewalHealthy", "True", "RenewalScheduled")?;
     // The status is not the last word: Events follow it, and a pass that finds nothing to do.
     let before = wait_for("a quiet second", || {
         let calls = control_plane.audit()?.len();

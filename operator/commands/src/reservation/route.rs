@@ -10,7 +10,7 @@ use model::{
 use proxy_common::settings::HostName;
 
 use super::{NAME, Request, Reservation, RouteKind, STRANGER_FIX};
-use crate::{Checked, Error, Finding, Objects, Source, fail, listed, warn};
+use crate::{Checked, Error, Finding, Grade, Objects, Source, fail, listed, warn};
 
 pub struct Routes;
 
@@ -52,8 +52,10 @@ impl RouteKind for Routes {
             let namespace = ours.unwrap_or(CONFIG_NAMESPACE);
             let (ours, others) = split(listed(&routes)?, namespace);
             let holder = holder(&ours, &others, host, namespace)?;
-            let held = on_each_router(holder, listed(&routers)?, host)?;
-            none_waits(&others, host).map(|()| held)
+            match listed(&routers).and_then(|routers| on_each_router(holder, routers, host)) {
+                Err(failure) if failure.result == Grade::Fail => Err(failure),
+                held => none_waits(&others, host).and(held),
+            }
         })
     }
 }

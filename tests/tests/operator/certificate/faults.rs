@@ -125,7 +125,6 @@ fn a_route_that_holds_the_name_is_told_from_one_that_waits(desk: &mut Desk) -> R
     desk.refuses(&format!("{ORDER} --forward --timeout 0"), "Route default/shop claims")?;
     order(desk, "")?.success("Warning: Route default/shop claims")?;
 
-    kubectl.define(&[fixtures::INGRESS_CONTROLLER])?;
     kubectl.patch("route/shop -n default", &verdict("False"))?;
     kubectl.patch("route/api-name-reservation -n openshift-config", &verdict("True"))?;
     order(desk, "--forward")?;
