@@ -76,9 +76,9 @@ async fn fill(cluster: &Cluster, group: &str, snapshot: &mut Snapshot) -> Option
         let find = async { cluster.list_where(&all, &is_named).await.first() };
         read(&mut snapshot.issuer, find).await?;
     }
-    let issuer = proxy.issuer().or(certificates_issuer)?;
-    let is_ours = |challenge: &Challenge| challenge.is_from(&issuer);
-    let challenges = Query::all().within(&issuer.namespace);
+    let issuer = proxy.issuer().or(certificates_issuer);
+    let is_ours = |challenge: &Challenge| issuer.iter().any(|issuer| challenge.is_from(issuer));
+    let challenges = challenges(proxy)?;
     read(&mut snapshot.issuer_challenges, cluster.list_where(&challenges, &is_ours)).await
 }
 
@@ -115,14 +115,15 @@ pub fn inputs(group: &str, namespace: &str) -> Vec<Selection> {
 
 /// The inputs that the spec chooses, in cert-manager's kinds.
 pub fn named_inputs(proxy: &ProxyObject) -> Vec<Selection> {
-    let (mut inputs, certificate) = (Vec::new(), proxy.certificate());
-    if let Some(named) = &certificate {
+    let mut inputs = Vec::from_iter(challenges(proxy).map(|query| query.selection));
+    if let Some(named) = proxy.certificate() {
         inputs.push(Query::<Certificate>::named(&named.name).within(&named.namespace).selection);
         inputs.push(Query::<Issuer>::all().within(&named.namespace).selection);
     }
+    inputs
+}
+
+fn challenges(proxy: &ProxyObject) -> Option<Query<Challenge>> {
     let namespace = proxy.issuer().map(|issuer| issuer.namespace);
-    let namespace = namespace.or(certificate.map(|named| named.namespace));
-    inputs
-        .extend(namespace.map(|namespace| Query::<Challenge>::all().within(&namespace).selection));
-    inputs
+    Some(Query::all().within(&namespace.or_else(|| Some(proxy.certificate()?.namespace))?))
 }

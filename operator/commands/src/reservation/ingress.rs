@@ -30,7 +30,8 @@ impl RouteKind for Ingresses {
     fn reserve(&self, request: &Request, reservation: &mut Reservation) -> Result<(), ApiError> {
         let Request { objects, namespace, hosts, .. } = *request;
         let Reservation { changes, left_open, offer, .. } = reservation;
-        let (names, remedy) = (list(hosts), "A CAA record keeps its certificate ours even so.");
+        let (names, remedy) =
+            (list(hosts), "A CAA record still protects it, at a CA that reads one.");
         if objects.serves::<Route>() {
             return Ok(());
         } else if !objects.serves::<Policy>() {

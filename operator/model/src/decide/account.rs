@@ -60,7 +60,8 @@ pub fn problem(snapshot: &Snapshot) -> Option<Problem> {
             ),
             format!(
                 "Run `kubectl -n {theirs} create role {CHALLENGE_ROLE} --verb=list,watch \
-                 --resource=challenges.acme.cert-manager.io` and `kubectl -n {theirs} create \
+                 --resource=challenges.acme.cert-manager.io,certificates.cert-manager.io,\
+                 issuers.cert-manager.io` and `kubectl -n {theirs} create \
                  rolebinding {CHALLENGE_ROLE} --role={CHALLENGE_ROLE} \
                  --serviceaccount={ours}:{OPERATOR}`."
             ),

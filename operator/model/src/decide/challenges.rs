@@ -3,7 +3,10 @@
 use jiff::Timestamp;
 use kube_core::ResourceExt;
 
-use super::{Problem, renewal::GRACE};
+use super::{
+    Problem,
+    renewal::{GRACE, RETRY},
+};
 use crate::{Chain, Challenge, Handshake, Reason, Snapshot, full_name, sanitized};
 
 /// The first problem of our Challenges that no later attempt has overtaken.
@@ -34,9 +37,7 @@ pub fn problem(
 
 fn problem_of(challenge: &Challenge, now: Timestamp) -> Option<Problem> {
     if challenge.has_failed() {
-        let fix = "cert-manager waits 1 to 32 hours before it tries again. Correct the cause, then \
-                   run `proxy-operator certificate renew`.";
-        return Some(Reason::ChallengeFailed.problem(describe(challenge), fix));
+        return Some(Reason::ChallengeFailed.problem(describe(challenge), RETRY));
     }
     let fix = if challenge.status.processing {
         "It has waited for over ten minutes. Correct that cause; `proxy-operator check` may name it."

@@ -29,15 +29,18 @@ pub fn pruned(snapshot: &Snapshot, plan: Option<&AgentPlan>) -> Option<Problem> 
     let is_same_spec = proxy.status.condition(ConditionType::Ready)?.observed_generation
         == proxy.metadata.generation;
     let pod = snapshot.daemon_set.found()?.spec.as_ref()?.template.spec.as_ref()?;
-    let would_change =
-        pod.containers.first()?.args != plan.map(|plan| manifests::arguments(&plan.settings));
+    let arguments = &pod.containers.first()?.args;
+    let would_change = plan.is_none_or(|plan| {
+        *arguments != Some(manifests::arguments(&plan.settings))
+            || pod.node_selector.clone().unwrap_or_default() != plan.spec.node_selector
+    });
     let was_foreign = matches!(reason, Reason::ForeignCRD | Reason::SpecPruned);
     (was_foreign && is_same_spec && would_change).then(|| {
         Reason::SpecPruned.problem(
             "The spec lost fields while another project's CRD had the place of ours. The agents \
              are unchanged.",
-            "Apply the HTTP01Proxy again, or run `proxy-operator certificate order` again with \
-             every host.",
+            "Apply the HTTP01Proxy again with all its fields. If it had only those that \
+             `proxy-operator certificate order` sets, run that again with the same flags.",
         )
     })
 }

@@ -1,17 +1,19 @@
 //! Whether cert-manager will renew the Certificate, whose status sums up every link of a renewal.
 
 use jiff::{SignedDuration, Timestamp};
-use kube_core::{ObjectMeta, ResourceExt};
+use kube_core::ObjectMeta;
 
 use super::{Problem, Verdict};
 use crate::{
-    CERTIFICATE_NAME, CHALLENGE_ROLE, Certificate, CertificateRequest, Conditions, Reason, Seen,
-    Snapshot, api::CertificateReference, date, full_name, sanitized,
+    CHALLENGE_ROLE, Certificate, CertificateRequest, Conditions, Reason, Seen, Snapshot,
+    api::CertificateReference, date, full_name, sanitized,
 };
 
 /// How long cert-manager may take over any step. A renewal that goes well is over in a minute.
 pub const GRACE: SignedDuration = SignedDuration::from_mins(10);
 
+pub const RETRY: &str = "cert-manager waits 1 to 32 hours before it tries again. Correct the cause, \
+    then run `proxy-operator certificate renew`, or for a Certificate of your own, cmctl renew.";
 const RESTORE: &str = "Run `proxy-operator certificate order` again with the same flags, or \
                        restore it from where you keep it.";
 
@@ -19,12 +21,7 @@ const RESTORE: &str = "Run `proxy-operator certificate order` again with the sam
 pub fn overall(snapshot: &Snapshot) -> Option<Verdict> {
     let named = snapshot.proxy.found()?.certificate()?;
     if is_forbidden(snapshot) {
-        let namespace = &named.namespace;
-        return Some(Reason::CertificatesForbidden.unknown(format!(
-            "The operator may not list and watch Certificates and Issuers in namespace \
-             {namespace}, so it cannot tell whether renewal works. `proxy-operator certificate \
-             order` adds that right to Role {CHALLENGE_ROLE}."
-        )));
+        return Some(forbidden(&named.namespace, snapshot));
     }
     let Some(certificate) = snapshot.certificate.found() else {
         return missing(&named, &snapshot.certificate).map(Verdict::Bad);
@@ -49,6 +46,19 @@ pub fn is_forbidden(snapshot: &Snapshot) -> bool {
         || matches!(snapshot.issuer, Seen::Forbidden(_))
 }
 
+fn forbidden(namespace: &str, snapshot: &Snapshot) -> Verdict {
+    let cause = format!(
+        "The operator may not list and watch Certificates and Issuers in namespace {namespace}, so \
+         it cannot tell whether renewal works."
+    );
+    let fix = format!("`proxy-operator certificate order` grants that by Role {CHALLENGE_ROLE}.");
+    // Each release's Role allows Challenges. So it is gone, and perhaps the whole namespace is.
+    match snapshot.issuer_challenges {
+        Seen::Forbidden(_) => Verdict::Bad(Reason::CertificatesForbidden.problem(cause, fix)),
+        _ => Reason::CertificatesForbidden.unknown(format!("{cause} {fix}")),
+    }
+}
+
 /// What the Certificate itself says.
 pub fn judge(certificate: &Certificate, now: Timestamp) -> Verdict {
     let (name, status) = (full_name(certificate), &certificate.status);
@@ -57,7 +67,7 @@ pub fn judge(certificate: &Certificate, now: Timestamp) -> Verdict {
     let problem = if certificate.failure().is_some() {
         Reason::OrderFailed.problem(
             format!("The last order of Certificate {name} failed: {}", said("Issuing")),
-            retry(certificate),
+            RETRY,
         )
     } else if certificate.is_issuing() && is_late {
         let since = date(status.conditions.since("Issuing", &certificate.metadata));
@@ -163,17 +173,6 @@ pub fn unapproved(certificate: &Certificate, requests: &[CertificateRequest]) ->
         format!("CertificateRequest {name} waits for approval."),
         "If that lasts, cert-manager's own approver is off: have your approver's policy allow it.",
     ))
-}
-
-fn retry(certificate: &Certificate) -> String {
-    let renew = match certificate.name_any().as_str() {
-        CERTIFICATE_NAME => "proxy-operator certificate renew".to_owned(),
-        name => format!("cmctl renew -n {} {name}", certificate.namespace().unwrap_or_default()),
-    };
-    format!(
-        "cert-manager waits 1 to 32 hours before it tries again. Correct the cause, then run \
-         `{renew}`."
-    )
 }
 
 /// A condition's message, which may be empty or end in a colon.

@@ -43,12 +43,21 @@ fn of_anothers_object_only_our_part_is_printed() {
     world.put("APIServer cluster", theirs);
     ours["spec"]["encryption"] = json!({"type": "aescbc"});
     assert_eq!(printed(&world, serve)[0], ours, "`kubectl apply` would turn encryption off");
+}
 
-    let issuer = "Issuer openshift-config/api";
-    world.put(issuer, json!({"metadata": {"labels": null}}));
-    let find =
-        |line: &str| printed(&world, line).into_iter().find(|object| title_of(object) == issuer);
-    assert_eq!(find(ORDER), None);
-    let changed = find(&format!("{ORDER} --email a@example.com")).unwrap();
-    assert_eq!(changed["spec"], json!({"acme": {"email": "a@example.com"}}));
+/// A second render takes the place of the first, so it must not lose what that one has set.
+#[test]
+fn of_an_adopted_object_all_that_order_decides_is_printed_each_time() {
+    let mut world = World::ordered();
+    let proxy = "HTTP01Proxy proxy/default";
+    world.put(proxy, json!({"metadata": {"labels": null}, "spec": {"logLevel": "Debug"}}));
+    let manifest = printed(&world, ORDER).into_iter().find(|object| title_of(object) == proxy);
+    let spec = &manifest.unwrap()["spec"];
+    for field in ["account", "certificate"] {
+        assert!(
+            spec[field].is_object() && spec[field] == world.get(proxy)["spec"][field],
+            "{spec}"
+        );
+    }
+    assert!(spec["logLevel"].is_null(), "{spec}");
 }

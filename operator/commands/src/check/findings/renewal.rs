@@ -1,14 +1,16 @@
 //! The renewal by the rule of the `RenewalHealthy` condition, and whether the operator watches it.
 
-use model::{ConditionType, Reason, Verdict, decide::renewal, full_name, sanitized};
+use model::{
+    ApiServer, ConditionType, Reason, Verdict, decide::renewal, full_name, is_host, sanitized,
+};
 use proxy_common::settings::HostName;
 use serde_json::json;
 
 use super::issuance::{self, Issuance};
 use crate::{Checked, change::is_ours, check::Survey, fail, from_verdict, skip, warn};
 
-const ORDER: &str = "Run `proxy-operator certificate order` again with the same flags. That orders \
-                     no new certificate.";
+const ORDER: &str = "Run `proxy-operator certificate order` again with the same flags. For a \
+                     Certificate of your own, see \"Watching the Certificate\" in docs/api.md.";
 
 pub fn is_on_time(Issuance { survey, certificate, .. }: Issuance) -> Checked {
     let unapproved = renewal::unapproved(certificate, survey.requests.items());
@@ -34,8 +36,12 @@ pub fn is_watched(survey: &Survey, hosts: &[HostName]) -> Checked {
     let proxy = survey.snapshot.proxy.found().ok_or_else(|| skip("It needs the HTTP01Proxy."))?;
     let Some(named) = proxy.certificate() else {
         let has_certificate = |host| !issuance::certificates(survey, host).is_empty();
-        let uses_cert_manager =
-            hosts.iter().any(has_certificate) || proxy.issuer().is_some() || is_ours(&json!(proxy));
+        // The Certificate may be gone already, while the API still serves what `order` got.
+        let entries = survey.api_server.found().map_or(&[][..], ApiServer::named_certificates);
+        let mut listed = entries.iter().flat_map(|entry| &entry.names);
+        let is_orphaned = (proxy.issuer().is_some() || is_ours(&json!(proxy)))
+            && listed.any(|name| hosts.iter().any(|host| is_host(name, host)));
+        let uses_cert_manager = hosts.iter().any(has_certificate) || is_orphaned;
         let cause = format!("HTTP01Proxy {} names no Certificate", full_name(proxy));
         return Err(match uses_cert_manager {
             true => warn(format!("{cause}, so a renewal that is dead would go unnoticed."), ORDER),

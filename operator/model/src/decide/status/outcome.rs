@@ -7,6 +7,7 @@ use super::{
     assessment::{Assessment, stored},
 };
 use crate::{
+    Certificate,
     ConditionType::{self, CertificateCurrent, CertificateServed, Degraded, RenewalHealthy},
     Reason, Status, Truth, Verdict,
     decide::{certificate, challenges, renewal, served},
@@ -109,13 +110,16 @@ fn certificate_current(
 
 /// The served certificate can show that a failure is past, so this waits for the handshakes.
 fn challenge_problem(pass: &Pass, earlier: Option<&Status>) -> Option<Assessment> {
-    match &pass.probes.certificates {
-        Some(handshakes) => {
-            let ours = pass.snapshot.issuer_challenges.items();
-            challenges::problem(ours, pass.snapshot, handshakes).as_ref().map(Assessment::from)
-        }
-        None => stored(earlier, Degraded).filter(|degraded| {
-            matches!(degraded.reason, Reason::ChallengeFailed | Reason::ChallengeStuck)
-        }),
-    }
+    let before = |reasons: &[Reason]| {
+        stored(earlier, Degraded).filter(|degraded| reasons.contains(&degraded.reason))
+    };
+    let Some(handshakes) = &pass.probes.certificates else {
+        return before(&[Reason::ChallengeFailed, Reason::ChallengeStuck]);
+    };
+    let ours = pass.snapshot.issuer_challenges.items();
+    let problem = challenges::problem(ours, pass.snapshot, handshakes);
+    // cert-manager deletes a failed Challenge when it tries again.
+    let is_retrying = pass.snapshot.certificate.found().is_some_and(Certificate::is_issuing);
+    let deleted = before(&[Reason::ChallengeFailed]).filter(|_| is_retrying);
+    problem.as_ref().map(Assessment::from).or(deleted)
 }

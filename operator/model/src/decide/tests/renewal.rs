@@ -64,12 +64,18 @@ fn each_dead_renewal_is_degraded_with_cert_managers_reason() {
     let healthy = || watching(json!({}));
     let with =
         |type_, status, since| watching(json!({"conditions": [condition(type_, status, since)]}));
+    let without_namespace = Snapshot {
+        certificate: Seen::Forbidden(api_error(403)),
+        issuer_challenges: Seen::Forbidden(api_error(403)),
+        ..healthy()
+    };
     let retrying = json!({"conditions": [condition("Issuing", "True", "11:59")], "lastFailureTime": "2030-01-01T10:00:00Z"});
     for (snapshot, reason, words) in [
         (Snapshot { certificate: Seen::Absent, ..healthy() }, "CertificateMissing", "certs/api"),
         (Snapshot { certificate: Seen::KindNotServed, ..healthy() }, "CertManagerMissing", "CRDs"),
         (Snapshot { issuer: Seen::Absent, ..healthy() }, "IssuerMissing", "Issuer certs/api"),
         (Snapshot { issuer: issuer("False", "11:50"), ..healthy() }, "IssuerNotReady", "it says."),
+        (without_namespace, "CertificatesForbidden", "in namespace certs"),
         (with("Issuing", "False", "11:59"), "OrderFailed", "failed: as it says. cert-manager"),
         (watching(retrying), "OrderFailed", "trying again"),
         (with("Issuing", "True", "11:50"), "IssuanceStuck", "11:50 UTC: as it says."),
@@ -120,6 +126,18 @@ fn a_challenge_gives_the_cas_words_and_counts_only_while_the_certificate_agrees(
         let snapshot = Snapshot { issuer_challenges: found(failed.clone()), ..snapshot };
         assert_eq!(state(&status(&snapshot, &everywhere()), Degraded), degraded);
     }
+}
+
+/// The alert goes by the reason, and would otherwise end and begin its wait again.
+#[test]
+fn a_retry_keeps_the_reason_of_the_failure() {
+    let failure = |status| json!({"conditions": [condition("Issuing", status, "11:59")], "lastFailureTime": "2030-01-01T11:00:00Z"});
+    let mut snapshot = watching(failure("False"));
+    snapshot.issuer_challenges = found(json!([{"status": {"state": "invalid"}}]));
+    assert_eq!(state(&reconcile(&mut snapshot, &everywhere()), Degraded), "True ChallengeFailed");
+    snapshot.certificate = watching(failure("True")).certificate;
+    snapshot.issuer_challenges = found(json!([]));
+    assert_eq!(state(&reconcile(&mut snapshot, &everywhere()), Degraded), "True ChallengeFailed");
 }
 
 #[test]
@@ -188,9 +206,11 @@ fn the_renewal_time_decides_while_the_api_serves_the_certificates_own() {
 
 #[test]
 fn a_spec_that_another_projects_crd_has_pruned_changes_no_agent_until_it_is_written_again() {
-    for (spec, loses_something) in
-        [(json!({"account": {"thumbprint": "A".repeat(43)}}), true), (json!({}), false)]
-    {
+    for (spec, loses_something) in [
+        (json!({"account": {"thumbprint": "A".repeat(43)}}), true),
+        (json!({"nodeSelector": {"a": "b"}}), true),
+        (json!({}), false),
+    ] {
         let mut snapshot = deployed(spec);
         edit(&mut snapshot, json!({}));
         snapshot.definition = found(json!({"metadata": {"name": "theirs"}}));

@@ -1,6 +1,9 @@
 //! What stops cert-manager from renewing.
 
-use model::{SOLVER_LABEL, decide::testing::found};
+use model::{
+    SOLVER_LABEL,
+    decide::testing::{deployed, found},
+};
 use serde_json::{Value, json};
 
 use super::{
@@ -282,8 +285,6 @@ fn a_failed_challenge_needs_a_renewal_until_one_has_succeeded() {
         let case = lingering.set("certificates", "status.conditions", failed.clone());
         case.expect("challenges", Fail, "waits 1 to 32 hours");
         case.expect("renewal", Fail, "`proxy-operator certificate renew`");
-        let by_hand = case.set("certificates", "metadata.name", json!("mine"));
-        by_hand.expect("renewal", Fail, "`cmctl renew -n openshift-config mine`");
     }
     let late =
         Case::openshift().set("certificates", "status.renewalTime", json!("2030-01-01T11:00:00Z"));
@@ -301,6 +302,14 @@ fn a_deleted_certificate_fails_if_the_spec_names_it() {
 #[test]
 fn a_renewal_that_the_operator_does_not_watch_is_a_warning() {
     Case::openshift().unwatched().expect("renewal-watch", Warn, "names no Certificate");
+    let mut purged = Case::openshift().with("certificates", json!([]));
+    purged.snapshot = deployed(json!({"account": {"issuer": {"namespace": HOME, "name": "api"}}}));
+    purged.expect("renewal-watch", Skip, "names no Certificate");
+    purged.and("named", json!({"names": [HOST]})).expect(
+        "renewal-watch",
+        Warn,
+        "would go unnoticed",
+    );
     let mut old_role = Case::openshift();
     report(&mut old_role.snapshot, "RenewalHealthy", "Unknown", "CertificatesForbidden");
     old_role.expect("renewal-watch", Warn, "may not read Certificate openshift-config/api");
