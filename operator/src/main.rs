@@ -2,8 +2,8 @@
 //!
 //! ```text
 //! controller   commands
-//!        cluster
-//!         model
+//!      cluster     copier
+//!            model
 //! ```
 
 use std::{
@@ -60,6 +60,9 @@ enum Command {
     /// Order the API's certificate, serve it, or withdraw it
     #[command(subcommand, after_help = certificate::EXAMPLES)]
     Certificate(certificate::Command),
+    /// Keep a mounted Secret's certificate in a file, as `certificate serve` has it done on kubeadm
+    #[command(subcommand)]
+    Copier(copier::Command),
     /// Print the CustomResourceDefinition
     Crd {
         #[arg(long, short, value_enum, default_value = "yaml")]
@@ -112,6 +115,7 @@ async fn execute(cli: Cli) -> anyhow::Result<ExitCode> {
             }
         }
         Command::Certificate(command) => certificate::run(&command).await?,
+        Command::Copier(command) => copier::run(&command).await?,
         Command::Crd { output } => print(match output {
             Document::Yaml => serde_saphyr::to_string(&api::definition(group))?,
             Document::Json => serde_json::to_string_pretty(&api::definition(group))? + "\n",

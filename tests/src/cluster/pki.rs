@@ -9,8 +9,8 @@ use crate::Host;
 const NEW_KEY: &str = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes";
 
 pub struct Pki<'a> {
-    pub(super) host: &'a Host,
-    pub(super) dir: &'a Path,
+    pub host: &'a Host,
+    pub dir: &'a Path,
 }
 
 impl Pki<'_> {

@@ -1,0 +1,43 @@
+//! The file on the node. Whatever stops a write, it has either its old content or its new.
+
+use std::{
+    fs::{self, File},
+    io::{self, ErrorKind, Write},
+    os::unix::fs::OpenOptionsExt,
+    path::Path,
+};
+
+use crate::pair::{Pair, Present};
+
+/// It holds both the certificate and the key, as two files could not be replaced in one step.
+pub const FILE: &str = "api.pem";
+/// Always the same name, so that killed copiers do not pile up keys.
+const DRAFT: &str = "api.pem.new";
+
+pub fn read(folder: &Path) -> Present {
+    match fs::read(folder.join(FILE)) {
+        Ok(pem) => Pair::new(&pem, &pem).map_or(Present::Nothing, |it| Present::Pair(it.into())),
+        Err(error) if error.kind() == ErrorKind::NotFound => Present::Nothing,
+        Err(_) => Present::Unreadable,
+    }
+}
+
+pub fn replace(folder: &Path, content: &[u8]) -> io::Result<()> {
+    // Two pods can overlap on a node, and one must not rename the other's unfinished draft.
+    let directory = File::open(folder)?;
+    directory.lock()?;
+    let draft = folder.join(DRAFT);
+    // If one is left and cannot be removed, creating it fails and says why.
+    let _ = fs::remove_file(&draft);
+    let result = write_new(&draft, content).and_then(|()| fs::rename(&draft, folder.join(FILE)));
+    if result.is_err() {
+        let _ = fs::remove_file(&draft);
+    }
+    result.and_then(|()| directory.sync_all())
+}
+
+fn write_new(path: &Path, content: &[u8]) -> io::Result<()> {
+    let mut file = File::options().write(true).create_new(true).mode(0o600).open(path)?;
+    file.write_all(content)?;
+    file.sync_all()
+}

@@ -1,0 +1,131 @@
+//! A certificate with its key, and whether it should take the place of what the node has.
+
+use jiff::Timestamp;
+use model::{Chain, date, x509};
+use pem::{EncodeConfig, LineEnding, Pem};
+use proxy_common::settings::HostName;
+
+/// An API server can start with it, whatever its dates and names.
+#[derive(Clone, PartialEq)]
+pub struct Pair {
+    pub chain: Chain,
+    pub pem: String,
+}
+
+/// What the node's file holds.
+pub enum Present {
+    /// There is no file, or none that an API server could start with.
+    Nothing,
+    /// It may be a good one.
+    Unreadable,
+    Pair(Box<Pair>),
+}
+
+impl Pair {
+    /// An error completes "The Secret is not copied, as ...".
+    pub fn new(certificates: &[u8], key: &[u8]) -> Result<Self, String> {
+        let unusable = |entry, why| format!("its {entry} is unusable: {why}");
+        let certificates =
+            x509::certificates(certificates).map_err(|why| unusable("tls.crt", why))?;
+        let keys = pem::parse_many(key).unwrap_or_default().into_iter();
+        let key = keys.filter(|block| block.tag().ends_with("PRIVATE KEY")).take(1);
+
+        // We read PEM more leniently than an API server does, so it is given none as it came.
+        let blocks = certificates.iter().map(|der| Pem::new("CERTIFICATE", der.to_vec()));
+        let blocks = blocks.chain(key.map(|key| Pem::new(key.tag(), key.contents())));
+        let config = EncodeConfig::new().set_line_ending(LineEnding::LF);
+        let pem = String::from_iter(blocks.map(|block| pem::encode_config(&block, config)));
+
+        let chain = Chain::from_der(certificates).map_err(|why| unusable("tls.crt", why))?;
+        match chain.matches_key(pem.as_bytes()).map_err(|why| unusable("tls.key", why))? {
+            true => Ok(Self { chain, pem }),
+            false => Err("its key does not match its certificate".into()),
+        }
+    }
+
+    /// Gives itself if the file should hold it, and otherwise why not.
+    pub fn in_place_of(
+        self,
+        present: &Present,
+        hosts: &[HostName],
+        now: Timestamp,
+    ) -> Result<Self, String> {
+        match (self.fault(hosts, now), present) {
+            // A faulty certificate costs the public name, and no file costs the whole API server.
+            (None, _) | (_, Present::Nothing) => Ok(self),
+            (_, Present::Pair(old)) if **old == self => Ok(self),
+            (Some(fault), _) => Err(format!("its certificate {fault}")),
+        }
+    }
+
+    fn fault(&self, hosts: &[HostName], now: Timestamp) -> Option<String> {
+        let chain = &self.chain;
+        if chain.not_after() < now {
+            Some(format!("expired on {}", date(chain.not_after())))
+        } else if chain.not_before() > now {
+            Some(format!("is not valid before {}", date(chain.not_before())))
+        } else {
+            let missing = hosts.iter().find(|host| chain.name_covering(host.as_str()).is_none());
+            missing.map(|host| format!("does not cover {host}"))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rcgen::{CertificateParams, KeyPair, date_time_ymd};
+
+    use super::*;
+
+    const HOST: &str = "api.example.com";
+
+    fn issue(name: &str, [first, last]: [i32; 2]) -> [String; 2] {
+        let mut params = CertificateParams::new([name.to_owned()]).unwrap();
+        (params.not_before, params.not_after) =
+            (date_time_ymd(first, 1, 1), date_time_ymd(last, 1, 1));
+        let key = KeyPair::generate().unwrap();
+        [params.self_signed(&key).unwrap().pem(), key.serialize_pem()]
+    }
+
+    fn pair(name: &str, years: [i32; 2]) -> Pair {
+        let [certificate, key] = issue(name, years);
+        Pair::new(certificate.as_bytes(), key.as_bytes()).unwrap()
+    }
+
+    #[test]
+    fn a_faulty_pair_is_written_only_where_there_is_certainly_no_other() {
+        let (hosts, now) = ([HOST.parse().unwrap()], "2030-06-01T00:00:00Z".parse().unwrap());
+        let good = Present::Pair(pair(HOST, [2030, 2031]).into());
+        for (offered, fault) in [
+            (pair(HOST, [2030, 2032]), None),
+            (pair("*.example.com", [2030, 2032]), None),
+            (pair(HOST, [2029, 2030]), Some("expired on 2030-01-01 00:00 UTC")),
+            (pair(HOST, [2031, 2032]), Some("is not valid before 2031-01-01 00:00 UTC")),
+            (pair("shop.example", [2030, 2032]), Some("does not cover api.example.com")),
+        ] {
+            let refusal = |present| offered.clone().in_place_of(present, &hosts, now).err();
+            let expected = fault.map(|fault| format!("its certificate {fault}"));
+            assert_eq!(refusal(&good), expected);
+            assert_eq!(refusal(&Present::Unreadable), expected);
+            assert_eq!(refusal(&Present::Nothing), None);
+        }
+    }
+
+    #[test]
+    fn the_file_has_plain_pem_and_only_the_matching_key() {
+        let ([certificate, key], [_, stray]) =
+            (issue(HOST, [1999, 2000]), issue(HOST, [1999, 2000]));
+        let untidy = format!("\u{feff}{}{stray}", certificate.replace('\n', "\r\n  "));
+        let pair = Pair::new(untidy.as_bytes(), key.trim().as_bytes()).unwrap();
+        assert_eq!(pair.pem, certificate.clone() + &key);
+        for (certificate, key, words) in [
+            (&*certificate, &*stray, "does not match"),
+            (&certificate, "", "tls.key is unusable"),
+            (&certificate[..200], &key, "tls.crt is unusable"),
+            ("", &key, "tls.crt is unusable"),
+        ] {
+            let refusal = Pair::new(certificate.as_bytes(), key.as_bytes()).err().unwrap();
+            assert!(refusal.contains(words), "{refusal}");
+        }
+    }
+}
