@@ -20,6 +20,8 @@ pub struct Kubeconfig {
     pub config: Config,
     /// The current context's.
     pub server: Server,
+    /// The name of the current context's user.
+    pub user: String,
     /// Those of every file, even one that an earlier file hides, unless they skip verification.
     pub entries: Vec<Entry>,
 }
@@ -60,7 +62,9 @@ impl Kubeconfig {
         }
         let context = context.map(str::to_owned).or_else(|| merged.current_context.clone());
         let chosen = merged.contexts.iter().find(|it| Some(&it.name) == context.as_ref());
-        let chosen = chosen.and_then(|it| Some(&it.context.as_ref()?.cluster));
+        let chosen = chosen.and_then(|named| named.context.as_ref());
+        let user = chosen.and_then(|context| context.user.clone()).unwrap_or_default();
+        let chosen = chosen.map(|context| &context.cluster);
         let current = clusters.iter().position(|(_, cluster)| Some(&cluster.name) == chosen);
         let entry = |(index, (file, cluster))| Entry::new(file, cluster, Some(index) == current);
         let entries = clusters.into_iter().enumerate().filter_map(entry).collect();
@@ -68,7 +72,7 @@ impl Kubeconfig {
         let choice = KubeConfigOptions { context, ..KubeConfigOptions::default() };
         let config = Config::from_custom_kubeconfig(merged, &choice).await?;
         let server = Server::new(&config.cluster_url, config.tls_server_name.as_deref());
-        Ok(Self { config, server, entries })
+        Ok(Self { config, server, user, entries })
     }
 }
 

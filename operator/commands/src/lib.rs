@@ -3,6 +3,7 @@
 
 mod change;
 mod connection;
+mod control_plane;
 mod dns;
 mod error;
 mod finding;
@@ -18,6 +19,7 @@ pub mod check;
 use self::{
     change::{Change, title},
     connection::Connection,
+    control_plane::ControlPlane,
     dns::Lookup,
     error::{Error, Result},
     finding::*,

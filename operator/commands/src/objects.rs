@@ -35,9 +35,8 @@ impl Objects {
     pub async fn read(&mut self, cluster: &Cluster, source: impl Into<Source<'_>>) {
         let Source(selection, keep) = source.into();
         // After one read has failed, each further one could use up its whole deadline.
-        if let Some((_, failed)) = self.0.values().find(|(_, seen)| matches!(seen, Seen::Failed(_)))
-        {
-            return self.insert(selection, failed.clone());
+        if let Err(failure) = self.none_failed() {
+            return self.insert(selection, Seen::Failed(failure));
         }
         let query = Query::of(selection.clone());
         let seen = cluster.list_where(&query, &|object| keep(&json!(object))).await;
@@ -62,6 +61,14 @@ impl Objects {
 
     pub fn all_known(&self) -> Result<(), ApiError> {
         self.0.values().try_for_each(|(_, seen)| seen.known().map(drop))
+    }
+
+    /// Like [`Self::all_known`], but a missing right is no error.
+    pub fn none_failed(&self) -> Result<(), ApiError> {
+        self.0.values().try_for_each(|(_, seen)| match seen {
+            Seen::Failed(failure) => Err(failure.clone()),
+            _ => Ok(()),
+        })
     }
 
     /// Whether the cluster is known to have the kind.

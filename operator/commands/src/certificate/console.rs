@@ -45,6 +45,15 @@ impl<'a> Console<'a> {
         self.options.yes || (!self.options.dry_run && io::stdin().is_terminal() && ask(question))
     }
 
+    /// Shows a warning, and lets a person at a terminal stop the command.
+    pub fn warn(&self, warning: &str) -> Result<()> {
+        say(format_args!("Warning: {}\n", self.options.cluster.qualify(warning)));
+        if self.options.dry_run || !io::stdin().is_terminal() || self.offer("Go on even so?") {
+            return Ok(());
+        }
+        Err(Error::new("You declined, and nothing was changed.", "See the warning above."))
+    }
+
     /// Shows what needs the user's consent, and asks once for all of it.
     pub fn confirm(&self, questions: &[String]) -> Result<()> {
         questions.iter().for_each(|question| say(format_args!("{question}\n")));

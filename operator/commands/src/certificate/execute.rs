@@ -11,7 +11,8 @@ use super::{
     manifests, order, output, read, say, write,
 };
 use crate::{
-    Change, Connection, Error, Finding, Grade, Result, check, dns, kubeconfig::Entry, title,
+    Change, Connection, ControlPlane, Error, Finding, Grade, Result, check, dns, kubeconfig::Entry,
+    title,
 };
 
 pub struct Executor<'a> {
@@ -25,6 +26,7 @@ impl Executor<'_> {
     pub async fn execute(&mut self, plan: &Plan, found: &Installation) -> Result<()> {
         self.rehearse(plan).await?;
         plan.notice.iter().for_each(|notice| say(format!("{notice}\n")));
+        plan.warning.iter().try_for_each(|warning| self.console.warn(warning))?;
         self.console.confirm(&plan.questions())?;
 
         let headings = plan.steps.iter().filter(|step| matches!(step, Step::Heading(_))).count();
@@ -158,6 +160,9 @@ impl Executor<'_> {
             let mut now = read::installation(&connection.cluster, &found.location).await?;
             if let Some(hosts) = awaited.hosts() {
                 now.handshakes = read::handshakes(connection, &now, hosts).await;
+            }
+            if matches!(awaited, Awaited::Copier | Awaited::CopierGone) {
+                now.control_plane = ControlPlane::read(&connection.cluster, &found.location).await;
             }
             awaited.progress(latest.insert(now))
         };

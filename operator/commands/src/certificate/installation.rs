@@ -12,8 +12,9 @@ use model::{
 };
 use proxy_common::settings::HostName;
 
+use super::plain;
 use crate::{
-    Error, Location, Lookup, Objects, Result,
+    ControlPlane, Error, Location, Lookup, Objects, Result,
     connection::{OUT_OF_REACH, usual_internal_name},
     kubeconfig::{Entry, Server},
 };
@@ -39,6 +40,8 @@ pub struct Installation {
     pub issuer: Option<Issuer>,
     pub certificate: Option<Certificate>,
     pub handshakes: Vec<Handshake>,
+    /// Empty on OpenShift.
+    pub control_plane: ControlPlane,
     /// The reservation, and the objects that only one mode needs.
     pub helpers: Objects,
     pub workstation: Workstation,
@@ -49,6 +52,8 @@ pub struct Installation {
 pub struct Workstation {
     /// The current context's.
     pub server: Server,
+    /// The name of the current context's user.
+    pub user: String,
     pub entries: Vec<Entry>,
     pub system_roots: Vec<Der>,
     /// From --roots, or for `order` from --ca-bundle.
@@ -194,15 +199,14 @@ impl Installation {
 
     /// Whether the API is set to serve our Secret, or still serves it or an earlier version.
     pub fn is_served(&self) -> Result<bool> {
+        if self.api_server.is_none() {
+            return plain::is_served(self);
+        }
         let Some(ours) = self.chain().filter(|_| self.our_entry().is_none()) else {
             return Ok(self.our_entry().is_some());
         };
-        // On plain Kubernetes nothing lists the Secret, and the API's copy may lag behind it.
-        let is_copied =
-            self.api_server.is_none() && self.served(&self.own_name())?.issuer() != ours.issuer();
         for host in self.served_hosts() {
-            let served = self.served(host.as_str())?;
-            if served.has_same_leaf(&ours) || (is_copied && served.issuer() == ours.issuer()) {
+            if self.served(host.as_str())?.has_same_leaf(&ours) {
                 return Ok(true);
             }
         }

@@ -13,6 +13,7 @@ mod manifests;
 mod named;
 mod options;
 mod order;
+mod plain;
 mod plan;
 mod read;
 mod renew;
@@ -63,7 +64,7 @@ async fn read_plan_execute(command: &Command) -> Result<()> {
 fn plan(command: &Command, found: &Installation, is_offer_accepted: bool) -> Result<Plan> {
     match command {
         Command::Order(options) => order::plan(found, options, is_offer_accepted),
-        Command::Serve(options) => serve::plan(found, options),
+        Command::Serve(options) => serve::plan(found, options, is_offer_accepted),
         Command::Renew(_) => renew::plan(found),
         Command::Withdraw(options) => withdraw::plan(found, options),
         Command::Trust(options) => trust::plan(found, options),

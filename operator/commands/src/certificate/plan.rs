@@ -11,6 +11,8 @@ use crate::{Change, kubeconfig::Entry, reservation};
 pub struct Plan {
     /// What the user should know before they are asked.
     pub notice: Option<String>,
+    /// Why they may want to stop. Only a person is asked, so that a script goes on.
+    pub warning: Option<String>,
     /// A question that they may decline. If they accept, the command makes its plan again.
     pub offer: Option<String>,
     /// What they must agree to, besides changes to other people's values.

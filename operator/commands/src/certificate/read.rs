@@ -22,7 +22,7 @@ use super::{
     order, say,
 };
 use crate::{
-    ClusterOptions, Connection, Error, Location, Objects, Result, Source,
+    ClusterOptions, Connection, ControlPlane, Error, Location, Objects, Result, Source,
     connection::{is_distrust, limitation, usual_internal_name},
     dns, reservation,
 };
@@ -63,6 +63,12 @@ pub async fn all(command: &Command) -> Result<(Connection, Installation)> {
     }
     found.handshakes = handshakes(&connection, &found, &[]).await;
     found.workstation = workstation(&connection, given_roots);
+    if !matches!(command, Command::Renew(_)) {
+        let hosts = found.served_hosts();
+        found.control_plane = ControlPlane::read(cluster, &location).await;
+        found.control_plane.objects.none_failed()?;
+        found.control_plane.shake_hands(&hosts).await;
+    }
     if let Command::Order(order) = command {
         add_for_order(cluster, &mut found, order).await?;
     } else if let Command::Withdraw(withdraw) = command {
@@ -111,6 +117,7 @@ async fn locate(cluster: &Cluster, options: &ClusterOptions) -> Result<Location>
 fn workstation(Connection { kubeconfig, .. }: &Connection, given_roots: Vec<Der>) -> Workstation {
     Workstation {
         server: kubeconfig.server.clone(),
+        user: kubeconfig.user.clone(),
         entries: kubeconfig.entries.clone(),
         system_roots: rustls_native_certs::load_native_certs().certs,
         given_roots,

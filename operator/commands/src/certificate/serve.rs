@@ -3,13 +3,14 @@
 use model::{Chain, date, list, secret};
 use proxy_common::settings::HostName;
 
-use super::{Awaited, Common, Installation, Plan, Serve, Step, named, roots, wait::Progress};
+use super::{Awaited, Installation, Plan, Serve, Step, named, plain, roots, wait::Progress};
 use crate::{Error, Result};
 
 const ORDER: &str = "Run `proxy-operator certificate order`.";
 
-pub fn plan(found: &Installation, options: &Serve) -> Result<Plan> {
+pub fn plan(found: &Installation, options: &Serve, is_offer_accepted: bool) -> Result<Plan> {
     let (hosts, common) = (found.target()?.hosts, &options.common);
+    plain::check_servable(&found.control_plane, &hosts)?;
     let chain = servable(found, &hosts)?;
     let change = found.api_server.as_ref().map(|_| named::add(found, &hosts)).transpose()?;
     let (next, usual) = (|_: &_| Ok(Some(chain.clone())), &found.workstation.system_roots);
@@ -25,6 +26,11 @@ pub fn plan(found: &Installation, options: &Serve) -> Result<Plan> {
     );
     let mut plan = Plan { notice: Some(notice), ..Plan::default() };
     plan.push(roots::HEADING, [trust]);
+    let Some(change) = change else {
+        let request = plain::serve::Request { found, options, hosts: &hosts, chain: &chain };
+        request.add_to(&mut plan, is_offer_accepted)?;
+        return Ok(plan);
+    };
     // An earlier withdrawal may have freed the place that ours takes, which is served for its old
     // names until that rollout ends.
     let is_busy = matches!(Awaited::Idle.progress(found), Ok(Progress::Pending(_)));
@@ -35,12 +41,9 @@ pub fn plan(found: &Installation, options: &Serve) -> Result<Plan> {
         }
         plan.push("Wait for the rollout that is under way", [Step::Wait(Awaited::Idle)]);
     }
-    let step = change.map_or_else(|| Step::Print(manual_steps(found, &hosts, common)), Step::Apply);
-    plan.push("Give the certificate to the API servers", [step]);
+    plan.push("Give the certificate to the API servers", [Step::Apply(change)]);
     plan.push_record(found, |spec| spec.api_serves_certificate = true);
-    if found.api_server.is_some() {
-        plan.push_rollout(found, Awaited::Served { hosts }, common);
-    }
+    plan.push_rollout(found, Awaited::Served { hosts }, common);
     Ok(plan)
 }
 
@@ -75,21 +78,4 @@ fn servable(found: &Installation, hosts: &[HostName]) -> Result<Chain> {
     } else {
         return Ok(chain);
     })
-}
-
-fn manual_steps(found: &Installation, hosts: &[HostName], common: &Common) -> String {
-    let get = format!("kubectl -n {} get secret {}", found.namespace, found.secret_name());
-    let get = common.cluster.command(&get);
-    let (stem, names) = ("/etc/kubernetes/pki/api-acme", list(hosts).replace(' ', ""));
-    format!(
-        "This cluster has no APIServer/cluster, so the rest is up to you.\n\n\
-         1. Have everything that calls the API by name trust the new root, kubelets included.\n\
-         2. On each control-plane node, now and after each renewal:\n     \
-              umask 077\n     \
-              {get} -o jsonpath='{{.data.tls\\.crt}}' | base64 -d > {stem}.crt\n     \
-              {get} -o jsonpath='{{.data.tls\\.key}}' | base64 -d > {stem}.key\n\
-         3. One node at a time, add this flag to kube-apiserver, which then reloads the files \
-         when they change:\n     \
-              --tls-sni-cert-key={stem}.crt,{stem}.key:{names}"
-    )
 }

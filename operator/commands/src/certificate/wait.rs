@@ -8,7 +8,7 @@ use model::{
 use proxy_common::settings::HostName;
 
 use self::Progress::{Done, Pending};
-use super::{Installation, NAME, installation::PARKED, named};
+use super::{Installation, NAME, installation::PARKED, named, plain};
 use crate::{Error, Result, connection::OUT_OF_REACH};
 
 const NOT_SEEN: &str = "cert-manager has not acted on it yet.";
@@ -29,6 +29,9 @@ pub enum Awaited {
         secret: String,
         hosts: Vec<HostName>,
     },
+    /// Every control-plane node has the copier's file.
+    Copier,
+    CopierGone,
 }
 
 /// What waiting cannot mend is an error.
@@ -49,6 +52,8 @@ impl Awaited {
             Self::Idle | Self::Parked => ("the API servers to restart", ROLLOUT),
             Self::Served { .. } => ("the API to serve the certificate", ROLLOUT),
             Self::Withdrawn { .. } => ("the cluster's own certificate", ROLLOUT),
+            Self::Copier => ("the copier", "a few seconds"),
+            Self::CopierGone => ("the copier to stop", "a few seconds"),
         }
     }
 
@@ -58,6 +63,7 @@ impl Awaited {
             Self::Served { hosts } | Self::Withdrawn { hosts, .. } => Some(hosts),
             Self::Parked => Some(&[]),
             Self::Agents | Self::Account | Self::Certificate | Self::Idle => None,
+            Self::Copier | Self::CopierGone => None,
         }
     }
 
@@ -70,6 +76,8 @@ impl Awaited {
             Self::Parked => parked(found),
             Self::Served { hosts } => served(found, hosts),
             Self::Withdrawn { secret, hosts } => withdrawn(found, secret, hosts),
+            Self::Copier => plain::progress_of_copier(found),
+            Self::CopierGone => plain::progress_of_removal(found),
         };
         // A plan waits only for an API that was in reach, so a VIP that is silent now is restarting.
         progress.map_err(|error| Error {

@@ -11,22 +11,19 @@ use super::{
     installation::PARKED,
     named::{self, Removal},
     order::SOLVER_POLICY,
-    roots,
+    plain, roots,
     wait::Progress,
 };
 use crate::{Error, Result, kubeconfig::Entry, title};
 
-const MANUAL_STEPS: &str = "This cluster has no APIServer/cluster, so the rest is up to you. One \
-    control-plane node at a time, remove our --tls-sni-cert-key flag from kube-apiserver, and \
-    only then the two files that it names.";
-
 pub fn plan(found: &Installation, options: &Withdraw) -> Result<Plan> {
     let (mut plan, hosts, title) = (Plan::default(), found.served_hosts(), found.secret_title());
     // On OpenShift its list says what to do, so there the handshake may be out of reach.
-    let is_served = found.api_server.is_some() && found.is_served().unwrap_or(false);
-    let is_copied = found.api_server.is_none() && found.is_served()?;
-    if options.purge && is_copied {
-        let cause = format!("The API still serves {title}, which would no longer be renewed.");
+    let is_openshift = found.api_server.is_some();
+    let is_served =
+        found.is_served().or_else(|error| is_openshift.then_some(false).ok_or(error))?;
+    if options.purge && is_served && !is_openshift {
+        let cause = format!("The API still serves {title}, or is set to. It would not be renewed.");
         let fix = "First run this command without --purge, and follow its steps.";
         return Err(Error::new(cause, fix));
     }
@@ -38,7 +35,7 @@ pub fn plan(found: &Installation, options: &Withdraw) -> Result<Plan> {
         plan.concerns.push(format!("{doubt} Its entry will stay."));
     }
 
-    let at_stake = if is_served || is_copied { &hosts[..] } else { &[] };
+    let at_stake = if is_served { &hosts[..] } else { &[] };
     // The cluster's own chain is only what a handshake showed, so no public root may vouch for it.
     // A successor's is read from its Secret.
     let mut usual = found.published_roots();
@@ -61,10 +58,14 @@ pub fn plan(found: &Installation, options: &Withdraw) -> Result<Plan> {
     });
     let is_removed = match named::remove(found) {
         Some(removal) => remove(found, removal, &options.common, &mut plan),
+        None if is_served && !is_openshift => {
+            plan.steps.push(Step::Print(plain::withdraw::steps(found, &options.common.cluster)));
+            false
+        }
         None => {
-            let absent = Step::Tell(format!("They are not set to serve {title}."));
-            plan.steps.push(if is_copied { Step::Print(MANUAL_STEPS.into()) } else { absent });
-            found.api_server.is_some()
+            plan.steps.push(Step::Tell(format!("They are not set to serve {title}.")));
+            plain::withdraw::remove_copier(found, &mut plan)?;
+            is_openshift
         }
     };
     if is_removed {

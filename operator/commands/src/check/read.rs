@@ -11,14 +11,14 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use model::{
     CONFIG_NAMESPACE, Certificate, Chain, Challenge, ConditionType, MachineConfig, NAME_LABEL,
-    OPERATOR, Probes, ProxyObject, Reason, Target, Truth, covers,
+    OPERATOR, Probes, ProxyObject, Reason, SERVICE_NAME, Target, Truth, covers,
     decide::{agents, certificate::api_port, cluster_proxy, served},
     is_host, secret, strings,
 };
 use proxy_common::settings::HostName;
 
 use super::{CertManager, Survey, findings};
-use crate::{ClusterOptions, Connection, Location, dns, reservation};
+use crate::{ClusterOptions, Connection, ControlPlane, Location, dns, reservation};
 
 /// What OpenShift's two proposed designs install. Each redirects port 80 past the agent.
 const LEFTOVER_MACHINE_CONFIGS: [&str; 2] =
@@ -37,6 +37,10 @@ pub async fn survey(connection: &Connection, options: &ClusterOptions) -> (Surve
         add_surroundings(&connection.cluster, &mut survey, &hosts).await;
         survey.location.certificate_namespace = findings::certificate_namespace(&survey, &hosts);
         add_certificate_namespace(&connection.cluster, &mut survey).await;
+        survey.control_plane = ControlPlane::read(&connection.cluster, &survey.location).await;
+    }
+    if survey.control_plane.kubeadm().is_some() {
+        survey.control_plane.shake_hands(&[]).await;
     }
     let mut target = findings::target(&survey);
     survey.dns = dns::look_up(&target).await;
@@ -134,10 +138,15 @@ async fn probe(connection: &Connection, survey: &Survey, target: &Target) -> Pro
         let (nodes, port, hosts) = (served::nodes(snapshot)?, api_port(snapshot), hosts.clone());
         Some(NodeProbe { nodes, port, hosts }.run().await)
     };
-    let (path, cluster_proxy, handshakes, node_certificates) =
-        tokio::join!(path, cluster_proxy, handshakes, nodes);
+    let own = async {
+        let mut own =
+            connection.served(&strings([SERVICE_NAME]), api_vips, api_port(snapshot)).await;
+        own.pop()?.result.ok().filter(|chain| chain.name_covering(SERVICE_NAME).is_some())
+    };
+    let (path, cluster_proxy, handshakes, own_certificate, node_certificates) =
+        tokio::join!(path, cluster_proxy, handshakes, own, nodes);
     let certificates = Some(handshakes);
-    Probes { path, cluster_proxy, certificates, own_certificate: None, node_certificates }
+    Probes { path, cluster_proxy, certificates, own_certificate, node_certificates }
 }
 
 /// The certificate in a TLS Secret, or why a server could not load it.

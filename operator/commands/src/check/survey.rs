@@ -13,7 +13,7 @@ use model::{
     MachineConfig, Probes, PrometheusRule, ProxyObject, Seen, Snapshot,
 };
 
-use crate::{Location, Lookup, Objects};
+use crate::{ControlPlane, Location, Lookup, Objects};
 
 #[derive(Clone, Default)]
 pub struct Survey {
@@ -31,6 +31,8 @@ pub struct Survey {
     pub api_server: Seen<ApiServer>,
     /// The Secrets that `api_server` names. An error says why one cannot be served. No key is kept.
     pub named_secrets: BTreeMap<String, Seen<Result<Chain, String>>>,
+    /// Empty on OpenShift.
+    pub control_plane: ControlPlane,
     /// Those that other designs for this job install.
     pub machine_configs: Seen<Vec<MachineConfig>>,
     pub ingress_classes: Seen<Vec<IngressClass>>,

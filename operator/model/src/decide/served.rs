@@ -59,7 +59,11 @@ fn mismatch(name: &str, places: &[String], snapshot: &Snapshot) -> Problem {
             "Run `proxy-operator certificate serve`. If that changes nothing, read the conditions \
              in `oc describe clusteroperator kube-apiserver`."
         }
-        None => "Run `proxy-operator certificate serve`, which shows what each API server lacks.",
+        None => {
+            "An API server with the cluster's own certificate lacks our --tls-sni-cert-key flag, \
+             and one with an old one has an old file. Run `proxy-operator certificate serve`, \
+             which prints the steps."
+        }
     };
     let places = some_of(places);
     let cause =

@@ -12,13 +12,15 @@ pub use self::{
     dns::judge as judge_dns,
 };
 use super::{
-    Awaited, Installation, NAME, Order, Plan, Step, directory::UNKNOWN_DOMAIN, plan::HalfDone,
+    Awaited, Installation, NAME, Order, Plan, Step, directory::UNKNOWN_DOMAIN, plain,
+    plan::HalfDone,
 };
 use crate::{Error, Result, reservation};
 
 pub fn plan(found: &Installation, options: &Order, is_offer_accepted: bool) -> Result<Plan> {
     let (proxy, target) = agents::proxy(found, options)?;
     let (namespace, hosts) = (&found.namespace, &target.hosts);
+    plain::check_names_stay(&found.control_plane, hosts)?;
     let issuance = issuance::plan(found, options, hosts)?;
     let dns = dns::plan(found, options, &target)?;
     let objects = &found.helpers;
@@ -27,7 +29,11 @@ pub fn plan(found: &Installation, options: &Order, is_offer_accepted: bool) -> R
     let taken = reservation.taken.map(|holder| warn_or_refuse(holder, options)).transpose()?;
     let mut concerns = issuance::rivals(found, options, hosts, &reservation.changes)?;
     concerns.extend(issuance.concerns);
-    let mut plan = Plan { offer: reservation.offer, concerns, ..Plan::default() };
+    let refusal = plain::check_servable(&found.control_plane, hosts).err();
+    let warning = refusal.map(|why| {
+        format!("`proxy-operator certificate serve` will refuse this certificate. {why}")
+    });
+    let mut plan = Plan { warning, offer: reservation.offer, concerns, ..Plan::default() };
 
     let reserve = reservation.changes.into_iter().map(Step::Apply);
     let heading = format!("Reserve {} for namespace {namespace}", list(hosts));

@@ -1,5 +1,6 @@
 //! Plans and refusals, from a cluster that is a list of literals.
 
+mod kubeadm;
 mod manifests;
 mod order;
 mod renew;
@@ -14,8 +15,8 @@ use k8s_openapi::{
     ByteString,
     api::{
         admissionregistration::v1::{ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding},
-        apps::v1::DaemonSet,
-        core::v1::{ConfigMap, Secret},
+        apps::v1::{DaemonSet, Deployment},
+        core::v1::{ConfigMap, Event, Namespace, Node, Pod, Secret},
         networking::v1::{IngressClass, NetworkPolicy},
         rbac::v1::{ClusterRole, ClusterRoleBinding, Role, RoleBinding},
     },
@@ -37,7 +38,7 @@ use super::{
     plan::{Plan, Step},
 };
 use crate::{
-    ClusterOptions, Error, Location, Objects,
+    ClusterOptions, ControlPlane, Error, Location, Objects,
     kubeconfig::{Entry, Server},
     title,
 };
@@ -243,7 +244,10 @@ impl World {
             host: host.into(),
             result: self.served[index].clone(),
         };
+        let around =
+            self.read(kinds![ConfigMap, DaemonSet, Deployment, Event, Namespace, Node, Pod]);
         Installation {
+            control_plane: ControlPlane::new(around, self.namespace),
             handshakes: [(HOST, 0), ("api-int.example.com", 1), (SERVICE_NAME, 1), (PARKED, 2)]
                 .map(handshake)
                 .into(),

@@ -2,6 +2,7 @@
 
 use model::ApiError;
 
+use super::own_certificate;
 use crate::{
     Checked, Error,
     check::Survey,
@@ -9,11 +10,16 @@ use crate::{
     fail,
 };
 
-pub fn is_trusted(Survey { server, connection_error, .. }: &Survey) -> Checked {
+pub fn is_trusted(survey: &Survey) -> Checked {
+    let Survey { server, connection_error, .. } = survey;
     let Some(error @ ApiError { cause, code, .. }) = connection_error else {
         return Ok(format!("{server} answers, and the kubeconfig trusts it."));
     };
-    Err(if cause.contains("certificate expired") {
+    // kubeadm's client certificates expire with the server's.
+    let own = own_certificate::expired(survey).filter(|_| is_distrust(error) || *code == Some(401));
+    Err(if let Some((_, finding)) = own {
+        finding
+    } else if cause.contains("certificate expired") {
         fail(
             format!("The certificate of {server} has expired."),
             "Agents serve without the API, so cert-manager can still renew it. To see why it has \

@@ -7,7 +7,9 @@ mod challenges;
 mod connection;
 mod deployment;
 mod issuance;
+mod kubeadm;
 mod network;
+mod own_certificate;
 mod renewal;
 mod serving;
 mod solver_network;
@@ -89,6 +91,9 @@ pub fn all(survey: &Survey, target: &Target) -> Vec<Section> {
         ("named-certificates", vec![serving::named_certificates(survey, handshakes)]),
         ("certificate", handshakes.iter().map(|it| serving::is_current(survey, it)).collect()),
         ("api-servers", vec![serving::is_everywhere(survey)]),
+        ("copier", Vec::from_iter(kubeadm::copier(survey))),
+        ("api-server-flag", Vec::from_iter(kubeadm::flag(survey))),
+        ("cluster-certificate", Vec::from_iter(own_certificate::on_each_node(survey))),
     ];
     vec![
         Section::new("The cluster", setup),

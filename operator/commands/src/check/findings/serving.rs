@@ -6,7 +6,7 @@ use model::{
     full_name, sanitized,
 };
 
-use super::issuance;
+use super::{issuance, own_certificate};
 use crate::{Checked, Finding, check::Survey, fail, from_verdict, looked_up, read, skip, warn};
 
 const FIELD: &str = "spec.servingCerts.namedCertificates of APIServer/cluster";
@@ -80,6 +80,12 @@ fn secret<'a>(survey: &'a Survey, name: &str) -> Result<(String, &'a Chain), Fin
 
 /// The rule of the `CertificateCurrent` condition, and then whether it is the one that we renew.
 pub fn is_current(survey: &Survey, handshake: &Handshake) -> Checked {
+    if let (Ok(served), Some((own, finding))) =
+        (&handshake.result, own_certificate::expired(survey))
+        && served.has_same_leaf(own)
+    {
+        return Err(finding);
+    }
     let ours = handshake.host.parse().map(|host| issuance::certificates(survey, &host));
     let ours = ours.unwrap_or_default();
     let message = from_verdict(certificate::judge(handshake, &ours, survey.snapshot.now))?;
@@ -90,8 +96,7 @@ pub fn is_current(survey: &Survey, handshake: &Handshake) -> Checked {
             let name = full_name(*first);
             Err(warn(
                 format!("{message} It is not the one that Certificate {name} now has."),
-                "Run `proxy-operator certificate serve`. On plain Kubernetes, copy the Secret to the \
-             API servers after each renewal.",
+                "Run `proxy-operator certificate serve`, which shows what is left to do.",
             ))
         }
         _ => Ok(message),

@@ -87,7 +87,7 @@ fn pod(plan: &AgentPlan, options: &AgentOptions, is_openshift: bool) -> PodSpec 
     }
 }
 
-fn on_the_control_plane() -> Affinity {
+pub fn on_the_control_plane() -> Affinity {
     let either_role = CONTROL_PLANE_ROLES.map(|role| NodeSelectorTerm {
         match_expressions: Some(vec![NodeSelectorRequirement {
             key: role.to_owned(),

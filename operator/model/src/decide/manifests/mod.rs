@@ -15,7 +15,7 @@ use kube_core::{ObjectMeta, ResourceExt};
 
 pub use self::{
     container::arguments,
-    daemon_set::daemon_set,
+    daemon_set::{daemon_set, on_the_control_plane},
     policies::{allow_policy, deny_policy, permits, tcp},
 };
 use crate::{AGENT, FIELD_MANAGER, NAME_LABEL, ProxyObject, api, word};

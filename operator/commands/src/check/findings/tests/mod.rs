@@ -1,5 +1,6 @@
 //! Each row changes a healthy cluster, and gives the one finding that must then say so.
 
+mod kubeadm;
 mod reference;
 mod renewal;
 mod reservation;
@@ -206,6 +207,7 @@ impl Case {
             api_server: found(
                 json!({"spec": {"servingCerts": {"namedCertificates": named.items()}}}),
             ),
+            control_plane: self.control_plane(),
             named_secrets: self.named_secrets.clone(),
             machine_configs: self.list("machineConfigs"),
             ingress_classes: self.list("classes"),

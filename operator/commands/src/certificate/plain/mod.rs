@@ -1,0 +1,16 @@
+//! `serve` and `withdraw` on plain Kubernetes, where an API server takes its certificate from a file.
+//!
+//! We never change a static pod or the configuration that it is made from, as that right is root on
+//! the control plane. The commands print those steps.
+
+mod commands;
+mod refusals;
+pub mod serve;
+mod served;
+mod steps;
+pub mod withdraw;
+
+pub use self::{
+    refusals::{check_names_stay, check_servable},
+    served::{is_served, progress_of_copier, progress_of_removal},
+};
