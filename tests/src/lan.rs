@@ -9,6 +9,8 @@ use crate::{Host, wait_for};
 pub const API_NAME: &str = "api.cluster.example";
 /// The name by which OpenShift's nodes call the API.
 pub const INTERNAL_API_NAME: &str = "api-int.cluster.example";
+/// The name by which the nodes of the kubeadm cluster do.
+pub const ENDPOINT_NAME: &str = "nodes.cluster.example";
 pub const API_VIPS: [IpAddr; 2] = addresses(100);
 pub const INGRESS_VIPS: [IpAddr; 2] = addresses(101);
 

@@ -1,15 +1,20 @@
-//! `cargo xtask demo --cluster`: the whole product on three real Kubernetes nodes.
+//! `cargo xtask demo --cluster`: the whole product on three real Kubernetes nodes, first with
+//! stand-ins for OpenShift and then on kubeadm.
 
 use anyhow::Result;
 use proxy_lab::{cluster::Journey, lan::API_NAME};
 use xshell::Shell;
 
-use crate::{demo::step, lab, tools};
+use crate::{demo::step, demo_kubeadm, lab, tools};
 
 pub fn run(sh: &Shell) -> Result<()> {
     tools::need_root("demo --cluster")?;
     lab::prepare_clusters(sh)?;
+    as_on_openshift()?;
+    demo_kubeadm::run()
+}
 
+fn as_on_openshift() -> Result<()> {
     step("Starting three Kubernetes nodes in a closed network, and installing the chart");
     println!("The CA is pebble. Stand-ins play cert-manager and OpenShift's API server operator.");
     let journey = &mut Journey::start()?;

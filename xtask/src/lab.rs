@@ -1,9 +1,9 @@
-//! Prepares what the lab's clusters run: their tools, the product's image, and a pause image.
+//! Prepares what the lab's clusters run: their tools, the product's image, and Kubernetes' images.
 
-use std::path::Path;
+use std::{fs, os::unix::fs::symlink, path::Path};
 
-use anyhow::Result;
-use proxy_lab::cluster::image::{PAUSE, PAUSE_ARCHIVE};
+use anyhow::{Context, Result};
+use proxy_lab::cluster::image::{KUBERNETES_PROGRAMS, PAUSE, PAUSE_ARCHIVE, kubernetes};
 use xshell::{Shell, cmd};
 
 use crate::{
@@ -23,7 +23,32 @@ pub fn prepare_clusters(sh: &Shell) -> Result<()> {
     let recipe = "FROM scratch\nCOPY . /\nENTRYPOINT [\"/bin/sleep\", \"infinity\"]\n";
     sh.write_file(context.path().join("Containerfile"), recipe)?;
     buildah.build(context.path(), "pause", native.image_name())?;
-    buildah.save("pause", &sh.current_dir().join(PAUSE_ARCHIVE), PAUSE)
+    buildah.save("pause", &sh.current_dir().join(PAUSE_ARCHIVE), PAUSE)?;
+    pack_kubernetes(sh, native)
+}
+
+/// One image with all that kubeadm runs. It is large, so it is built once for each version.
+fn pack_kubernetes(sh: &Shell, native: Arch) -> Result<()> {
+    let (archive, name) = kubernetes(&cmd!(sh, "kubeadm version --output short").read()?);
+    if archive.exists() {
+        return Ok(());
+    }
+    let (buildah, context) = (Buildah::new(sh)?, sh.create_temp_dir()?);
+    for program in KUBERNETES_PROGRAMS.into_iter().chain(["nft"]) {
+        let path = tools::find(program).with_context(|| format!("{program} is not on PATH"))?;
+        add_program(sh, context.path(), &path, program)?;
+    }
+    // Without it nft lists protocols by number, and a restarted kube-proxy deletes its own rules.
+    sh.write_file(context.path().join("etc/protocols"), "tcp 6\nudp 17\nsctp 132\n")?;
+    // kubeadm calls this one by its whole path.
+    let usual = sh.create_dir(context.path().join("usr/local/bin"))?.join("kube-proxy");
+    symlink("/bin/kube-proxy", usual)?;
+    sh.write_file(context.path().join("Containerfile"), "FROM scratch\nCOPY . /\nENV PATH=/bin\n")?;
+    buildah.build(context.path(), "kubernetes", native.image_name())?;
+    // An interrupted run must leave nothing that the next would take for finished.
+    let draft = archive.with_extension("draft");
+    buildah.save("kubernetes", &draft, &name)?;
+    Ok(fs::rename(draft, archive)?)
 }
 
 /// Copies a program to `/bin` under `root`, and its libraries to where they are on this machine.

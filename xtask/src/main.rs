@@ -6,11 +6,13 @@ mod buildah;
 mod debian;
 mod demo;
 mod demo_cluster;
+mod demo_kubeadm;
 mod dist;
 mod ebpf;
 mod generate;
 mod image;
 mod kernel;
+mod kubeadm;
 mod lab;
 mod lint;
 mod rust;
@@ -36,7 +38,7 @@ enum Task {
     BuildEbpf,
     /// Get a certificate in a closed network.
     Demo {
-        /// On three real Kubernetes nodes, with the operator.
+        /// On three real Kubernetes nodes, with the operator: as on OpenShift, and then on kubeadm.
         #[arg(long)]
         cluster: bool,
     },
@@ -46,6 +48,8 @@ enum Task {
     Generate(generate::Options),
     /// Build the container image, and push it if asked to.
     Image(image::Options),
+    /// Take a kubeadm cluster through an upgrade, a join and a withdrawal.
+    Kubeadm,
     /// Check formatting, run the linters, and fail on a stale generated file.
     Lint,
     /// Run every test that needs no other kernel or release.
@@ -81,6 +85,7 @@ fn main() -> Result<()> {
         Task::Dist => dist::run(sh),
         Task::Generate(options) => generate::run(sh, &options),
         Task::Image(options) => image::run(sh, &options),
+        Task::Kubeadm => kubeadm::run(sh),
         Task::Lint => lint::run(sh),
         Task::Test(options) => test::run(sh, &options),
         Task::Upgrade(options) => upgrade::run(sh, &options),

@@ -51,6 +51,7 @@ pub const KUBERNETES: &[Tool] = &[
     Conda("etcd", "etcd"),
     Conda("helm", "kubernetes-helm"),
     Conda("kube-apiserver", "kubernetes-server=1.34"),
+    Conda("kubeadm", "kubernetes-node=1.34"),
     Conda("kubectl", "kubernetes-client=1.34"),
     Conda("kubelet", "kubernetes-node=1.34"),
     Conda("oc", "openshift-cli"),

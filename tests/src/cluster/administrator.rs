@@ -59,11 +59,16 @@ pub struct Transcript {
 impl Administrator {
     /// Needs a [load balancer](super::openshift_api::load_balancer) on the IPv4 API VIP.
     pub fn new(host: &Host, control_plane: &ControlPlane) -> Result<Self> {
+        let this = Self::with_kubeconfig(host, KUBECONFIG)?;
+        fs::copy(control_plane.path("ca.pem"), this.path("ca.pem"))?;
+        Ok(this)
+    }
+
+    pub fn with_kubeconfig(host: &Host, kubeconfig: &str) -> Result<Self> {
         let home = TempDir::with_prefix("http01-lab-")?;
         let config = home.path().join("config");
-        fs::write(&config, KUBECONFIG)?;
+        fs::write(&config, kubeconfig)?;
         fs::set_permissions(&config, PermissionsExt::from_mode(0o600))?;
-        fs::copy(control_plane.path("ca.pem"), home.path().join("ca.pem"))?;
         fs::write(home.path().join("system.pem"), "")?;
         Ok(Self {
             host: host.clone(),

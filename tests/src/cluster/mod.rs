@@ -9,6 +9,7 @@ pub mod footprint;
 pub mod forward_proxy;
 pub mod image;
 mod journey;
+pub mod kubeadm;
 mod kubectl;
 mod node;
 pub mod openshift_api;

@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use serde_json::json;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::{ControlPlane, cgroup::Cgroup, control_plane::SERVICE_ADDRESS, image};
@@ -22,6 +22,9 @@ const KERNEL_SETTINGS: [(&str, &str); 6] = [
     ("kernel/keys/root_maxkeys", "1000000"),
     ("kernel/keys/root_maxbytes", "25000000"),
 ];
+
+/// Of the first node, on the LAN.
+const FIRST_NUMBER: u8 = 11;
 
 pub struct Node {
     pub host: Host,
@@ -40,41 +43,79 @@ impl Node {
         api: &ControlPlane,
         imports: &[String],
     ) -> Result<Self> {
-        let (name, number) = (format!("node{}", index + 1), 11 + index);
-        let (host, address) = (lan.node(&name, number)?, addresses(number)[0]);
-        host.sysctl("ipv4/ip_forward", "1")?;
-        host.run(&format!("ip route add {SERVICE_ADDRESS} via {}", ControlPlane::ADDRESS))?;
-        let pod_network = format!("198.51.100.{}/26", index * 64);
         let role = if index < 2 { "control-plane" } else { "master" };
         let role = format!("node-role.kubernetes.io/{role}");
         api.kubectl.apply(&json!({
             "apiVersion": "v1",
             "kind": "Node",
-            "metadata": {"name": name, "labels": {&role: ""}},
+            "metadata": {"name": name(index), "labels": {&role: ""}},
             "spec": {"taints": [{"key": role, "effect": "NoSchedule"}]},
         }))?;
+
+        let mut config = kubelet_config();
+        config["authentication"] =
+            json!({"anonymous": {"enabled": true}, "webhook": {"enabled": false}});
+        config["authorization"] = json!({"mode": "AlwaysAllow"});
+        let (kubeconfig, address) = (api.path("admin.json"), address(index));
+        let mut script =
+            vec![format!("ip route add {SERVICE_ADDRESS} via {}", ControlPlane::ADDRESS)];
+        script.extend_from_slice(imports);
+        script.push(format!("echo '{config}' > /run/kubelet.json"));
+        script.push(format!(
+            "kubelet --config /run/kubelet.json --kubeconfig {} --node-ip {address}",
+            kubeconfig.display()
+        ));
+        let node = Self::boot(lan, index, &script)?;
+        node.init.wait_until(|| node.host.listens_on(10250))?;
+        Ok(node)
+    }
+
+    /// Starts containerd and then `script`, with which the node ends. There is room for four.
+    pub(super) fn boot(lan: &Lan, index: u8, script: &[String]) -> Result<Self> {
+        let (name, address) = (name(index), address(index));
+        let host = lan.node(&name, FIRST_NUMBER + index)?;
+        host.sysctl("ipv4/ip_forward", "1")?;
+        let pod_network = format!("198.51.100.{}/26", index * 64);
 
         let dir = TempDir::with_prefix("http01-lab-")?;
         configure(dir.path(), &pod_network)?;
         let cgroup = Cgroup::new(dir.path())?;
-        let path = dir.path().display();
         let mut boot = vec![format!("hostname {name}")];
         boot.extend(cgroup.mounts());
         boot.extend(isolation(dir.path())?);
-        boot.push(format!("containerd --config {path}/containerd.toml &"));
+        boot.push(format!("containerd --config {}/containerd.toml &", dir.path().display()));
         boot.push("until ctr version > /dev/null 2>&1; do sleep 0.1; done".into());
-        boot.extend_from_slice(imports);
-        let kubeconfig = api.path("admin.json").display().to_string();
-        boot.push(format!(
-            "kubelet --config {path}/kubelet.json --kubeconfig {kubeconfig} --node-ip {address}"
-        ));
+        boot.extend_from_slice(script);
 
         let mut command = host.command("sh");
         command.args(["-ec", &cgroup.entry(), "sh"]);
         command.args("unshare --mount --pid --uts --ipc --kill-child --mount-proc".split(' '));
         let init = Daemon::start(&name, command.args(["sh", "-ec", &boot.join("\n")]))?;
-        init.wait_until(|| host.listens_on(10250))?;
         Ok(Self { host, address, pod_network, init, _cgroup: cgroup, _dir: dir })
+    }
+
+    /// Runs a script as root on the node, and gives what it printed.
+    pub fn shell(&self, script: &str) -> Result<String> {
+        let pid = self.init.pid();
+        let line = format!(
+            "nsenter --target {pid} --mount --uts --ipc --pid=/proc/{pid}/ns/pid_for_children \
+             env NO_PROXY=* sh -e"
+        );
+        // As one command, so that no part of it can read the rest as its input.
+        let ran = self.host.feed(&line, &format!("{{\n{script}\n}} < /dev/null"));
+        ran.with_context(|| format!("the script was:\n{script}"))
+    }
+
+    /// Where this machine sees one of the node's files.
+    pub fn path(&self, on_node: &str) -> PathBuf {
+        format!("/proc/{}/root{on_node}", self.init.pid()).into()
+    }
+
+    /// The last that containerd and kubelet have said.
+    pub(super) fn log_tail(&self) -> String {
+        let log = self.init.log();
+        let lines = Vec::from_iter(log.lines());
+        lines[lines.len().saturating_sub(20)..].join("\n")
     }
 
     pub(super) fn route_pods_from(&self, other: &Host) -> Result<()> {
@@ -86,12 +127,20 @@ impl Node {
 
     /// The `/proc` directory of each process of this name on the node.
     pub fn processes(&self, name: &str) -> Result<Vec<PathBuf>> {
-        let proc = format!("/proc/{}/root/proc", self.init.pid());
-        let all = fs::read_dir(proc).context("the node is down")?.flatten().map(|it| it.path());
+        let all = fs::read_dir(self.path("/proc")).context("the node is down")?;
+        let all = all.flatten().map(|entry| entry.path());
         let is_named =
             |dir: &PathBuf| fs::read_to_string(dir.join("comm")).is_ok_and(|it| it.trim() == name);
         Ok(all.filter(is_named).collect())
     }
+}
+
+fn name(index: u8) -> String {
+    format!("node{}", index + 1)
+}
+
+fn address(index: u8) -> IpAddr {
+    addresses(FIRST_NUMBER + index)[0]
 }
 
 /// Commands that give the node its own state, and no way to write the machine's sysctls.
@@ -115,12 +164,11 @@ fn isolation(dir: &Path) -> Result<Vec<String>> {
     Ok(commands)
 }
 
-fn configure(dir: &Path, pod_network: &str) -> Result<()> {
-    let kubelet = json!({
+/// With this, kubelet runs inside a node of the lab and changes nothing outside it.
+pub(super) fn kubelet_config() -> Value {
+    json!({
         "apiVersion": "kubelet.config.k8s.io/v1beta1",
         "kind": "KubeletConfiguration",
-        "authentication": {"anonymous": {"enabled": true}, "webhook": {"enabled": false}},
-        "authorization": {"mode": "AlwaysAllow"},
         "cgroupDriver": "cgroupfs",
         "failCgroupV1": false,
         "failSwapOn": false,
@@ -132,9 +180,10 @@ fn configure(dir: &Path, pod_network: &str) -> Result<()> {
         "imageGCHighThresholdPercent": 100,
         "resolvConf": "",
         "volumePluginDir": "/var/lib/kubelet/volume-plugins",
-    });
-    fs::write(dir.join("kubelet.json"), kubelet.to_string())?;
+    })
+}
 
+fn configure(dir: &Path, pod_network: &str) -> Result<()> {
     let network = json!({"cniVersion": "1.0.0", "name": "pods", "plugins": [{
         "type": "bridge",
         "isDefaultGateway": true,

@@ -6,11 +6,16 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use super::ControlPlane;
-use crate::{Host, binary, lan::API_NAME, wait_for};
+use crate::{
+    Host, binary,
+    lan::{API_NAME, ENDPOINT_NAME},
+    wait_for,
+};
 
-/// A command on `host` for which the API's name resolves to `records`, and no other name resolves.
+/// A command on `host` for which the API's names resolve to `records`, and no other name resolves.
 pub(super) fn resolving(host: &Host, records: &[IpAddr], program: impl AsRef<OsStr>) -> Command {
-    let hosts: String = records.iter().map(|record| format!("{record} {API_NAME}\n")).collect();
+    let line = |record| format!("{record} {API_NAME} {ENDPOINT_NAME}\n");
+    let hosts: String = records.iter().map(line).collect();
     let script = r#"mount -t tmpfs tmpfs /run; printf %s "$0" > /run/hosts
         mount --bind /run/hosts /etc/hosts; exec "$@""#;
     let mut command = host.command("unshare");
