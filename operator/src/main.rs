@@ -31,7 +31,7 @@ Examples:
 
   Run outside the cluster, with the current kubeconfig:
     proxy-operator run --namespace cert-manager-operator \\
-        --agent-image registry.example.com/http01-proxy:0.2.0
+        --agent-image registry.example.com/http01-proxy:0.3.0
 
   Install the API under another group:
     proxy-operator crd --api-group http01.example.com | kubectl apply -f -";

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use proxy_lab::cluster::image::ARCHIVE;
+use proxy_lab::cluster::{Release, image::ARCHIVE};
 use xshell::{Shell, cmd};
 
 use crate::{lab, tools};
@@ -20,8 +20,14 @@ pub fn run(sh: &Shell, Options { revision }: &Options) -> Result<()> {
     let commit = cmd!(sh, "git rev-parse --quiet --verify --end-of-options {wanted}").read();
     let commit = commit.with_context(|| format!("this repository has no commit {revision:?}"))?;
     lab::prepare_clusters(sh)?;
-    let _earlier = sh.push_env("LAB_EARLIER_RELEASE", build_release(sh, &commit)?);
-    Ok(cmd!(sh, "cargo test --locked --workspace --test upgrade -- --ignored --nocapture").run()?)
+    let earlier = Release::earlier(&build_release(sh, &commit)?);
+    let _earlier = sh.push_env("LAB_EARLIER_RELEASE", &earlier.checkout);
+    // The first release had no `certificate` commands, and so left nothing of theirs to take over.
+    let operator = earlier.operator();
+    let has_commands = cmd!(sh, "{operator} --help").read()?.contains("  certificate ");
+    let skipped = (!has_commands).then_some("--skip=certificate::");
+    let test = cmd!(sh, "cargo test --locked --workspace --test upgrade --");
+    Ok(test.args(["--ignored", "--nocapture"]).args(skipped).run()?)
 }
 
 /// Builds a commit's image with that commit's own task, and says where its files are.

@@ -41,6 +41,8 @@ users:
 
 pub struct Administrator {
     host: Host,
+    /// The `proxy-operator` that they have.
+    pub program: PathBuf,
     /// What the API's name resolves to.
     pub records: Vec<IpAddr>,
     /// The value of `KUBECONFIG`.
@@ -72,6 +74,7 @@ impl Administrator {
         fs::write(home.path().join("system.pem"), "")?;
         Ok(Self {
             host: host.clone(),
+            program: binary("proxy-operator")?,
             records: vec![API_VIPS[0]],
             kubeconfigs: config.into(),
             home,
@@ -90,7 +93,7 @@ impl Administrator {
     ) -> Result<Transcript> {
         let [out, err] = [NamedTempFile::new()?, NamedTempFile::new()?];
         let mut child =
-            self.certificate(arguments)?.stdout(out.reopen()?).stderr(err.reopen()?).spawn()?;
+            self.certificate(arguments).stdout(out.reopen()?).stderr(err.reopen()?).spawn()?;
         // An error from `meanwhile` must end the wait, so it is passed out as the inner result.
         let status = wait_within(CLUSTER_TIMEOUT, arguments, || {
             if let Some(status) = child.try_wait()? {
@@ -110,7 +113,7 @@ impl Administrator {
 
     /// Runs it until it prints `words`, and then presses Ctrl-C.
     pub fn interrupt(&self, arguments: &str, words: &str) -> Result<()> {
-        let mut child = self.certificate(arguments)?.stderr(Stdio::piped()).spawn()?;
+        let mut child = self.certificate(arguments).stderr(Stdio::piped()).spawn()?;
         let mut lines = BufReader::new(child.stderr.take().context("no pipe")?).lines();
         let mut said = String::new();
         while !said.contains(words) {
@@ -123,7 +126,7 @@ impl Administrator {
 
     /// Runs it on a terminal, where it is given `answer`, and returns all that the terminal showed.
     pub fn answer(&self, arguments: &str, answer: &str) -> Result<String> {
-        let line = format!("{} certificate {arguments}", binary("proxy-operator")?.display());
+        let line = format!("{} certificate {arguments}", self.program.display());
         let mut keyboard = NamedTempFile::new()?;
         writeln!(keyboard, "{answer}")?;
         let mut script = self.command("script");
@@ -143,7 +146,7 @@ impl Administrator {
 
     /// Runs a script, whose mounts are its own, and in which `$certificate` is our command.
     pub fn shell(&self, script: &str) -> Result<Transcript> {
-        let ours = format!("{} certificate", binary("proxy-operator")?.display());
+        let ours = format!("{} certificate", self.program.display());
         let output = self.command("sh").env("certificate", ours).args(["-ec", script]).output()?;
         let (stdout, stderr) =
             (String::from_utf8(output.stdout)?, String::from_utf8(output.stderr)?);
@@ -158,10 +161,10 @@ impl Administrator {
         self.host.feed("openssl x509 -noout -issuer -serial", &shown)
     }
 
-    fn certificate(&self, arguments: &str) -> Result<Command> {
-        let mut command = self.command(binary("proxy-operator")?);
+    fn certificate(&self, arguments: &str) -> Command {
+        let mut command = self.command(&self.program);
         command.arg("certificate").args(arguments.split_whitespace());
-        Ok(command)
+        command
     }
 
     fn command(&self, program: impl AsRef<OsStr>) -> Command {

@@ -1,6 +1,9 @@
 //! The images and the chart that a cluster is given. `cargo xtask test` builds the images.
 
-use std::path::{Path, PathBuf};
+use std::{
+    env::consts::ARCH,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Result, ensure};
 
@@ -44,6 +47,11 @@ impl Release {
     /// It gets a tag of its own, as its version may be the working tree's.
     pub fn earlier(checkout: &Path) -> Self {
         Self { checkout: checkout.to_owned(), tag: "earlier" }
+    }
+
+    /// Its `proxy-operator`, as it ships.
+    pub fn operator(&self) -> PathBuf {
+        self.checkout.join(format!("target/{}/release/proxy-operator", crate::target(ARCH)))
     }
 
     pub fn image_name(&self) -> String {

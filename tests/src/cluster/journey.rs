@@ -29,7 +29,11 @@ impl Journey {
     /// The chart is installed, and there is no ingress. The administrator has the certificate of
     /// the CA's server in `pebble.pem`, and its root in `root.pem`.
     pub fn start() -> Result<Self> {
-        let mut cluster = Cluster::start("")?;
+        Self::around(Cluster::start("")?)
+    }
+
+    /// The same on a cluster that has been started otherwise.
+    pub fn around(mut cluster: Cluster) -> Result<Self> {
         cluster.ingress = None;
         let Cluster { kubectl, control_plane, client, router, nodes, .. } = &cluster;
         kubectl.define(&[fixtures::ROUTE])?;

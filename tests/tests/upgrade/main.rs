@@ -2,6 +2,8 @@
 //!
 //! `cargo xtask upgrade REVISION` builds that release, and runs this.
 
+mod certificate;
+
 use std::{env, path::PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -16,6 +18,15 @@ use proxy_lab::{
 use serde_json::{Value, json};
 
 const INGRESS_PORT: u16 = 8080;
+const UPGRADE: &str = "--reset-then-reuse-values --set image.tag=";
+
+fn start_earlier() -> Result<(Release, Cluster)> {
+    let checkout = env::var_os("LAB_EARLIER_RELEASE").context("LAB_EARLIER_RELEASE is not set")?;
+    let earlier = Release::earlier(&PathBuf::from(checkout));
+    let values = format!("--set operator.pathCheckIntervalSeconds=2,image.tag={}", earlier.tag);
+    let cluster = Cluster::start_with(&earlier, &values)?;
+    Ok((earlier, cluster))
+}
 
 /// Every field of the first release, with another value than its default wherever agents still run.
 fn every_field() -> Value {
@@ -47,10 +58,7 @@ fn every_field() -> Value {
 #[test]
 #[ignore = "needs an earlier release: run `cargo xtask upgrade REVISION`"]
 fn an_upgrade_and_its_rollback_lose_no_challenge_and_no_setting() -> Result<()> {
-    let checkout = env::var_os("LAB_EARLIER_RELEASE").context("LAB_EARLIER_RELEASE is not set")?;
-    let earlier = Release::earlier(&PathBuf::from(checkout));
-    let values = format!("--set operator.pathCheckIntervalSeconds=2,image.tag={}", earlier.tag);
-    let mut cluster = Cluster::start_with(&earlier, &values)?;
+    let (earlier, mut cluster) = start_earlier()?;
     cluster.ingress =
         Some(Ingress::with_options(&cluster.router, &INGRESS_VIPS, INGRESS_PORT, "accept-proxy")?);
     let (kubectl, _solver) = (&cluster.kubectl, Server::solver(&cluster.router, SOLVER_ADDRESS)?);
@@ -65,7 +73,7 @@ fn an_upgrade_and_its_rollback_lose_no_challenge_and_no_setting() -> Result<()> 
     let passed = challenges_during(&cluster.client, &API_VIPS, || {
         // Refusing the new agents' pods holds the upgrade half way, for as long as we want to look.
         enforce("baseline")?;
-        kubectl.install("--reset-then-reuse-values --set image.tag=")?;
+        kubectl.install(UPGRADE)?;
         kubectl.wait_for("Degraded", "True", "PodsRefused")?;
         let operator = running(&cluster, "operator", 1, &image::name())?;
         running(&cluster, "agent", 3, &earlier.image_name())?;

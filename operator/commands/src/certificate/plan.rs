@@ -2,7 +2,7 @@
 
 use cluster::Selection;
 use kube::api::DeleteParams;
-use model::{CHALLENGE_ROLE, Spec, Target};
+use model::{CHALLENGE_ROLE, ConditionType, Reason, Spec, Target};
 
 use super::{Awaited, Common, Installation, order::SOLVER_POLICY};
 use crate::{Change, kubeconfig::Entry, reservation};
@@ -74,6 +74,10 @@ impl Plan {
 
     pub fn push_record(&mut self, found: &Installation, edit: impl Fn(&mut Spec)) {
         let (Some(at), Some(old)) = (found.location.proxy(), &found.proxy) else { return };
+        // Any change would tell the operator that the spec is whole again.
+        if let Some((_, Reason::SpecPruned)) = old.status.state(ConditionType::Ready) {
+            return;
+        }
         let mut new = old.clone();
         new.spec.iter_mut().for_each(edit);
         let change = found.objects.change(at, Some(old), &new);

@@ -143,7 +143,7 @@ fn next_certificate(found: &Installation, entry: &Entry) -> Result<Option<Chain>
 }
 
 /// Deletes what `order` made, as far as that is safe. The Secrets stay: a CAA record may name the
-/// account, and an API server that restarts with earlier settings fails without the certificate.
+/// account, and a later run tells by the certificate whether an API server still serves it.
 fn purge(found: &Installation, plan: &mut Plan) -> Result<()> {
     plan.push("Delete the Certificate and the Issuer", []);
     let (namespace, ours) = (&found.namespace, found.objects.ours(&found.namespace));

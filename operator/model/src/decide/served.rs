@@ -3,7 +3,10 @@
 use jiff::SignedDuration;
 
 use super::{Problem, Verdict, agents};
-use crate::{Certificate, Handshake, Probes, Reason, Snapshot, covers, date, full_name, some_of};
+use crate::{
+    Certificate, Handshake, Probes, Reason, Snapshot, covers, date, full_name, list, some_of,
+    strings,
+};
 
 /// How long some API server may serve another. This outlasts a rollout of them all.
 pub const ROLLOUT: SignedDuration = SignedDuration::from_hours(1);
@@ -26,14 +29,20 @@ pub fn nodes(snapshot: &Snapshot) -> Option<agents::Nodes> {
 /// The verdict of this moment. `None` if nobody has answered, or nothing has been issued.
 pub fn judge(snapshot: &Snapshot, probes: &Probes) -> Option<Verdict> {
     let certificate = expected(snapshot).filter(|found| found.status.not_after.is_some())?;
-    let nodes = probes.node_certificates.as_ref()?.iter();
+    let (name, nodes) = (full_name(certificate), probes.node_certificates.as_ref()?.iter());
     let places = nodes
         .map(|(node, handshakes)| (format!("node {node}"), handshakes))
         .chain([("the API VIP".to_owned(), probes.certificates.as_ref()?)]);
 
+    let is_named = |host: &str| certificate.names().any(|name| covers(name, host));
+    let hosts = strings(probes.certificates.iter().flatten().map(|handshake| &handshake.host));
+    if !hosts.iter().any(|host| is_named(host)) {
+        let cause = format!("Certificate {name} is not for {}.", list(hosts));
+        let fix = "Run `proxy-operator certificate order`, or correct its dnsNames.";
+        return Some(Verdict::Bad(Reason::OtherCertificateServed.problem(cause, fix)));
+    }
     let (mut has_answer, mut others) = (false, Vec::new());
     for (place, handshakes) in places {
-        let is_named = |host: &str| certificate.names().any(|name| covers(name, host));
         let mut answers = handshakes
             .iter()
             .filter(|handshake| is_named(&handshake.host))
@@ -45,12 +54,16 @@ pub fn judge(snapshot: &Snapshot, probes: &Probes) -> Option<Verdict> {
             others.push(format!("{place} (for {host}, one from {issuer} that ends on {end})"));
         }
     }
-    let name = full_name(certificate);
     has_answer.then(|| match others.is_empty() {
         true => Reason::ServedEverywhere
             .good(format!("Each API server that answers has the certificate of {name}.")),
         false => Verdict::Bad(mismatch(&name, &others, snapshot)),
     })
+}
+
+/// Whether a message of [`judge`] blames this node.
+pub fn blames(message: &str, node: &str) -> bool {
+    message.contains(&format!("node {node} ("))
 }
 
 fn mismatch(name: &str, places: &[String], snapshot: &Snapshot) -> Problem {

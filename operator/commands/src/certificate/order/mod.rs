@@ -103,8 +103,9 @@ pub fn advice(found: &Installation, options: &Order) -> Result<Plan> {
     let account = found.issuer.as_ref().map_or("", |issuer| &issuer.status.acme.uri);
     let hosts = found.target()?.hosts;
     let records = strings(hosts.iter().map(|host| server.caa_record(host, account))).join("\n");
-    let publish = "Unless DNS has this already, publish it, so that the CA issues to no other account. \
-                   Back up the account's key first: the record shuts out a new one.\n";
+    let publish = "Unless DNS has this already, publish it. A CA that reads CAA records then issues \
+                   to no other account. Back up the account's key first: the record shuts out a new \
+                   one.\n";
     let domain = format!("{UNKNOWN_DOMAIN} is listed as meta.caaIdentities at {server}");
     let domain = records.contains(UNKNOWN_DOMAIN).then_some(Step::Advise(domain));
     steps.extend([Step::Advise(publish.into()), Step::Print(records)].into_iter().chain(domain));

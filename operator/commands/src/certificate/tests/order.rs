@@ -429,4 +429,9 @@ fn nothing_is_planned_from_a_spec_that_another_projects_crd_has_pruned() {
         world.refuses(line, "CRD http01proxies.operator.openshift.io is another project's");
     }
     world.plan("withdraw").unwrap();
+
+    world.delete("CustomResourceDefinition http01proxies.operator.openshift.io");
+    let ready = json!({"type": "Ready", "status": "False", "reason": "SpecPruned", "message": "", "lastTransitionTime": "2030-01-01T00:00:00Z"});
+    world.put(PROXY, json!({"status": {"conditions": [ready]}}));
+    assert!(!world.run("serve --update-kubeconfig").contains(&RECORD.into()));
 }

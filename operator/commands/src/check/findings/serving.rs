@@ -109,15 +109,19 @@ pub fn is_everywhere(survey: &Survey) -> Checked {
     let proxy = snapshot.proxy.found().filter(|_| served::is_wanted(snapshot));
     let proxy =
         proxy.ok_or_else(|| skip("The spec does not say that the API serves a Certificate."))?;
-    // The operator may reach nodes that do not answer here.
+    let state = proxy.status.state(ConditionType::CertificateServed).map(|(truth, _)| truth);
+    let grade = if state == Some(Truth::False) { fail } else { warn };
+    // The operator's word may be a minute old, so it counts only for nodes that are silent here.
+    let nodes = probes.node_certificates.iter().flatten();
+    let mut silent = nodes.filter(|(_, all)| all.iter().all(|handshake| handshake.result.is_err()));
     let said = proxy.status.condition(ConditionType::CertificateServed);
-    let said = said.map(|condition| sanitized(&condition.message)).unwrap_or_default();
-    let fix = "See `proxy-operator certificate serve`.";
-    match (proxy.status.state(ConditionType::CertificateServed), served::judge(snapshot, probes)) {
-        (Some((Truth::False, _)), Some(Verdict::Bad(problem))) => Err(problem.into()),
-        (_, Some(Verdict::Bad(problem))) => Err(warn(problem.cause, problem.fix)),
-        (Some((Truth::False, _)), _) => Err(fail(format!("The operator reports: {said}"), fix)),
-        (Some((Truth::Unknown, _)), _) => Err(warn(format!("The operator reports: {said}"), fix)),
+    let said = said.filter(|said| silent.any(|(node, _)| served::blames(&said.message, node)));
+    match (said, served::judge(snapshot, probes)) {
+        (_, Some(Verdict::Bad(problem))) => Err(grade(problem.cause, problem.fix)),
+        (Some(said), _) => Err(grade(
+            format!("The operator reports: {}", sanitized(&said.message)),
+            "Run `proxy-operator certificate serve`, which shows what is left to do.".into(),
+        )),
         (_, Some(verdict)) => from_verdict(verdict),
         (_, None) => Err(skip("No API server answers, or nothing has been issued.")),
     }

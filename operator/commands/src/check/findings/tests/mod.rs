@@ -93,7 +93,7 @@ fn watching(mut spec: Value) -> Snapshot {
 
 fn report(snapshot: &mut Snapshot, type_: &str, status: &str, reason: &str) {
     let Seen::Found(proxy) = &mut snapshot.proxy else { unreachable!() };
-    let condition = json!({"type": type_, "status": status, "reason": reason, "message": "so it says", "lastTransitionTime": NOW});
+    let condition = json!({"type": type_, "status": status, "reason": reason, "message": "node second (so it says)", "lastTransitionTime": NOW});
     proxy.status.conditions.insert(0, from_json(condition));
 }
 

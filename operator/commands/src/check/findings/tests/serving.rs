@@ -1,7 +1,7 @@
 //! What the API servers are given, and what they serve.
 
 use model::{
-    ApiError, Chain, Seen,
+    ApiError, Chain, Handshake, Seen,
     decide::testing::{API_PEM, SHORT_LIVED_PEM, WILDCARD_PEM, served},
 };
 use serde_json::{Value, json};
@@ -56,9 +56,14 @@ fn a_node_with_another_certificate_is_a_warning_until_the_operator_has_waited_lo
     report(&mut case.snapshot, "CertificateServed", "False", "OtherCertificateServed");
     case.expect("api-servers", Fail, "served by node second (");
 
-    // From a workstation that reaches only the VIP.
-    case.probes.node_certificates = Some(Vec::new());
-    case.expect("api-servers", Fail, "The operator reports: so it says");
+    // The operator's word counts only for a node that does not answer here.
+    for (result, grade) in [(Err("timed out".into()), Fail), (served(API_PEM).result, Pass)] {
+        let handshake = Handshake { host: HOST.into(), result };
+        case.probes.node_certificates = Some(vec![("second".into(), vec![handshake])]);
+        case.expect("api-servers", grade, "");
+    }
+    let renamed = Case::openshift().set("certificates", "spec.dnsNames", json!(["shop.example"]));
+    renamed.expect("api-servers", Warn, "is not for api.example.com");
 }
 
 #[test]
