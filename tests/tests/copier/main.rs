@@ -68,7 +68,7 @@ fn a_bad_or_deleted_secret_leaves_the_good_file() -> Result<()> {
     is_refused("its tls.crt cannot be read")?;
 
     // A node whose clock is behind the CA's takes the certificate once its time has come.
-    let early = folders.fill(NAMES, ["5seconds", "90days"])?;
+    let early = folders.fill(NAMES, ["10seconds", "90days"])?;
     copier.wait_for_log("is not valid before")?;
     folders.wait_for_file(&early)
 }

@@ -12,7 +12,7 @@ pub fn no_failure_harms_a_good_file(journey: &mut KubeadmJourney) -> Result<()> 
     let [copy, _, _] = exactly(&journey.run(SERVE)?.success("")?.stdout)?;
     assert!(journey.cluster.kubectl.get(COPIER).is_err());
     let node = &journey.cluster.control_plane[0];
-    node.shell(&format!("export KUBECONFIG=/etc/kubernetes/admin.conf\n{copy}"))?;
+    node.shell(&copy)?;
     let good = fs::read_to_string(file(node))?;
     assert!(good.contains("BEGIN CERTIFICATE") && good.contains("PRIVATE KEY"));
     assert_eq!(fs::metadata(file(node))?.mode(), 0o100600);

@@ -34,7 +34,12 @@ pub fn copy(
     cluster: &ClusterOptions,
 ) -> String {
     let [namespace, secret, folder] = [&found.namespace, found.secret_name(), folder].map(quoted);
-    let get = cluster.command(&format!("kubectl -n {namespace} get secret {secret}"));
+    let get = format!("kubectl -n {namespace} get secret {secret}");
+    // This runs on a node, and only on kubeadm do we know the kubeconfig there.
+    let get = match found.control_plane.kubeadm() {
+        Some(_) => format!("{get} --kubeconfig /etc/kubernetes/admin.conf"),
+        None => cluster.command(&get),
+    };
     let template = r#"{{index .data "tls.crt" | base64decode}}{{"\n"}}{{index .data "tls.key" | base64decode}}"#;
     let verify = |host| {
         format!("openssl verify -partial_chain -CAfile \"$new\" -verify_hostname {host} \"$new\"")
@@ -62,10 +67,10 @@ pub fn placeholder(folder: &str) -> String {
     )
 }
 
-/// Deletes our folder, unless a static pod of this node still needs it.
+/// Deletes our folder, once grep has read this node's static pods and found none that needs it.
 pub fn delete(folder: &str) -> String {
     let (file, folder) = (quoted(&format!("{folder}/{FILE}")), quoted(folder));
-    format!("grep -rF {file} /etc/kubernetes/manifests || rm -rf {folder}")
+    format!("grep -rF {file} /etc/kubernetes/manifests || test $? != 1 || rm -rf {folder}")
 }
 
 /// Adds a context that calls `host` as the present user. `roots` is a file, for a private CA.

@@ -1,5 +1,7 @@
 //! Why a cluster's API must not, or cannot, be given a certificate for some names.
 
+use cluster::Query;
+use k8s_openapi::api::core::v1::ConfigMap;
 use model::sanitized;
 use proxy_common::settings::HostName;
 
@@ -21,6 +23,8 @@ pub fn check_servable(control_plane: &ControlPlane, hosts: &[HostName]) -> Resul
             "Give the Secret to a proxy in front of the API instead.",
         ));
     }
+    // Without these, we could not tell which names nodes call.
+    control_plane.objects.list(&Query::<ConfigMap>::all()).known()?;
     let mut callers = control_plane.callers.iter();
     if let Some(Caller { name, config_map, .. }) = callers.find(|it| hosts.contains(&it.name)) {
         return Err(Error::new(
@@ -38,6 +42,8 @@ pub fn check_servable(control_plane: &ControlPlane, hosts: &[HostName]) -> Resul
 /// The copier would pass over a certificate that lacks one of the names that are served now.
 pub fn check_names_stay(control_plane: &ControlPlane, hosts: &[HostName]) -> Result<()> {
     let ours = control_plane.api_servers.iter().flat_map(ApiServer::our_values);
+    let stored = control_plane.kubeadm().into_iter().flat_map(Configuration::named_certificates);
+    let ours = ours.chain(stored.filter(|value| kubeadm::names_our_file(value)));
     let lost = ours.flat_map(kubeadm::names_in).find(|name| !hosts.contains(name));
     lost.map_or(Ok(()), |lost| {
         let cause = format!("The API is served as {lost}, which the new certificate would lack.");

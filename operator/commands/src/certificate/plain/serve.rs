@@ -99,7 +99,7 @@ impl Request<'_> {
     }
 
     fn without_copier(&self, stored: &Configuration) -> String {
-        let mut left = vec![self.copy_step(&stored.folder(), ", and on a new one before it joins")];
+        let mut left = vec![self.copy_step(&stored.folder())];
         left.extend(self.flag_steps(stored));
         let introduction = format!(
             "With --yes, DaemonSet {} does the first of these steps for you. Without it, they are \
@@ -127,16 +127,14 @@ impl Request<'_> {
              keeps through an upgrade. It must be able to read that folder, and reloads the file by itself.",
             &format!("--{FLAG}={}", self.flag(&folder)),
         );
-        numbered(&introduction, &[names, self.copy_step(&folder, ""), flag])
+        numbered(&introduction, &[names, self.copy_step(&folder), flag])
     }
 
-    fn copy_step(&self, folder: &str, also: &str) -> String {
-        let explanation = format!(
-            "Run this as root on each control-plane node, now and after each renewal{also}.\n\
-             If any part fails, the file stays as it is."
-        );
+    fn copy_step(&self, folder: &str) -> String {
+        let explanation = "Run this as root on each control-plane node, now and after each renewal.\n\
+             If any part fails, the file stays as it is. Copy that file to a new node before it joins.";
         step(
-            &explanation,
+            explanation,
             &commands::copy(self.found, folder, self.hosts, &self.options.common.cluster),
         )
     }

@@ -39,7 +39,8 @@ fn serves_ours(found: &Installation, server: &ApiServer, hosts: &[HostName]) -> 
 fn is_ours(found: &Installation, host: &HostName, served: &Chain, own: &Chain) -> bool {
     let may_be_copy =
         served.issuer() != own.issuer() && served.name_covering(host.as_str()).is_some();
-    let Some(ours) = found.chain() else { return may_be_copy && found.certificate.is_some() };
+    let was_issued = found.certificate.as_ref().is_some_and(|ours| ours.status.not_after.is_some());
+    let Some(ours) = found.chain() else { return may_be_copy && was_issued };
     let is_successor =
         served.not_before() > ours.not_before() && served.root_name() != ours.root_name();
     served.has_same_leaf(&ours) || (may_be_copy && !is_successor)

@@ -21,11 +21,21 @@ pub fn steps(found: &Installation, cluster: &ClusterOptions) -> String {
 
 /// For once none is.
 pub fn remove_copier(found: &Installation, plan: &mut Plan) -> Result<()> {
-    let (control_plane, copier) = (&found.control_plane, &found.control_plane.copier);
-    if copier.daemon_set.is_none() {
-        return Ok(());
+    let control_plane = &found.control_plane;
+    let has_copier = control_plane.copier.daemon_set.is_some();
+    if has_copier || control_plane.kubeadm().is_some() {
+        control_plane.objects.all_known()?;
     }
-    control_plane.objects.all_known()?;
+    if has_copier {
+        delete_copier(control_plane, plan)?;
+    }
+    // Whoever could edit the DaemonSet must not get to choose what root deletes.
+    let folder = control_plane.kubeadm().map(Configuration::folder);
+    plan.steps.extend(folder.map(|folder| Step::Print(steps::delete_folder(&folder))));
+    Ok(())
+}
+
+fn delete_copier(control_plane: &ControlPlane, plan: &mut Plan) -> Result<()> {
     let unseen = control_plane.api_servers.iter().filter(|it| it.named_certificates.is_none());
     let unseen = list(unseen.map(|server| &server.name));
     if !unseen.is_empty() {
@@ -38,11 +48,8 @@ pub fn remove_copier(found: &Installation, plan: &mut Plan) -> Result<()> {
         ));
     }
     // A copier that still ran would write the file again.
-    let delete = Step::Delete(copier.query().selection, DeleteParams::foreground());
+    let delete = Step::Delete(control_plane.copier.query().selection, DeleteParams::foreground());
     plan.push("Remove the copier", [delete, Step::Wait(Awaited::CopierGone)]);
-    // Whoever could edit the DaemonSet must not get to choose what root deletes.
-    let folder = control_plane.kubeadm().map(Configuration::folder);
-    plan.steps.extend(folder.map(|folder| Step::Print(steps::delete_folder(&folder))));
     Ok(())
 }
 

@@ -1,6 +1,7 @@
 //! On kubeadm: the copier, and the flag by which each API server loads its file.
 
 use model::{ProxyObject, list, sanitized};
+use proxy_common::settings::HostName;
 
 use crate::{
     Checked,
@@ -8,7 +9,7 @@ use crate::{
     control_plane::{
         ControlPlane,
         copier::NAME,
-        kubeadm::{CONFIG_MAP, FLAG},
+        kubeadm::{CONFIG_MAP, Configuration, FLAG, flag_value},
     },
     fail, warn,
 };
@@ -23,8 +24,9 @@ pub fn copier(survey: &Survey) -> Option<Checked> {
 }
 
 /// `None` unless the API should serve our certificate. After `withdraw`, nodes drop the flag in turn.
-pub fn flag(survey: &Survey) -> Option<Checked> {
-    is_serving(survey).then(|| has_flag(&survey.control_plane))
+pub fn flag(survey: &Survey, hosts: &[HostName]) -> Option<Checked> {
+    let stored = survey.control_plane.kubeadm().filter(|_| is_serving(survey))?;
+    Some(has_flag(&survey.control_plane, stored, &flag_value(&stored.folder(), hosts)))
 }
 
 fn is_serving(Survey { control_plane, snapshot, .. }: &Survey) -> bool {
@@ -54,14 +56,15 @@ fn is_copying(ControlPlane { copier, api_servers, objects, .. }: &ControlPlane) 
     }
 }
 
-fn has_flag(control_plane: &ControlPlane) -> Checked {
+/// Only this value will do: with another file or other names, some caller misses each renewal.
+fn has_flag(control_plane: &ControlPlane, stored: &Configuration, value: &str) -> Checked {
     control_plane.objects.all_known()?;
     let running = control_plane.api_servers.iter().filter(|it| it.named_certificates.is_some());
-    let lacking = list(running.filter(|server| !server.names_our_file()).map(|it| &it.name));
+    let lacking = list(running.filter(|server| !server.has_flag(value)).map(|it| &it.name));
     let fix = format!("Run {SERVE}, and the steps that it prints.");
     if !lacking.is_empty() {
         Err(warn(format!("The API server on {lacking} lacks our --{FLAG}."), fix))
-    } else if control_plane.kubeadm().is_some_and(|stored| !stored.names_our_file()) {
+    } else if !stored.named_certificates().contains(&value) {
         let fact = format!("ConfigMap kube-system/{CONFIG_MAP} lacks our --{FLAG}");
         Err(warn(format!("{fact}, so kubeadm's next upgrade removes it."), fix))
     } else {

@@ -92,7 +92,7 @@ pub fn all(survey: &Survey, target: &Target) -> Vec<Section> {
         ("certificate", handshakes.iter().map(|it| serving::is_current(survey, it)).collect()),
         ("api-servers", vec![serving::is_everywhere(survey)]),
         ("copier", Vec::from_iter(kubeadm::copier(survey))),
-        ("api-server-flag", Vec::from_iter(kubeadm::flag(survey))),
+        ("api-server-flag", Vec::from_iter(kubeadm::flag(survey, &target.hosts))),
         ("cluster-certificate", Vec::from_iter(own_certificate::on_each_node(survey))),
     ];
     vec![

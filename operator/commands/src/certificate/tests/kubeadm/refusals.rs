@@ -1,9 +1,15 @@
 //! The names and the clusters that `serve` refuses, and that `order` warns of.
 
+use cluster::Query;
+use k8s_openapi::api::{apps::v1::DaemonSet, core::v1::ConfigMap};
+use model::{ApiError, Seen};
 use serde_json::{Value, json};
 
 use super::{FLAG, HOST, ORDER, SERVE, World, extra_arguments};
-use crate::certificate::tests::RECORD;
+use crate::certificate::{
+    plan,
+    tests::{RECORD, parse},
+};
 
 #[test]
 fn a_name_that_nodes_call_is_refused_however_it_is_spelt_and_order_warns() {
@@ -49,10 +55,27 @@ fn a_name_that_nodes_call_is_refused_however_it_is_spelt_and_order_warns() {
 }
 
 #[test]
+fn nothing_is_served_or_purged_on_a_control_plane_that_may_not_be_read() {
+    for (line, kind) in [
+        (SERVE, Query::<ConfigMap>::all().selection),
+        ("withdraw --purge", Query::<DaemonSet>::all().selection),
+    ] {
+        let mut found = World::kubeadm().found(line);
+        let refusal =
+            ApiError { action: "list".into(), cause: "forbidden".into(), code: Some(403) };
+        found.control_plane.objects.insert(kind, Seen::Forbidden(refusal));
+        assert_eq!(plan(&parse(line), &found, false).unwrap_err().cause, "Cannot list: forbidden.");
+    }
+}
+
+#[test]
 fn order_drops_no_name_that_is_served() {
     let other = format!("{ORDER} --host other.example.com");
     World::kubeadm().plan(&other).unwrap();
     World::kubeadm_serving().refuses(&other, "The API is served as api.example.com");
+    let mut only_stored = World::kubeadm();
+    only_stored.configure(extra_arguments(&[FLAG]));
+    only_stored.refuses(&other, "The API is served as api.example.com");
     World::kubeadm_serving().plan(&format!("{other},{HOST}")).unwrap();
 }
 

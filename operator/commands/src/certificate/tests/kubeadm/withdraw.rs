@@ -42,6 +42,7 @@ fn the_copier_goes_only_once_nothing_names_its_file() {
     assert!(world.says("withdraw").contains("|| rm -rf /etc/kubernetes/pki/http01-proxy"));
     assert_eq!(world.run("withdraw"), [format!("delete {COPIER}")]);
     assert_eq!(world.run("withdraw"), [""; 0]);
+    assert!(world.says("withdraw").contains("rm -rf"), "the last run may have been interrupted");
 }
 
 #[test]
@@ -63,6 +64,19 @@ fn a_purge_is_refused_while_one_node_serves_any_earlier_copy() {
                 .into();
         assert_eq!(plan(&parse(PURGE), &found, true).is_err(), is_refused);
     }
+}
+
+#[test]
+fn an_order_that_never_succeeded_is_purged_whatever_the_api_serves() {
+    let mut world = World::kubeadm();
+    world.served[0] = Ok(world.found(PURGE).chain().unwrap());
+    world.delete("Secret kube-system/api-certificate");
+    world.plan(PURGE).unwrap();
+    world.put(
+        "Certificate kube-system/api",
+        json!({"status": {"notAfter": "2031-01-01T00:00:00Z"}}),
+    );
+    world.refuses(PURGE, "The API still serves");
 }
 
 #[test]

@@ -22,7 +22,8 @@ fn with_image(namespace: &str, name: &str, image: &str) -> Value {
 }
 
 fn stored(arguments: Value) -> Value {
-    let document = json!({"apiServer": {"extraArgs": arguments}}).to_string();
+    let document =
+        json!({"certificatesDir": "/pki", "apiServer": {"extraArgs": arguments}}).to_string();
     json!([object(SYSTEM, "kubeadm-config", json!({"data": {"ClusterConfiguration": document}}))])
 }
 
@@ -83,6 +84,14 @@ fn a_healthy_kubeadm_cluster_passes() {
 fn a_flag_that_a_node_or_the_stored_configuration_lacks_is_named() {
     let without_flag = Case::kubeadm().set("pods", "spec.containers", json!([{"name": "main"}]));
     without_flag.expect("api-server-flag", Warn, "The API server on one lacks");
+    let stem = "/etc/kubernetes/pki/api-acme";
+    let by_hand =
+        json!([{"command": [format!("--tls-sni-cert-key={stem}.crt,{stem}.key:api.example.com")]}]);
+    Case::kubeadm().set("pods", "spec.containers", by_hand).expect(
+        "api-server-flag",
+        Warn,
+        "lacks",
+    );
     let unstored = Case::kubeadm().with("configMaps", stored(json!([])));
     unstored.expect("api-server-flag", Warn, "next upgrade removes it");
 }
