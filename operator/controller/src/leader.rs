@@ -89,7 +89,7 @@ impl Election {
             (self.seen, self.since) = (lease, Instant::now());
         }
         let is_ours = self.holder() == self.identity;
-        if !is_ours && !self.holder().is_empty() && self.since.elapsed() < LEASE_DURATION {
+        if !is_ours && !self.holder().is_empty() && self.since.elapsed() < self.duration() {
             return Ok(false);
         }
 
@@ -116,6 +116,14 @@ impl Election {
         };
         self.since = started;
         Ok(true)
+    }
+
+    /// The holder's word counts, as in Kubernetes' own elections.
+    fn duration(&self) -> Duration {
+        let seconds = self.seen.spec.as_ref().and_then(|spec| spec.lease_duration_seconds);
+        seconds
+            .and_then(|seconds| seconds.try_into().ok())
+            .map_or(LEASE_DURATION, Duration::from_secs)
     }
 
     fn holder(&self) -> &str {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use jiff::Timestamp;
 use proxy_lab::{
     Daemon,
     cluster::{CLUSTER_TIMEOUT, ControlPlane, DAEMON_SET, Operator, fixtures},
@@ -26,6 +27,11 @@ fn a_standby_takes_over_from_a_killed_leader_once_its_lease_has_expired() -> Res
 
     leader.daemon.signal(Signal::KILL)?;
     let lease = || kubectl.get("lease/http01-proxy-operator").map(|mut it| it["spec"].take());
+    assert_eq!(lease()?["leaseDurationSeconds"], 60);
+    // A shorter lease spares the test that minute.
+    let now = format!("{:.6}", Timestamp::now());
+    let shorter = json!({"spec": {"leaseDurationSeconds": 10, "renewTime": now}});
+    kubectl.patch("lease/http01-proxy-operator", &shorter)?;
     let old = lease()?;
     kubectl.set(json!({"logLevel": "Warn"}))?;
     wait_within(CLUSTER_TIMEOUT, "the standby to lead", || {
@@ -38,7 +44,7 @@ fn a_standby_takes_over_from_a_killed_leader_once_its_lease_has_expired() -> Res
         Ok(lab.host.run(&format!("date --date {time} +%s"))?.trim().parse()?)
     };
     let waited = seconds(&lease()?["acquireTime"])? - seconds(&old["renewTime"])?;
-    assert!(waited >= 60, "it took over {waited} s after the last renewal");
+    assert!(waited >= 10, "it took over {waited} s after the last renewal");
     Ok(())
 }
 
