@@ -44,7 +44,7 @@ enum Task {
     },
     /// Write a release: binaries, image, chart, manifests and checksums.
     Dist,
-    /// Write the CRD, the manifests and the API reference; lint the chart and test its alerts.
+    /// Write the CRD, the manifests and the references; lint the chart and test its alerts.
     Generate(generate::Options),
     /// Build the container image, and push it if asked to.
     Image(image::Options),
@@ -52,7 +52,7 @@ enum Task {
     Kubeadm,
     /// Check formatting, run the linters, and fail on a stale generated file.
     Lint,
-    /// Run every test that needs no other kernel or release.
+    /// Run the usual tests.
     Test(test::Options),
     /// Upgrade an earlier revision to the working tree on three nodes, and roll it back.
     Upgrade(upgrade::Options),

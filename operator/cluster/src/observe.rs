@@ -27,8 +27,8 @@ pub struct AgentQueries {
 
 impl AgentQueries {
     pub fn new(namespace: &str) -> Self {
-        let agents = format!("{}={}", NAME_LABEL, AGENT);
-        let refusals = format!("involvedObject.name={},reason=FailedCreate", DAEMON_SET);
+        let agents = format!("{NAME_LABEL}={AGENT}");
+        let refusals = format!("involvedObject.name={DAEMON_SET},reason=FailedCreate");
         Self {
             service_account: Query::named(AGENT).within(namespace),
             daemon_set: Query::named(DAEMON_SET).within(namespace),

@@ -12,12 +12,17 @@ pub struct Error {
     pub cause: String,
     pub fix: String,
     /// It may go away by itself, as when an API server restarts.
-    pub can_pass: bool,
+    pub is_transient: bool,
 }
 
 impl Error {
     pub fn new(cause: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { cause: cause.into(), fix: fix.into(), can_pass: false }
+        Self { cause: cause.into(), fix: fix.into(), is_transient: false }
+    }
+
+    pub fn of_lost_name(name: impl Display) -> Self {
+        let cause = format!("The API is served as {name}, which the new certificate would lack.");
+        Self::new(cause, "Keep that name, or first run `proxy-operator certificate withdraw`.")
     }
 
     pub fn of_kubeconfig(why: impl Display) -> Self {
@@ -40,6 +45,6 @@ impl From<ApiError> for Error {
             _ => "Correct that, and run this command again: it goes on from where it stopped.",
         };
         let cause = format!("Cannot {action}: {}.", cause.trim_end_matches('.'));
-        Self { can_pass: matches!(code, None | Some(429 | 500..)), ..Self::new(cause, fix) }
+        Self { is_transient: matches!(code, None | Some(429 | 500..)), ..Self::new(cause, fix) }
     }
 }

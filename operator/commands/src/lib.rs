@@ -11,6 +11,7 @@ mod kubeconfig;
 mod location;
 mod objects;
 mod options;
+mod pod;
 mod reservation;
 
 pub mod certificate;
@@ -24,6 +25,6 @@ use self::{
     error::{Error, Result},
     finding::*,
     location::Location,
-    objects::{Objects, Source},
+    objects::{FilteredQuery, Objects},
     options::ClusterOptions,
 };

@@ -11,17 +11,17 @@ use serde_json::{Value, json};
 use crate::{Change, change::is_ours};
 
 /// What to read: a query, and which of its results to keep.
-pub struct Source<'a>(Selection, Box<dyn Fn(&Value) -> bool + 'a>);
+pub struct FilteredQuery<'a>(Selection, Box<dyn Fn(&Value) -> bool + 'a>);
 
-impl<K: Object> From<Query<K>> for Source<'_> {
+impl<K: Object> From<Query<K>> for FilteredQuery<'_> {
     fn from(query: Query<K>) -> Self {
         Self(query.selection, Box::new(|_| true))
     }
 }
 
-impl<'a> Source<'a> {
+impl<'a> FilteredQuery<'a> {
     /// Besides the matches, it keeps whatever the commands made.
-    pub fn filtered<K: Object>(query: Query<K>, keep: impl Fn(&K) -> bool + 'a) -> Self {
+    pub fn new<K: Object>(query: Query<K>, keep: impl Fn(&K) -> bool + 'a) -> Self {
         let matches = move |object: &Value| K::deserialize(object).as_ref().map_or(true, &keep);
         Self(query.selection, Box::new(move |object| is_ours(object) || matches(object)))
     }
@@ -32,8 +32,8 @@ impl<'a> Source<'a> {
 pub struct Objects(BTreeMap<String, (Selection, Seen<Vec<Value>>)>);
 
 impl Objects {
-    pub async fn read(&mut self, cluster: &Cluster, source: impl Into<Source<'_>>) {
-        let Source(selection, keep) = source.into();
+    pub async fn read(&mut self, cluster: &Cluster, source: impl Into<FilteredQuery<'_>>) {
+        let FilteredQuery(selection, keep) = source.into();
         // After one read has failed, each further one could use up its whole deadline.
         if let Err(failure) = self.none_failed() {
             return self.insert(selection, Seen::Failed(failure));
@@ -46,7 +46,11 @@ impl Objects {
         );
     }
 
-    pub async fn read_all(&mut self, cluster: &Cluster, all: impl IntoIterator<Item = Source<'_>>) {
+    pub async fn read_all(
+        &mut self,
+        cluster: &Cluster,
+        all: impl IntoIterator<Item = FilteredQuery<'_>>,
+    ) {
         for source in all {
             self.read(cluster, source).await;
         }

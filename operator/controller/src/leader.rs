@@ -118,7 +118,7 @@ impl Election {
         Ok(true)
     }
 
-    /// The holder's word counts, as in Kubernetes' own elections.
+    /// The duration that the Lease states, as in Kubernetes' own elections.
     fn duration(&self) -> Duration {
         let seconds = self.seen.spec.as_ref().and_then(|spec| spec.lease_duration_seconds);
         seconds

@@ -2,11 +2,11 @@
 
 /// Our name as a field manager and as the source of Events.
 pub const FIELD_MANAGER: &str = "proxy-operator";
-/// The operator's ServiceAccount and its Lease.
+/// The operator's Deployment, ServiceAccount, ClusterRole and its binding, Lease and PrometheusRule.
 pub const OPERATOR: &str = "http01-proxy-operator";
 /// The Role and RoleBinding that let the operator read Challenges, Certificates and Issuers in the
 /// Certificate's namespace.
-pub const CHALLENGE_ROLE: &str = "http01-proxy-operator-challenges";
+pub const READER_ROLE: &str = "http01-proxy-operator-challenges";
 /// The Certificate that `certificate order` makes, and its Issuer.
 pub const CERTIFICATE_NAME: &str = "api";
 
@@ -18,5 +18,5 @@ pub const ALLOW_POLICY: &str = "http01-proxy-agent-allow";
 pub const DENY_POLICY: &str = "http01-proxy-agent-deny-all";
 
 pub const NAME_LABEL: &str = "app.kubernetes.io/name";
-/// Every cluster's own certificates include this name.
+/// A cluster's own certificates include this name, unless they were made by hand.
 pub const SERVICE_NAME: &str = "kubernetes.default.svc";

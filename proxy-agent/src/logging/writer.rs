@@ -20,17 +20,17 @@ static UNWRITTEN: AtomicU64 = AtomicU64::new(0);
 
 /// Takes a whole line with each write, which is how the log's formatter calls it.
 #[derive(Clone)]
-pub struct Queue(SyncSender<Vec<u8>>);
+pub struct LineSender(SyncSender<Vec<u8>>);
 
 /// The queue's other end. If the agent fails before the writer starts, dropping it writes the lines.
 pub struct Backlog(Receiver<Vec<u8>>);
 
-pub fn queue() -> (Queue, Backlog) {
+pub fn queue() -> (LineSender, Backlog) {
     let (sender, receiver) = sync_channel(MAX_QUEUED);
-    (Queue(sender), Backlog(receiver))
+    (LineSender(sender), Backlog(receiver))
 }
 
-impl Write for Queue {
+impl Write for LineSender {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
         PENDING.fetch_add(1, Relaxed);
         if self.0.try_send(line.to_vec()).is_err() {

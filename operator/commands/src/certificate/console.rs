@@ -93,7 +93,7 @@ impl<'a> Console<'a> {
                     return Ok(true);
                 }
                 Ok(Progress::Pending(news)) => (cluster.qualify(&news), cluster.qualify(&news)),
-                Err(error) if error.can_pass => (RESTARTING.into(), error.cause),
+                Err(error) if error.is_transient => (RESTARTING.into(), error.cause),
                 Err(error) => return Err(error),
             };
             if self.waited + start.elapsed() >= *timeout {

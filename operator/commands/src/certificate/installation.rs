@@ -188,13 +188,13 @@ impl Installation {
         result.unwrap_or(Err("it was not asked for")).map_err(|why| {
             let cause = format!("Cannot fetch the API's certificate for {name}: {why}.");
             let fix = "Run this command where the API can be reached directly.";
-            Error { can_pass: why != OUT_OF_REACH, ..Error::new(cause, fix) }
+            Error { is_transient: why != OUT_OF_REACH, ..Error::new(cause, fix) }
         })
     }
 
     /// Whether no certificate of the API's will ever be seen from here.
     pub fn is_out_of_reach(&self) -> bool {
-        self.served(&self.own_name()).is_err_and(|error| !error.can_pass)
+        self.served(&self.own_name()).is_err_and(|error| !error.is_transient)
     }
 
     /// Whether the API is set to serve our Secret, or still serves it or an earlier version.

@@ -2,7 +2,7 @@
 
 use cluster::Selection;
 use kube::api::DeleteParams;
-use model::{CHALLENGE_ROLE, ConditionType, Reason, Spec, Target};
+use model::{ConditionType, READER_ROLE, Reason, Spec, Target};
 
 use super::{Awaited, Common, Installation, order::SOLVER_POLICY};
 use crate::{Change, kubeconfig::Entry, reservation};
@@ -66,7 +66,9 @@ impl Plan {
     pub fn push_rollout(&mut self, found: &Installation, awaited: Awaited, common: &Common) {
         let get = common.cluster.command("oc get clusteroperator kube-apiserver");
         let step = match found.served(&found.own_name()) {
-            Err(error) if !error.can_pass => Step::Tell(format!("{} See `{get}`.", error.cause)),
+            Err(error) if !error.is_transient => {
+                Step::Tell(format!("{} See `{get}`.", error.cause))
+            }
             _ => Step::Wait(awaited),
         };
         self.push("Wait while the API servers restart, one by one", [step]);
@@ -88,7 +90,7 @@ impl Plan {
     pub fn push_cleanup(&mut self, found: &Installation) {
         let mut unused = found.helpers.ours(&found.namespace);
         // A user's copy of one of our objects has our label too.
-        let helpers = [SOLVER_POLICY, CHALLENGE_ROLE];
+        let helpers = [SOLVER_POLICY, READER_ROLE];
         unused.retain(|at| reservation::has_name(&at.name) || helpers.contains(&&*at.name));
         unused.retain(|at| self.changes().all(|change| change.at != *at));
         self.steps

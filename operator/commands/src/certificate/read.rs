@@ -22,7 +22,7 @@ use super::{
     order, say,
 };
 use crate::{
-    ClusterOptions, Connection, ControlPlane, Error, Location, Objects, Result, Source,
+    ClusterOptions, Connection, ControlPlane, Error, FilteredQuery, Location, Objects, Result,
     connection::{is_distrust, limitation, usual_internal_name},
     dns, reservation,
 };
@@ -95,7 +95,7 @@ async fn for_trust(trust: &Trust) -> Result<(Connection, Installation)> {
                     found = installation;
                     found.objects.read(&cluster, published_roots(&found)).await;
                 }
-                Err(error) if error.can_pass => return Err(error),
+                Err(error) if error.is_transient => return Err(error),
                 Err(_) => {}
             }
         }
@@ -134,7 +134,7 @@ pub async fn installation(cluster: &Cluster, location: &Location) -> Result<Inst
     let (mut objects, namespace) = (Objects::default(), location.namespace_to_write());
     objects.read(cluster, Query::<Infrastructure>::named("cluster")).await;
     objects.read(cluster, Query::<ApiServer>::named("cluster")).await;
-    objects.read_all(cluster, location.proxy().map(Source::from)).await;
+    objects.read_all(cluster, location.proxy().map(FilteredQuery::from)).await;
     objects.read(cluster, observe::definition(&location.group)).await;
     objects.read(cluster, Query::<Issuer>::all().within(namespace)).await;
     objects.read(cluster, Query::<Certificate>::named(NAME).within(namespace)).await;
@@ -187,7 +187,7 @@ async fn add_for_order(cluster: &Cluster, found: &mut Installation, order: &Orde
     let (_, target) = order::proxy(found, order)?;
     let Installation { objects, namespace, workstation, .. } = found;
     let is_rival = |certificate: &Certificate| certificate.is_for(&target.hosts);
-    objects.read(cluster, Source::filtered(Query::all(), is_rival)).await;
+    objects.read(cluster, FilteredQuery::new(Query::all(), is_rival)).await;
     objects.read(cluster, Query::<ClusterIssuer>::all()).await;
     objects.read(cluster, Query::<IngressClass>::all()).await;
     if let Some(name) = &order.eab_secret {

@@ -27,8 +27,8 @@ pub fn plan(found: &Installation, options: &Serve, is_offer_accepted: bool) -> R
     let mut plan = Plan { notice: Some(notice), ..Plan::default() };
     plan.push(roots::HEADING, [trust]);
     let Some(change) = change else {
-        let request = plain::serve::Request { found, options, hosts: &hosts, chain: &chain };
-        request.add_to(&mut plan, is_offer_accepted)?;
+        let planner = plain::serve::ServePlanner { found, options, hosts: &hosts, chain: &chain };
+        planner.add_to(&mut plan, is_offer_accepted)?;
         return Ok(plan);
     };
     // An earlier withdrawal may have freed the place that ours takes, which is served for its old

@@ -54,7 +54,7 @@ fn print(found: &Installation, options: &Trust) -> Result<Plan> {
         let cause = format!("The kubeconfig lacks the cluster's own CA, {}.", own.root_name());
         Error::new(cause, "Use an administrator's kubeconfig, or add that CA to --roots FILE.")
     })?;
-    // That is when people need the bundle for `withdraw`, and no root would help with ours.
+    // If ours has expired, no root helps with it, but people still need the bundle for `withdraw`.
     let has_expired = ours.not_after() < found.now;
     if !has_expired {
         roots::add(&mut all, &needed(found, &ours, options)?);

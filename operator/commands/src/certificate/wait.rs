@@ -81,7 +81,7 @@ impl Awaited {
         };
         // A plan waits only for an API that was in reach, so a VIP that is silent now is restarting.
         progress.map_err(|error| Error {
-            can_pass: error.can_pass || error.cause.contains(OUT_OF_REACH),
+            is_transient: error.is_transient || error.cause.contains(OUT_OF_REACH),
             ..error
         })
     }
@@ -198,8 +198,8 @@ fn withdrawn(found: &Installation, secret: &str, hosts: &[HostName]) -> Result<P
     rollout(found, "The API no longer serves our certificate.".into())
 }
 
-/// Ask only once the API shows the change: before that, OpenShift may not have begun. And do ask,
-/// because a handshake reaches just one of the API servers.
+/// Whether the rollout has ended, which a handshake with one API server cannot show. Call it only
+/// once the API shows the change, as before that OpenShift may not have begun.
 fn rollout(found: &Installation, done: String) -> Result<Progress> {
     let operator = found.objects.find(&Query::<ClusterOperator>::all())?.unwrap_or_default();
     let report = |type_, status: &str| {

@@ -112,7 +112,7 @@ async fn add_certificate_namespace(cluster: &Cluster, survey: &mut Survey) {
 /// cert-manager's chart and Red Hat's operator use the same labels, in any namespace.
 async fn cert_manager(cluster: &Cluster) -> CertManager {
     let labels =
-        |name, component| format!("{}={name},app.kubernetes.io/component={component}", NAME_LABEL);
+        |name, component| format!("{NAME_LABEL}={name},app.kubernetes.io/component={component}");
     let controller = labels("cert-manager", "controller");
     CertManager {
         controllers: cluster.list(&Query::all().labels(&controller)).await,

@@ -8,18 +8,18 @@ use k8s_openapi::api::{
     discovery::v1::EndpointSlice,
 };
 use kube::ResourceExt;
-use model::{Chain, Handshake, sanitized};
+use model::{Chain, Handshake, sanitized, strings};
 
 use super::{
     is_control_plane,
     kubeadm::{self, FLAG},
 };
-use crate::Objects;
+use crate::{Objects, pod::flag_values};
 
 const ADDRESS_ANNOTATION: &str = "kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint";
 
 #[derive(Clone, Default)]
-pub struct ApiServer {
+pub struct ApiServerInstance {
     /// Its node on kubeadm, and elsewhere its address.
     pub name: String,
     pub address: Option<SocketAddr>,
@@ -30,7 +30,7 @@ pub struct ApiServer {
     pub handshakes: Vec<Handshake>,
 }
 
-impl ApiServer {
+impl ApiServerInstance {
     /// One for each node that has an API server's static pod, or should have one.
     pub(super) fn static_pods(objects: &Objects) -> Vec<Self> {
         let mut by_node = BTreeMap::<String, Self>::new();
@@ -47,7 +47,8 @@ impl ApiServer {
             };
             let words = spec.containers.iter().flat_map(|it| it.command.iter().chain(&it.args));
             let server = by_node.entry(spec.node_name.clone().unwrap_or_default()).or_default();
-            server.named_certificates = Some(flag_values(words.flatten()));
+            server.named_certificates =
+                Some(strings(flag_values(FLAG, words.flatten().map(String::as_str))));
             server.address = address.parse().ok();
         }
         by_node
@@ -88,17 +89,4 @@ impl ApiServer {
     pub fn served(&self, name: &str) -> Option<&Chain> {
         self.handshakes.iter().find(|handshake| handshake.host == name)?.result.as_ref().ok()
     }
-}
-
-/// A flag's value follows an equals sign, or is the next word.
-fn flag_values<'a>(mut words: impl Iterator<Item = &'a String>) -> Vec<String> {
-    let (flag, mut values) = (format!("--{FLAG}"), Vec::new());
-    while let Some(word) = words.next() {
-        match word.strip_prefix(&flag) {
-            Some("") => values.extend(words.next().cloned()),
-            Some(rest) => values.extend(rest.strip_prefix('=').map(str::to_owned)),
-            None => {}
-        }
-    }
-    values
 }

@@ -82,7 +82,7 @@ impl Configuration {
         let mut document = self.document.clone();
         let is_ours = |value: &Value| value.as_str().is_some_and(names_our_file);
         let stored = document["apiServer"]["extraArgs"].take();
-        let arguments = if self.can_repeat_flags() {
+        let arguments: Option<Value> = if self.can_repeat_flags() {
             let mut list = stored.as_array().cloned().unwrap_or_default();
             list.retain(|argument| !(argument["name"] == FLAG && is_ours(&argument["value"])));
             list.extend(value.map(|value| json!({"name": FLAG, "value": value})));
@@ -93,7 +93,6 @@ impl Configuration {
             map.extend(value.map(|value| (FLAG.to_owned(), value.into())));
             (!map.is_empty()).then(|| map.into())
         };
-        let arguments: Option<Value> = arguments;
         json_patch::merge(&mut document, &json!({"apiServer": {"extraArgs": arguments}}));
         document
     }

@@ -11,7 +11,7 @@ use cluster::Query;
 use k8s_openapi::api::core::v1::{ConfigMap, Node};
 use kube::ResourceExt;
 
-pub use self::{api_server::ApiServer, callers::Caller, copier::Copier};
+pub use self::{api_server::ApiServerInstance, callers::Caller, copier::Copier};
 use crate::Objects;
 
 /// kubeadm puts it on each control-plane node. A kubelet cannot give it to its own node.
@@ -22,7 +22,7 @@ pub struct ControlPlane {
     /// All that was read. What the user may not read counts as absent below.
     pub objects: Objects,
     pub distribution: Distribution,
-    pub api_servers: Vec<ApiServer>,
+    pub api_servers: Vec<ApiServerInstance>,
     pub callers: Vec<Caller>,
     pub copier: Copier,
 }
@@ -48,8 +48,8 @@ impl ControlPlane {
         });
         let distribution = distribution.unwrap_or_default();
         let api_servers = match distribution {
-            Distribution::Kubeadm(_) => ApiServer::static_pods(&objects),
-            Distribution::K3s | Distribution::Other => ApiServer::endpoints(&objects),
+            Distribution::Kubeadm(_) => ApiServerInstance::static_pods(&objects),
+            Distribution::K3s | Distribution::Other => ApiServerInstance::endpoints(&objects),
         };
         let (callers, copier) = (Caller::all(&objects), Copier::new(&objects, namespace));
         Self { objects, distribution, api_servers, callers, copier }
@@ -65,7 +65,7 @@ impl ControlPlane {
     /// Whether an API server has our flag, or will have it after kubeadm's next upgrade.
     pub fn names_our_file(&self) -> bool {
         self.kubeadm().is_some_and(kubeadm::Configuration::names_our_file)
-            || self.api_servers.iter().any(ApiServer::names_our_file)
+            || self.api_servers.iter().any(ApiServerInstance::names_our_file)
     }
 }
 

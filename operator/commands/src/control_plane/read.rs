@@ -10,8 +10,10 @@ use k8s_openapi::api::{
 use model::{NAME_LABEL, OPERATOR, SERVICE_NAME};
 use proxy_common::settings::HostName;
 
-use super::{ApiServer, ControlPlane, callers, copier, is_control_plane, marked_distribution};
-use crate::{Location, Objects, Source};
+use super::{
+    ApiServerInstance, ControlPlane, callers, copier, is_control_plane, marked_distribution,
+};
+use crate::{FilteredQuery, Location, Objects};
 
 impl ControlPlane {
     pub async fn read(cluster: &Cluster, location: &Location) -> Self {
@@ -25,7 +27,7 @@ impl ControlPlane {
         let copiers = format!("{NAME_LABEL}={}", copier::NAME);
         let refusals = format!("involvedObject.name={},reason=FailedCreate", copier::NAME);
         let mut sources = vec![
-            Source::filtered(Query::all(), matters),
+            FilteredQuery::new(Query::all(), matters),
             Query::<Pod>::all().within("kube-system").labels(api_servers).into(),
             Query::<EndpointSlice>::all().within("default").labels(endpoints).into(),
             Query::<Namespace>::named(namespace).into(),
@@ -47,7 +49,7 @@ impl ControlPlane {
     /// Asks each API server for the cluster's own certificate, and for that of each host.
     pub async fn shake_hands(&mut self, hosts: &[HostName]) {
         let hosts = Vec::from_iter(hosts.iter().cloned().chain(SERVICE_NAME.parse()));
-        let ask = async |server: &mut ApiServer| {
+        let ask = async |server: &mut ApiServerInstance| {
             let Some(address) = server.address else { return };
             let (vips, port, hosts) = (vec![address.ip()], address.port(), hosts.clone());
             server.handshakes = CertificateProbe { vips, port, hosts }.run().await;

@@ -9,7 +9,7 @@ use model::{ApiError, Match, Route, Seen, full_name, ingress, list, some_of, str
 use proxy_common::settings::HostName;
 
 use super::{NAME, Policy, Request, Reservation, RouteKind, Rule, STRANGER_FIX, policy};
-use crate::{Checked, Objects, Source, fail, listed, skip};
+use crate::{Checked, FilteredQuery, Objects, fail, listed, skip};
 
 /// What gets the requests for every name that no other Ingress has.
 const CATCH_ALL: &str = "an Ingress with a default backend or a rule without a host";
@@ -21,10 +21,10 @@ const ONLY_OTHER_NAMES: &str = "!has(object.spec.defaultBackend) && \
 pub struct Ingresses;
 
 impl RouteKind for Ingresses {
-    fn sources<'a>(&self, hosts: &'a [HostName]) -> Vec<Source<'a>> {
+    fn sources<'a>(&self, hosts: &'a [HostName]) -> Vec<FilteredQuery<'a>> {
         let matters =
             |claim: &Ingress| hosts.iter().any(|host| ingress::matches(claim, host).is_some());
-        vec![Source::filtered(Query::all(), matters)]
+        vec![FilteredQuery::new(Query::all(), matters)]
     }
 
     fn reserve(&self, request: &Request, reservation: &mut Reservation) -> Result<(), ApiError> {

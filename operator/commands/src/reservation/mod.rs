@@ -15,7 +15,7 @@ use model::ApiError;
 use proxy_common::settings::HostName;
 
 use self::policy::Rule;
-use crate::{Change, Checked, Error, Objects, Source};
+use crate::{Change, Checked, Error, FilteredQuery, Objects};
 
 const ROUTE_KINDS: [&dyn RouteKind; 2] = [&route::Routes, &ingress::Ingresses];
 /// Of the Route or the policy that keeps the names. A second host's Route adds a dot and that host.
@@ -25,7 +25,7 @@ const STRANGER_FIX: &str = "Delete it, and look for certificates that you did no
 
 /// One way to claim a name at the ingress. Where a cluster does not route by it, it does nothing.
 trait RouteKind {
-    fn sources<'a>(&self, hosts: &'a [HostName]) -> Vec<Source<'a>>;
+    fn sources<'a>(&self, hosts: &'a [HostName]) -> Vec<FilteredQuery<'a>>;
     fn reserve(&self, request: &Request, reservation: &mut Reservation) -> Result<(), ApiError>;
     /// Whether `host` is kept for the namespace `ours`, which may be unknown.
     fn judge(&self, objects: &Objects, ours: Option<&str>, host: &HostName) -> Option<Checked>;
@@ -50,7 +50,7 @@ pub struct Reservation {
     pub offer: Option<String>,
 }
 
-pub fn sources(hosts: &[HostName]) -> impl Iterator<Item = Source<'_>> {
+pub fn sources(hosts: &[HostName]) -> impl Iterator<Item = FilteredQuery<'_>> {
     ROUTE_KINDS.iter().flat_map(|kind| kind.sources(hosts)).chain(policy::sources())
 }
 

@@ -10,7 +10,7 @@ use k8s_openapi::{
 use model::{list, strings};
 
 use super::{Binding, Policy, Request};
-use crate::{Change, Source};
+use crate::{Change, FilteredQuery};
 
 pub struct Rule {
     /// API groups, each with its resources.
@@ -22,7 +22,7 @@ pub struct Rule {
     pub message: String,
 }
 
-pub fn sources() -> [Source<'static>; 2] {
+pub fn sources() -> [FilteredQuery<'static>; 2] {
     [Query::<Policy>::all().into(), Query::<Binding>::all().into()]
 }
 

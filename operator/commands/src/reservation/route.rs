@@ -10,17 +10,17 @@ use model::{
 use proxy_common::settings::HostName;
 
 use super::{NAME, Request, Reservation, RouteKind, STRANGER_FIX};
-use crate::{Checked, Error, Finding, Grade, Objects, Source, fail, listed, warn};
+use crate::{Checked, Error, FilteredQuery, Finding, Grade, Objects, fail, listed, warn};
 
 pub struct Routes;
 
 impl RouteKind for Routes {
-    fn sources<'a>(&self, hosts: &'a [HostName]) -> Vec<Source<'a>> {
+    fn sources<'a>(&self, hosts: &'a [HostName]) -> Vec<FilteredQuery<'a>> {
         let matters = |route: &Route| {
             route.name_any() == NAME
                 || hosts.iter().any(|host| route.has_host(host) || route.has_wildcard(host))
         };
-        vec![Source::filtered(Query::all(), matters), Query::<IngressController>::all().into()]
+        vec![FilteredQuery::new(Query::all(), matters), Query::<IngressController>::all().into()]
     }
 
     fn reserve(&self, request: &Request, reservation: &mut Reservation) -> Result<(), ApiError> {

@@ -6,7 +6,7 @@ use proxy_common::settings::Thumbprint;
 
 use super::Problem;
 use crate::{
-    CHALLENGE_ROLE, Challenge, IssuerName, OPERATOR, Reason, Seen, Snapshot, api::AccountStatus,
+    Challenge, IssuerName, OPERATOR, READER_ROLE, Reason, Seen, Snapshot, api::AccountStatus,
 };
 
 /// What was known of this Issuer, brought up to date by any Challenge that has not been seen yet.
@@ -59,10 +59,10 @@ pub fn problem(snapshot: &Snapshot) -> Option<Problem> {
                  follow the account of Issuer {issuer}."
             ),
             format!(
-                "Run `kubectl -n {theirs} create role {CHALLENGE_ROLE} --verb=list,watch \
+                "Run `kubectl -n {theirs} create role {READER_ROLE} --verb=list,watch \
                  --resource=challenges.acme.cert-manager.io,certificates.cert-manager.io,\
                  issuers.cert-manager.io` and `kubectl -n {theirs} create \
-                 rolebinding {CHALLENGE_ROLE} --role={CHALLENGE_ROLE} \
+                 rolebinding {READER_ROLE} --role={READER_ROLE} \
                  --serviceaccount={ours}:{OPERATOR}`."
             ),
         )),

@@ -5,7 +5,7 @@ use kube_core::ObjectMeta;
 
 use super::{Problem, Verdict};
 use crate::{
-    CHALLENGE_ROLE, Certificate, CertificateRequest, Conditions, Reason, Seen, Snapshot,
+    Certificate, CertificateRequest, Conditions, READER_ROLE, Reason, Seen, Snapshot,
     api::CertificateReference, date, full_name, sanitized,
 };
 
@@ -51,7 +51,7 @@ fn forbidden(namespace: &str, snapshot: &Snapshot) -> Verdict {
         "The operator may not list and watch Certificates and Issuers in namespace {namespace}, so \
          it cannot tell whether renewal works."
     );
-    let fix = format!("`proxy-operator certificate order` grants that by Role {CHALLENGE_ROLE}.");
+    let fix = format!("`proxy-operator certificate order` grants that by Role {READER_ROLE}.");
     // Each release's Role allows Challenges. So it is gone, and perhaps the whole namespace is.
     match snapshot.issuer_challenges {
         Seen::Forbidden(_) => Verdict::Bad(Reason::CertificatesForbidden.problem(cause, fix)),

@@ -7,7 +7,7 @@ use proxy_common::settings::HostName;
 use crate::{Handshake, Infrastructure, Probes, SERVICE_NAME, Snapshot, api::CertificateRoot};
 
 /// How long some API servers may go on serving the certificate from before a renewal.
-const RELOAD: SignedDuration = SignedDuration::from_mins(10);
+const OLD_ROOT_GRACE: SignedDuration = SignedDuration::from_mins(10);
 
 /// The name for which to fetch the cluster's own certificate, if the root is being watched.
 pub fn own_name(snapshot: &Snapshot) -> Option<HostName> {
@@ -27,7 +27,7 @@ pub fn next(snapshot: &Snapshot, probes: &Probes) -> Option<CertificateRoot> {
         (None, Some(issuer)) => return Some(CertificateRoot { issuer, ..Default::default() }),
         (old, None) => return old,
     };
-    let is_recent = |Time(time): &Time| snapshot.now.duration_since(*time) < RELOAD;
+    let is_recent = |Time(time): &Time| snapshot.now.duration_since(*time) < OLD_ROOT_GRACE;
     let is_lagging =
         old.previous.as_ref() == Some(&issuer) && old.change_time.as_ref().is_some_and(is_recent);
     if old.issuer == issuer || is_lagging {

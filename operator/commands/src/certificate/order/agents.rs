@@ -6,7 +6,7 @@ use k8s_openapi::api::{
     rbac::v1::{PolicyRule, Role, RoleBinding, RoleRef, Subject},
 };
 use model::{
-    CHALLENGE_ROLE, ManagementState, OPERATOR, ProxyObject, SOLVER_LABEL, SOLVER_PORT, Seen, Spec,
+    ManagementState, OPERATOR, ProxyObject, READER_ROLE, SOLVER_LABEL, SOLVER_PORT, Seen, Spec,
     Target,
     api::{Account, CertificateReference, IssuerReference},
     decide::manifests::tcp,
@@ -16,7 +16,7 @@ use proxy_common::settings::HostName;
 use serde_json::{Value, json};
 
 use super::{Installation, NAME, Order};
-use crate::{Change, Error, Result, Source};
+use crate::{Change, Error, FilteredQuery, Result};
 
 pub const SOLVER_POLICY: &str = "http01-proxy-solver";
 
@@ -80,18 +80,16 @@ fn check_hosts(found: &Installation, hosts: &[HostName]) -> Result<()> {
     }
     let mut listed = found.our_entry().into_iter().flat_map(|entry| &entry.names);
     if let Some(lost) = listed.find(|name| !is_host(name)).map(|name| sanitized(name)) {
-        let cause = format!("The API is served as {lost}, which the new certificate would lack.");
-        let fix = "Keep that name, or first run `proxy-operator certificate withdraw`.";
-        return Err(Error::new(cause, fix));
+        return Err(Error::of_lost_name(lost));
     }
     Ok(())
 }
 
-pub fn helpers(namespace: &str) -> [Source<'static>; 3] {
+pub fn helpers(namespace: &str) -> [FilteredQuery<'static>; 3] {
     [
         Query::<NetworkPolicy>::named(SOLVER_POLICY).within(namespace).into(),
-        Query::<Role>::named(CHALLENGE_ROLE).within(namespace).into(),
-        Query::<RoleBinding>::named(CHALLENGE_ROLE).within(namespace).into(),
+        Query::<Role>::named(READER_ROLE).within(namespace).into(),
+        Query::<RoleBinding>::named(READER_ROLE).within(namespace).into(),
     ]
 }
 
@@ -99,8 +97,8 @@ pub fn helper_changes(found: &Installation, options: &Order) -> Vec<Change> {
     let Installation { helpers, namespace, location, .. } = found;
     let (role, binding) = reader_role(location.operator_namespace.clone());
     let mut changes = vec![
-        helpers.change(Query::named(CHALLENGE_ROLE).within(namespace), None, &role),
-        helpers.change(Query::named(CHALLENGE_ROLE).within(namespace), None, &binding),
+        helpers.change(Query::named(READER_ROLE).within(namespace), None, &role),
+        helpers.change(Query::named(READER_ROLE).within(namespace), None, &binding),
     ];
     let at = Query::named(SOLVER_POLICY).within(namespace);
     changes.extend(options.forward.then(|| helpers.change(at, None, &solver_policy())));
@@ -119,7 +117,7 @@ fn reader_role(namespace: Option<String>) -> (Role, RoleBinding) {
         rule("acme.cert-manager.io", &["challenges"]),
         rule("cert-manager.io", &["certificates", "issuers"]),
     ];
-    let (api_group, name) = ("rbac.authorization.k8s.io".into(), CHALLENGE_ROLE.into());
+    let (api_group, name) = ("rbac.authorization.k8s.io".into(), READER_ROLE.into());
     let role_ref = RoleRef { api_group, kind: "Role".into(), name };
     let (kind, name) = ("ServiceAccount".into(), OPERATOR.into());
     let operator = Subject { kind, namespace, name, api_group: None };

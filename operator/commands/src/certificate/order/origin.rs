@@ -7,7 +7,7 @@ use super::{Installation, NAME};
 use crate::{Error, Result, certificate::directory::Directory};
 
 pub enum Origin {
-    /// Or there is no certificate yet.
+    /// It is from that CA, or there is no certificate yet.
     Same,
     /// It must be replaced now, as cert-manager does not reissue for a new CA.
     Other { serial_number: String },

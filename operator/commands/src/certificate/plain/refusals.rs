@@ -8,7 +8,7 @@ use proxy_common::settings::HostName;
 use crate::{
     Error, Result,
     control_plane::{
-        ApiServer, Caller, ControlPlane, Distribution,
+        ApiServerInstance, Caller, ControlPlane, Distribution,
         kubeadm::{self, CONFIG_MAP, Configuration, FLAG},
     },
 };
@@ -41,17 +41,11 @@ pub fn check_servable(control_plane: &ControlPlane, hosts: &[HostName]) -> Resul
 
 /// The copier would pass over a certificate that lacks one of the names that are served now.
 pub fn check_names_stay(control_plane: &ControlPlane, hosts: &[HostName]) -> Result<()> {
-    let ours = control_plane.api_servers.iter().flat_map(ApiServer::our_values);
+    let ours = control_plane.api_servers.iter().flat_map(ApiServerInstance::our_values);
     let stored = control_plane.kubeadm().into_iter().flat_map(Configuration::named_certificates);
     let ours = ours.chain(stored.filter(|value| kubeadm::names_our_file(value)));
     let lost = ours.flat_map(kubeadm::names_in).find(|name| !hosts.contains(name));
-    lost.map_or(Ok(()), |lost| {
-        let cause = format!("The API is served as {lost}, which the new certificate would lack.");
-        Err(Error::new(
-            cause,
-            "Keep that name, or first run `proxy-operator certificate withdraw`.",
-        ))
-    })
+    lost.map_or(Ok(()), |lost| Err(Error::of_lost_name(lost)))
 }
 
 fn check_kubeadm(configuration: &Configuration, hosts: &[HostName]) -> Result<()> {

@@ -12,20 +12,20 @@ use crate::{
     Error, Result,
     certificate::{Awaited, Installation, Plan, Serve, Step, wait::Progress},
     control_plane::{
-        ApiServer, copier,
+        ApiServerInstance, copier,
         kubeadm::{self, Configuration, FLAG, USUAL_CERTIFICATES},
     },
     title,
 };
 
-pub struct Request<'a> {
+pub struct ServePlanner<'a> {
     pub found: &'a Installation,
     pub options: &'a Serve,
     pub hosts: &'a [HostName],
     pub chain: &'a Chain,
 }
 
-impl Request<'_> {
+impl ServePlanner<'_> {
     pub fn add_to(&self, plan: &mut Plan, is_offer_accepted: bool) -> Result<()> {
         let control_plane = &self.found.control_plane;
         let text = match control_plane.kubeadm() {
@@ -145,7 +145,7 @@ impl Request<'_> {
         let is_stored = stored.named_certificates().contains(&&*flag);
         let entry =
             (!is_stored).then(|| steps::add_entry(stored, &flag, &self.options.common.cluster));
-        let lacks_flag = |server: &&ApiServer| !server.has_flag(&flag);
+        let lacks_flag = |server: &&ApiServerInstance| !server.has_flag(&flag);
         let nodes =
             steps::regenerate(self.found.control_plane.api_servers.iter().filter(lacks_flag));
         entry.into_iter().chain(nodes).collect()

@@ -6,7 +6,7 @@ use proxy_common::settings::HostName;
 use crate::{
     Error, Result,
     certificate::{Installation, wait::Progress},
-    control_plane::ApiServer,
+    control_plane::ApiServerInstance,
 };
 
 /// Whether any API server serves our Secret or an earlier version, or is set to.
@@ -27,7 +27,7 @@ pub fn is_served(found: &Installation) -> Result<bool> {
     Ok(false)
 }
 
-fn serves_ours(found: &Installation, server: &ApiServer, hosts: &[HostName]) -> bool {
+fn serves_ours(found: &Installation, server: &ApiServerInstance, hosts: &[HostName]) -> bool {
     hosts.iter().any(|host| {
         let answers = server.served(host.as_str()).zip(server.served(SERVICE_NAME));
         answers.is_some_and(|(served, own)| is_ours(found, host, served, own))
@@ -47,7 +47,12 @@ fn is_ours(found: &Installation, host: &HostName, served: &Chain, own: &Chain) -
 }
 
 /// One line on what this API server serves. `flag` is the value that it should have.
-pub fn describe(server: &ApiServer, ours: &Chain, hosts: &[HostName], flag: &str) -> String {
+pub fn describe(
+    server: &ApiServerInstance,
+    ours: &Chain,
+    hosts: &[HostName],
+    flag: &str,
+) -> String {
     let answers = Option::<Vec<_>>::from_iter(hosts.iter().map(|it| server.served(it.as_str())));
     let other = answers.map(|all| all.into_iter().find(|served| !served.has_same_leaf(ours)));
     let state = match (server.has_flag(flag), other) {

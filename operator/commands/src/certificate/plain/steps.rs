@@ -7,7 +7,7 @@ use super::commands::{self, REGENERATE, indented, yaml};
 use crate::{
     ClusterOptions,
     control_plane::{
-        ApiServer,
+        ApiServerInstance,
         kubeadm::{CONFIG_MAP, Configuration, FLAG},
     },
 };
@@ -49,7 +49,7 @@ pub fn remove_entry(stored: &Configuration, cluster: &ClusterOptions) -> String 
 }
 
 /// `None` if there is no node to run it on.
-pub fn regenerate<'a>(servers: impl Iterator<Item = &'a ApiServer>) -> Option<String> {
+pub fn regenerate<'a>(servers: impl Iterator<Item = &'a ApiServerInstance>) -> Option<String> {
     let nodes = list(servers.map(|server| &server.name));
     let explanation = format!(
         "Run this as root on one node at a time: {nodes}.\n\

@@ -8,18 +8,18 @@ use crate::{
     ClusterOptions, ControlPlane, Error, Result,
     certificate::{Awaited, Installation, Plan, Step},
     control_plane::{
-        ApiServer,
+        ApiServerInstance,
         kubeadm::{Configuration, EARLIER_FILE, FLAG},
     },
 };
 
-/// For while an API server has our certificate, or is set to get it.
+/// The steps to print while an API server has our certificate, or is set to get it.
 pub fn steps(found: &Installation, cluster: &ClusterOptions) -> String {
     let stored = found.control_plane.kubeadm().filter(|_| found.control_plane.names_our_file());
     stored.map_or_else(by_hand, |stored| on_kubeadm(&found.control_plane, stored, cluster))
 }
 
-/// For once none is.
+/// Removes the copier, once no API server needs its file.
 pub fn remove_copier(found: &Installation, plan: &mut Plan) -> Result<()> {
     let control_plane = &found.control_plane;
     let has_copier = control_plane.copier.daemon_set.is_some();
@@ -59,7 +59,7 @@ fn on_kubeadm(
     cluster: &ClusterOptions,
 ) -> String {
     let entry = stored.names_our_file().then(|| steps::remove_entry(stored, cluster));
-    let has_flag = |server: &&ApiServer| server.names_our_file();
+    let has_flag = |server: &&ApiServerInstance| server.names_our_file();
     let nodes = steps::regenerate(control_plane.api_servers.iter().filter(has_flag));
     let last = match control_plane.copier.daemon_set {
         Some(_) => {
@@ -68,7 +68,7 @@ fn on_kubeadm(
         }
         None => steps::delete_folder(&stored.folder()),
     };
-    let mut given = control_plane.api_servers.iter().flat_map(ApiServer::our_values);
+    let mut given = control_plane.api_servers.iter().flat_map(ApiServerInstance::our_values);
     let earlier = given.any(|value| value.contains(EARLIER_FILE));
     let earlier = earlier.then(|| format!("Delete {EARLIER_FILE} and its key on each node."));
     let left = Vec::from_iter(entry.into_iter().chain(nodes).chain(earlier).chain([last]));

@@ -11,7 +11,7 @@ fn expect(world: &World, awaited: &Awaited, expected: &str, words: &str) {
     let (outcome, message) = match awaited.progress(&world.found("serve")) {
         Ok(Progress::Done(message)) => ("done", message),
         Ok(Progress::Pending(message)) => ("pending", message),
-        Err(error) => (if error.can_pass { "passing" } else { "failed" }, error.cause),
+        Err(error) => (if error.is_transient { "passing" } else { "failed" }, error.cause),
     };
     assert!(outcome == expected && message.contains(words), "{outcome}: {message}");
 }
@@ -106,5 +106,5 @@ fn a_vip_that_falls_silent_behind_a_proxy_is_waited_for() {
     let mut world = World::serving();
     world.served = [(); 3].map(|()| Err(crate::connection::OUT_OF_REACH.to_owned()));
     let awaited = Awaited::Served { hosts: vec![HOST.parse().unwrap()] };
-    assert!(awaited.progress(&world.found("serve")).unwrap_err().can_pass);
+    assert!(awaited.progress(&world.found("serve")).unwrap_err().is_transient);
 }

@@ -1,16 +1,17 @@
 //! cert-manager itself: whether it runs, and how it was started.
 
 use jiff::{SignedDuration, Timestamp};
-use k8s_openapi::api::{
-    apps::v1::Deployment,
-    coordination::v1::Lease,
-    core::v1::{Container, Pod},
-};
+use k8s_openapi::api::{apps::v1::Deployment, coordination::v1::Lease, core::v1::Container};
 use kube::ResourceExt;
 use model::full_name;
 
 use super::issuance::Issuance;
-use crate::{Checked, check::CertManager, fail, listed};
+use crate::{
+    Checked,
+    check::CertManager,
+    fail, listed,
+    pod::{flag_values, is_ready},
+};
 
 /// A lease that is older than this is not explained by a takeover, or by this machine's clock.
 const STALE_LEASE: SignedDuration = SignedDuration::from_mins(5);
@@ -24,7 +25,10 @@ pub fn is_running(Issuance { survey, .. }: Issuance) -> Checked {
     let expired_for = expired_for.map(|expiry| survey.snapshot.now.duration_since(expiry));
     let is_elected = flag(installed, "leader-elect") != Some("false");
 
-    let evidence = match pods.iter().find(|pod| is_ready(pod)) {
+    let evidence = match pods
+        .iter()
+        .find(|pod| is_ready(pod) && pod.metadata.deletion_timestamp.is_none())
+    {
         Some(pod) if is_elected && expired_for.is_some_and(|time| time > STALE_LEASE) => {
             return Err(fail(
                 format!("cert-manager's pod {} has stopped renewing its lease.", full_name(pod)),
@@ -57,15 +61,7 @@ pub fn is_running(Issuance { survey, .. }: Issuance) -> Checked {
 
 /// The value of one of the controller's flags, in either of the forms that Go accepts.
 pub fn flag<'a>(installed: &'a CertManager, name: &str) -> Option<&'a str> {
-    let mut arguments = arguments(installed);
-    while let Some(argument) = arguments.next() {
-        match argument.strip_prefix("--").and_then(|rest| rest.strip_prefix(name)) {
-            Some("") => return arguments.next(),
-            Some(rest) if rest.starts_with('=') => return Some(&rest[1..]),
-            _ => {}
-        }
-    }
-    None
+    flag_values(name, arguments(installed)).first().copied()
 }
 
 /// Whether its pods are known to make their HTTP requests directly. Only Red Hat's operator gives
@@ -101,12 +97,6 @@ fn containers(installed: &CertManager) -> impl Iterator<Item = &Container> {
 
 fn arguments(installed: &CertManager) -> impl Iterator<Item = &str> {
     containers(installed).flat_map(|it| it.args.iter().flatten()).map(String::as_str)
-}
-
-fn is_ready(pod: &Pod) -> bool {
-    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
-    pod.metadata.deletion_timestamp.is_none()
-        && conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
 }
 
 /// A controller that stops in good order leaves its lease with a duration of one second.

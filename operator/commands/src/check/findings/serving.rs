@@ -9,6 +9,7 @@ use model::{
 use super::{issuance, own_certificate};
 use crate::{Checked, Finding, check::Survey, fail, from_verdict, looked_up, read, skip, warn};
 
+const SERVE: &str = "Run `proxy-operator certificate serve`, which shows what is left to do.";
 const FIELD: &str = "spec.servingCerts.namedCertificates of APIServer/cluster";
 
 pub fn named_certificates(survey: &Survey, handshakes: &[Handshake]) -> Checked {
@@ -96,7 +97,7 @@ pub fn is_current(survey: &Survey, handshake: &Handshake) -> Checked {
             let name = full_name(*first);
             Err(warn(
                 format!("{message} It is not the one that Certificate {name} now has."),
-                "Run `proxy-operator certificate serve`, which shows what is left to do.",
+                SERVE,
             ))
         }
         _ => Ok(message),
@@ -118,10 +119,9 @@ pub fn is_everywhere(survey: &Survey) -> Checked {
     let said = said.filter(|said| silent.any(|(node, _)| served::blames(&said.message, node)));
     match (said, served::judge(snapshot, probes)) {
         (_, Some(Verdict::Bad(problem))) => Err(grade(problem.cause, problem.fix)),
-        (Some(said), _) => Err(grade(
-            format!("The operator reports: {}", sanitized(&said.message)),
-            "Run `proxy-operator certificate serve`, which shows what is left to do.".into(),
-        )),
+        (Some(said), _) => {
+            Err(grade(format!("The operator reports: {}", sanitized(&said.message)), SERVE.into()))
+        }
         (_, Some(verdict)) => from_verdict(verdict),
         (_, None) => Err(skip("No API server answers, or nothing has been issued.")),
     }

@@ -7,7 +7,7 @@ use model::sanitized;
 use super::{Copier, ENFORCED_LEVEL, container};
 use crate::{
     Error, Result,
-    control_plane::{ApiServer, ROLE},
+    control_plane::{ApiServerInstance, ROLE},
 };
 
 impl Copier {
@@ -23,16 +23,16 @@ impl Copier {
 
     /// A sentence for each of these API servers whose node lacks the file. What waiting cannot mend
     /// is an error.
-    pub fn awaited(&self, servers: &[ApiServer]) -> Result<Vec<String>> {
+    pub fn awaited(&self, servers: &[ApiServerInstance]) -> Result<Vec<String>> {
         let mut awaited = Vec::new();
-        for ApiServer { name: node, has_role, .. } in servers {
+        for ApiServerInstance { name: node, has_role, .. } in servers {
             if !has_role {
                 let cause = format!("Node {node} has an API server, and no control-plane role.");
                 let label = format!("kubectl label node {node} {ROLE}=");
                 return Err(Error::new(cause, format!("If it should have both, run `{label}`.")));
             }
             match self.current_pod(node) {
-                Some(pod) if is_ready(pod) => {}
+                Some(pod) if crate::pod::is_ready(pod) => {}
                 Some(pod) => awaited.push(self.why_unready(pod, node)?),
                 None => awaited.push(self.why_absent(node)?),
             }
@@ -103,9 +103,4 @@ impl Copier {
             format!("If only administrators can create pods there, run `{label}`."),
         )
     }
-}
-
-fn is_ready(pod: &Pod) -> bool {
-    let mut conditions = pod.status.iter().flat_map(|status| &status.conditions).flatten();
-    conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
 }

@@ -3,7 +3,7 @@
 use super::{
     Pass,
     assessment::{Assessment, flag, not_checked, stored},
-    outcome::Outcome,
+    outcome::CertificateConditions,
 };
 use crate::{
     ConditionType, Decision, Problem, Reason, Status, Target, Truth, Verdict,
@@ -28,7 +28,7 @@ pub fn all(pass: &Pass, earlier: Option<&Status>) -> Vec<(ConditionType, Assessm
     let is_rolling = agents.as_ref().is_some_and(|agents| agents.is_rolling);
     let path = path_verified(pass, &target, agents.as_ref(), earlier);
     let cluster_proxy = cluster_proxy_verified(pass, &target, &path, earlier);
-    let outcome = Outcome::of(pass, earlier);
+    let outcome = CertificateConditions::of(pass, earlier);
     let account_problem = account::problem(pass.snapshot);
 
     let ready = match (obstacle, &agents) {

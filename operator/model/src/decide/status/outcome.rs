@@ -16,7 +16,7 @@ use crate::{
 /// How long the API may take to load a renewed Secret, and the operator to see that.
 const RELOAD: SignedDuration = SignedDuration::from_mins(5);
 
-pub struct Outcome {
+pub struct CertificateConditions {
     /// These two exist only where the spec asks for them.
     renewal: Option<Assessment>,
     served: Option<Assessment>,
@@ -24,7 +24,7 @@ pub struct Outcome {
     challenge: Option<Assessment>,
 }
 
-impl Outcome {
+impl CertificateConditions {
     pub fn of(pass: &Pass, earlier: Option<&Status>) -> Self {
         let Pass { snapshot, .. } = pass;
         let is_named = snapshot.proxy.found().is_some_and(|proxy| proxy.certificate().is_some());
