@@ -4,6 +4,7 @@ use anyhow::Result;
 use proxy_lab::{
     cluster::{
         OBJECT,
+        cert_manager::{CERTIFICATE, ISSUER},
         fixtures::{self, CHALLENGE},
     },
     lan::API_NAME,
@@ -25,7 +26,7 @@ fn it_says_what_it_lacks_recovers_by_itself_and_remembers_across_a_restart() -> 
     lab.wait_for_arguments(&["--account=pending"])?;
     assert_eq!(kubectl.get(OWNED[3])?["spec"]["egress"], json!(null));
 
-    kubectl.define(&[CHALLENGE])?;
+    kubectl.define(&[CHALLENGE, CERTIFICATE, ISSUER])?;
     let thumbprint = format!("-{}", "a".repeat(42));
     let challenge = fixtures::challenge("default", "first", &thumbprint);
     kubectl.apply(&challenge)?;
