@@ -12,7 +12,7 @@ use tempfile::NamedTempFile;
 
 use super::{
     Cores,
-    contender::{Contender, DNAT, Mode, PROXIES},
+    contender::{Contender, DNAT, Mode, PROXIES, WAITING_NGINX},
     results::Results,
     rounds,
 };
@@ -72,7 +72,7 @@ pub fn measure(results: &mut Results, cores: Cores) -> Result<()> {
         // DNAT can neither refuse nor answer.
         let dnat = (load.status == 200 && load.mode == Mode::Forward).then_some(DNAT);
         let mut contenders = Vec::new();
-        for name in PROXIES.into_iter().chain(dnat) {
+        for name in PROXIES.into_iter().chain([WAITING_NGINX]).chain(dnat) {
             let contender = contenders.push_mut(Contender::prepare(name, cores)?);
             contender.restart(load.mode)?;
             // A warm-up, which does not count.
