@@ -1,6 +1,7 @@
 //! The README's chart: six panels of bars, each from zero.
 
 use super::{
+    contender::PROXIES,
     crowd::{self, CROWDS},
     footprint::IDLE,
     forged::{FORGED, entries},
@@ -32,8 +33,10 @@ pub fn draw(results: &Results) -> String {
 }
 
 fn bars(measure: &Measure) -> String {
-    let longest = measure.subjects.iter().map(|subject| subject.median).fold(0.0, f64::max);
-    let bars = measure.subjects.iter().zip(0..).map(|(subject, n)| {
+    let proxies =
+        measure.subjects.iter().filter(|subject| PROXIES.contains(&subject.name.as_str()));
+    let longest = proxies.clone().map(|subject| subject.median).fold(0.0, f64::max);
+    let bars = proxies.zip(0..).map(|(subject, n)| {
         let (y, length) = (26 + n * 24, subject.median / longest * LONGEST_BAR);
         let colour = if n == 0 { "#0969da" } else { "#afb8c1" };
         format!(
