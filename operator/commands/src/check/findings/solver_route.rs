@@ -12,7 +12,6 @@ use crate::{Checked, Finding, check::Survey, fail, listed, warn};
 const ROUTE_CONTROLLER: &str = "openshift.io/ingress-to-route";
 const EXACT_FIX: &str =
     "Run cert-manager with --feature-gates=ACMEHTTP01IngressPathTypeExact=false.";
-const CLASS_FIX: &str = "Set ingressClassName to openshift-default in the Issuer's http01 solver.";
 
 /// Judges the solvers' Ingresses that exist, and those that our Issuers would create.
 pub fn is_routed(survey: &Survey, host: &HostName) -> Checked {
@@ -50,7 +49,7 @@ fn next_ingress(issuance: Issuance) -> Result<(), Finding> {
         if let Some(class) = class.filter(|class| !becomes_route(class, classes)) {
             let cause =
                 format!("{issuer} has class {}, which OpenShift ignores.", sanitized(class));
-            return Err(fail(cause, CLASS_FIX));
+            return Err(fail(cause, class_fix(routed(classes))));
         }
         if cert_manager::writes_exact_paths(&survey.cert_manager) {
             let cause = "This cert-manager writes pathType Exact, which never becomes a Route.";
@@ -58,10 +57,7 @@ fn next_ingress(issuance: Issuance) -> Result<(), Finding> {
         }
         return Ok(());
     }
-    let fix = match list(classes.iter().map(ResourceExt::name_any)).as_str() {
-        "" => "Install an ingress controller, or use account mode, which needs none.".to_owned(),
-        names => format!("Set ingressClassName in its http01 solver to one of: {names}."),
-    };
+    let fix = class_fix(classes.iter());
     match class {
         None if classes.iter().any(ingress::is_default_class) => Ok(()),
         None => {
@@ -91,7 +87,7 @@ fn has_route(solver: &Ingress, routes: &[Route], classes: &[IngressClass]) -> Re
     if let Some(class) = class.filter(|class| !becomes_route(class, classes)) {
         let cause =
             format!("Ingress {name} has class {}, which OpenShift ignores.", sanitized(class));
-        return Err(fail(cause, CLASS_FIX));
+        return Err(fail(cause, class_fix(routed(classes))));
     }
     let is_its_route = |route: &&Route| {
         let mut owners = route.owner_references().iter();
@@ -119,6 +115,21 @@ fn has_route(solver: &Ingress, routes: &[Route], classes: &[IngressClass]) -> Re
 }
 
 fn becomes_route(class: &str, classes: &[IngressClass]) -> bool {
-    let class = classes.iter().find(|it| it.name_any() == class);
-    class.and_then(|class| class.spec.as_ref()?.controller.as_deref()) == Some(ROUTE_CONTROLLER)
+    routed(classes).any(|routed| routed.name_any() == class)
+}
+
+/// The classes whose Ingresses OpenShift turns into Routes.
+fn routed(classes: &[IngressClass]) -> impl Iterator<Item = &IngressClass> {
+    classes.iter().filter(|class| {
+        class.spec.as_ref().and_then(|spec| spec.controller.as_deref()) == Some(ROUTE_CONTROLLER)
+    })
+}
+
+fn class_fix<'a>(usable: impl Iterator<Item = &'a IngressClass>) -> String {
+    match list(usable.map(ResourceExt::name_any)).as_str() {
+        "" => "No IngressClass here can be used. Install or repair the ingress controller, or use \
+               account mode, which needs none."
+            .to_owned(),
+        names => format!("Set ingressClassName in the Issuer's http01 solver to one of: {names}."),
+    }
 }

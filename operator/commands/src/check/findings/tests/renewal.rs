@@ -161,6 +161,10 @@ fn a_quota_must_have_room_for_a_solver() {
 fn forwarding_needs_a_class_that_is_served_and_a_route() {
     let class = |case, field: &str| with_solver(case, json!({field: "none"}));
     class(Case::openshift(), "class").expect("solver-ingresses", Fail, "which OpenShift ignores");
+    class(Case::openshift(), "class").expect("solver-ingresses", Fail, "one of: openshift-default");
+    with_solver(Case::openshift(), json!({"ingressClassName": "openshift-default"}))
+        .with("classes", json!([]))
+        .expect("solver-ingresses", Fail, "No IngressClass here can be used");
     class(Case::kubernetes(), "ingressClassName").expect(
         "solver-ingresses",
         Fail,
