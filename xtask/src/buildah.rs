@@ -1,6 +1,6 @@
 //! buildah with no daemon, no base image, and storage that goes when it is dropped.
 
-use std::path::Path;
+use std::{fs, path::Path};
 
 use anyhow::Result;
 use xshell::{Cmd, Shell, TempDir, cmd};
@@ -25,10 +25,12 @@ impl<'a> Buildah<'a> {
 
     /// Writes an archive that `podman load`, `docker load` and `ctr images import` read.
     pub fn save(&self, name: &str, archive: &Path, reference: &str) -> Result<()> {
-        // buildah will not overwrite one.
-        self.sh.remove_path(archive)?;
-        let destination = format!("docker-archive:{}:{reference}", archive.display());
-        Ok(self.command().args(["push", "--quiet", name, &destination]).run()?)
+        // An interrupted run must leave nothing that the next would take for finished.
+        let draft = archive.with_extension("draft");
+        self.sh.remove_path(&draft)?;
+        let destination = format!("docker-archive:{}:{reference}", draft.display());
+        self.command().args(["push", "--quiet", name, &destination]).run()?;
+        Ok(fs::rename(draft, archive)?)
     }
 
     /// Sends the index and its images to `destination`, and gives the index's digest there.

@@ -1,5 +1,7 @@
 //! `cargo xtask image`: one `FROM scratch` image with both binaries, for each architecture.
 
+use std::path::{Path, PathBuf};
+
 use anyhow::{Context, Result, bail, ensure};
 use proxy_lab::cluster::image::{ARCHIVE, name};
 use xshell::{Shell, cmd};
@@ -67,18 +69,23 @@ pub fn pack<'a>(sh: &'a Shell, architectures: &[Arch]) -> Result<Buildah<'a>> {
     let buildah = Buildah::new(sh)?;
     for arch in architectures {
         let context = sh.create_temp_dir()?;
-        for file in build::PACKAGES.map(|package| arch.binary(package)) {
-            sh.copy_file(file, context.path())?;
-        }
-        sh.copy_file("operator/Containerfile", context.path())?;
-        // Permitted but not effective: the agent raises them itself, and so starts without them too.
-        let agent = context.path().join("proxy-agent");
-        cmd!(sh, "setcap cap_bpf,cap_net_admin,cap_perfmon=p {agent}").quiet().run()?;
+        fill_context(sh, context.path(), build::PACKAGES.map(|package| arch.binary(package)))?;
         buildah.build(context.path(), arch.image_name(), arch.image_name())?;
     }
     let first = architectures.first().context("no architecture was chosen")?;
     buildah.save(first.image_name(), &sh.current_dir().join(ARCHIVE), &name())?;
     Ok(buildah)
+}
+
+/// Puts the two binaries and their Containerfile in `context`.
+pub fn fill_context(sh: &Shell, context: &Path, binaries: [PathBuf; 2]) -> Result<()> {
+    for file in binaries {
+        sh.copy_file(file, context)?;
+    }
+    sh.copy_file("operator/Containerfile", context)?;
+    // Permitted but not effective: the agent raises them itself, and so starts without them too.
+    let agent = context.join("proxy-agent");
+    Ok(cmd!(sh, "setcap cap_bpf,cap_net_admin,cap_perfmon=p {agent}").quiet().run()?)
 }
 
 fn repository_and_tag(name: &str) -> Result<(&str, &str)> {

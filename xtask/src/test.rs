@@ -1,9 +1,12 @@
 //! `cargo xtask test`: the tests, against the binaries as they ship.
 
+use std::os::unix::fs::symlink;
+
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
 use crate::{
+    build::{self, Arch},
     ebpf,
     kernel::{self, Kernel},
     lab,
@@ -34,7 +37,11 @@ pub fn run(sh: &Shell, Options { kernel, unit, filters }: &Options) -> Result<()
     }
     tools::install(sh, &[tools::DATA_PATH, TOOLS])?;
     tools::cargo_install(sh, "cargo-nextest", "0.9.143")?;
-    lab::prepare_clusters(sh)?;
+    if filters.is_empty() {
+        lab::prepare_clusters(sh)?;
+    } else {
+        prepare_for(sh, filters)?;
+    }
     cmd!(sh, "cargo nextest run --locked --workspace {filters...}").run()?;
     if filters.is_empty() {
         // The agent embeds the committed object. This shows that the source makes one as good.
@@ -44,6 +51,36 @@ pub fn run(sh: &Shell, Options { kernel, unit, filters }: &Options) -> Result<()
             "cargo nextest run --locked --workspace -E 'binary(datapath)' packets:: budgets::"
         )
         .run()?;
+    }
+    Ok(())
+}
+
+/// Builds only what these tests run. The operator is the one that cargo builds beside the tests,
+/// which saves minutes of optimising.
+fn prepare_for(sh: &Shell, filters: &[String]) -> Result<()> {
+    cmd!(sh, "cargo build --locked --workspace --all-targets --target-dir target").run()?;
+    let listed =
+        cmd!(sh, "cargo nextest list --locked --workspace -T oneline {filters...}").read()?;
+    let includes = |suites: &[&str]| {
+        let mut chosen = listed.lines().filter_map(|line| line.strip_prefix("proxy-lab::"));
+        chosen.any(|line| suites.iter().any(|suite| line.starts_with(suite)))
+    };
+    let has_nodes = includes(&["cluster", "kubeadm"]);
+    if has_nodes || includes(&["agent", "datapath", "memory", "operator"]) {
+        tools::install(sh, &[tools::NETWORK, tools::ACME])?;
+        build::release(sh, &["proxy-agent"])?;
+    }
+    if has_nodes || includes(&["operator"]) {
+        tools::install(sh, &[tools::IMAGE, tools::KUBERNETES])?;
+    }
+    let dir = sh.current_dir().join("target/lab");
+    sh.remove_path(&dir)?;
+    sh.create_dir(&dir)?;
+    symlink(Arch::native()?.binary("proxy-agent"), dir.join("proxy-agent"))?;
+    symlink("../debug/proxy-operator", dir.join("proxy-operator"))?;
+    sh.set_var("LAB_BIN_DIR", &dir);
+    if has_nodes {
+        lab::pack_draft(sh, &dir)?;
     }
     Ok(())
 }
