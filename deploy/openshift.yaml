@@ -16,23 +16,16 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     helm.sh/resource-policy: keep
-  name: http01proxies.operator.openshift.io
+  name: http01proxies.http01-proxy.io
 spec:
-  group: operator.openshift.io
+  group: http01-proxy.io
   names:
-    categories:
-    - cert-manager-operator
     kind: HTTP01Proxy
     plural: http01proxies
-    shortNames:
-    - http01proxy
     singular: http01proxy
   scope: Namespaced
   versions:
   - additionalPrinterColumns:
-    - jsonPath: .spec.mode
-      name: Mode
-      type: string
     - jsonPath: .status.conditions[?(@.type=='Ready')].status
       name: Ready
       type: string
@@ -52,7 +45,9 @@ spec:
           is one, named `default`, in the operator's namespace.
         properties:
           spec:
-            description: What the proxy should do. On OpenShift, `mode` alone is enough.
+            default:
+              mode: DefaultDeployment
+            description: What the proxy should do. On OpenShift it can be empty.
             properties:
               account:
                 description: |-
@@ -274,6 +269,7 @@ spec:
                 - Removed
                 type: string
               mode:
+                default: DefaultDeployment
                 description: |-
                   `CustomDeployment` takes the agent's port from `customDeployment`. Every other field
                   works in both modes.
@@ -486,8 +482,6 @@ spec:
                   type: object
                 maxItems: 64
                 type: array
-            required:
-            - mode
             type: object
             x-kubernetes-validations:
             - message: mode CustomDeployment needs customDeployment, and no other
@@ -631,8 +625,6 @@ spec:
                 nullable: true
                 type: string
             type: object
-        required:
-        - spec
         title: HTTP01Proxy
         type: object
         x-kubernetes-validations:
@@ -652,21 +644,9 @@ metadata:
     app.kubernetes.io/name: http01-proxy-operator
     app.kubernetes.io/part-of: http01-proxy
 rules:
-  # In every namespace, so that a misplaced object can be told where it belongs.
-  - apiGroups: [operator.openshift.io]
-    resources: [http01proxies]
-    verbs: [list, watch]
-  - apiGroups: [operator.openshift.io]
-    resources: [http01proxies/status]
-    verbs: [patch]
   - apiGroups: [config.openshift.io]
     resources: [infrastructures, proxies]
     resourceNames: [cluster]
-    verbs: [list, watch]
-  # To notice when another project's CRD takes the place of ours.
-  - apiGroups: [apiextensions.k8s.io]
-    resources: [customresourcedefinitions]
-    resourceNames: [http01proxies.operator.openshift.io]
     verbs: [list, watch]
 ---
 # Source: http01-proxy/templates/rbac.yaml
@@ -713,6 +693,12 @@ metadata:
     app.kubernetes.io/name: http01-proxy-operator
     app.kubernetes.io/part-of: http01-proxy
 rules:
+  - apiGroups: [http01-proxy.io]
+    resources: [http01proxies]
+    verbs: [list, watch]
+  - apiGroups: [http01-proxy.io]
+    resources: [http01proxies/status]
+    verbs: [patch]
   # By name, because the namespace may be shared.
   - apiGroups: [apps]
     resources: [daemonsets]
@@ -872,12 +858,11 @@ spec:
           operator: Exists
       containers:
         - name: operator
-          image: "registry.example.com/http01-proxy:0.3.0"
+          image: "registry.example.com/http01-proxy:0.4.0"
           imagePullPolicy: IfNotPresent
           command: [proxy-operator, run]
           args:
             - --namespace=cert-manager-operator
-            - --api-group=operator.openshift.io
             - --agent-pull-policy=IfNotPresent
             - --agent-security-profile=default
             - --path-check-interval=60
@@ -885,7 +870,7 @@ spec:
             - --log-format=text
           env:
             - name: RELATED_IMAGE_CERT_MANAGER_HTTP01PROXY
-              value: "registry.example.com/http01-proxy:0.3.0"
+              value: "registry.example.com/http01-proxy:0.4.0"
           ports:
             - name: metrics
               containerPort: 8085
@@ -1017,6 +1002,14 @@ spec:
           annotations:
             summary: No http01-proxy operator is at work, or Prometheus cannot scrape it, so nothing watches the API's certificate.
             runbook_url: docs/troubleshooting.md#the-operator-is-absent
+        - alert: HTTP01ProxyMigrationPending
+          expr: max by (namespace) (http01_proxy_operator_migration_pending) == 1
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: An upgrade is unfinished, so nothing watches the API's certificate. Run `proxy-operator migrate`.
+            runbook_url: docs/troubleshooting.md#an-upgrade-is-unfinished
 ---
 # Source: http01-proxy/templates/scc.yaml
 apiVersion: security.openshift.io/v1

@@ -196,3 +196,19 @@ tests:
               summary: No http01-proxy operator is at work, or Prometheus cannot scrape it, so nothing watches the API's certificate.
               runbook_url: docs/troubleshooting.md#the-operator-is-absent
       - {alertname: HTTP01ProxyOperatorAbsent, eval_time: 2h, exp_alerts: *absent}
+
+  - name: an upgrade has a quarter of an hour for its second command
+    interval: 1m
+    input_series:
+      - series: http01_proxy_operator_migration_pending{namespace="proxy"}
+        values: 1x30 0x10
+    alert_rule_test:
+      - {alertname: HTTP01ProxyMigrationPending, eval_time: 10m}
+      - alertname: HTTP01ProxyMigrationPending
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: proxy}
+            exp_annotations:
+              summary: An upgrade is unfinished, so nothing watches the API's certificate. Run `proxy-operator migrate`.
+              runbook_url: docs/troubleshooting.md#an-upgrade-is-unfinished
+      - {alertname: HTTP01ProxyMigrationPending, eval_time: 35m}

@@ -14,10 +14,6 @@ image:
 # cluster, as for git. It turns on the SCC, the monitoring and a warning on deleting the HTTP01Proxy.
 openshift: auto
 
-# The API group of HTTP01Proxy. Change it where Red Hat's cert-manager operator is installed, or may
-# be: it can bring a CRD of the same name.
-apiGroup: operator.openshift.io
-
 agent:
   # default: not root, with BPF, NET_ADMIN and PERFMON, under the runtime's seccomp profile.
   # seccomp-unconfined: the same without seccomp, for runtimes whose profile denies bpf().

@@ -14,10 +14,10 @@ use std::{
 use anyhow::{Context, anyhow};
 use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
 use cluster::Cluster;
-use commands::{certificate, check};
+use commands::{certificate, check, migrate};
 use controller::RunOptions;
 use model::{api, first_line};
-use proxy_common::settings::{Format, HostName};
+use proxy_common::settings::Format;
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
 const EXAMPLES: &str = "\
@@ -31,10 +31,7 @@ Examples:
 
   Run outside the cluster, with the current kubeconfig:
     proxy-operator run --namespace cert-manager-operator \\
-        --agent-image registry.example.com/http01-proxy:0.3.0
-
-  Install the API under another group:
-    proxy-operator crd --api-group http01.example.com | kubectl apply -f -";
+        --agent-image registry.example.com/http01-proxy:0.4.0";
 
 /// Runs http01-proxy's agent on every control-plane node, and finds what blocks a challenge.
 #[derive(Parser)]
@@ -42,11 +39,6 @@ Examples:
 struct Cli {
     #[command(subcommand)]
     command: Command,
-
-    /// The API group of HTTP01Proxy [default: operator.openshift.io; check and certificate find the
-    /// chart's]
-    #[arg(long, global = true, value_name = "GROUP")]
-    api_group: Option<HostName>,
 }
 
 #[derive(Subcommand)]
@@ -60,6 +52,8 @@ enum Command {
     /// Order the API's certificate, serve it, or withdraw it
     #[command(subcommand, after_help = certificate::EXAMPLES)]
     Certificate(certificate::Command),
+    /// Bring what an earlier release stored up to date, after the chart has been upgraded
+    Migrate(migrate::Options),
     /// Keep a mounted Secret's certificate in a file, as `certificate serve` has it done on kubeadm
     #[command(subcommand)]
     Copier(copier::Command),
@@ -94,13 +88,12 @@ fn main() -> ExitCode {
 }
 
 async fn execute(cli: Cli) -> anyhow::Result<ExitCode> {
-    let group = cli.api_group.as_ref().map_or(api::DEFAULT_GROUP, HostName::as_str);
     match cli.command {
         Command::Run(options) => {
             start_logging(&options);
             let unusable = |error| anyhow!("cannot use the kubeconfig: {}", first_line(error));
             let config = kube::Config::infer().await.map_err(unusable)?;
-            controller::run(Cluster::connect(&config)?, group, &options).await?;
+            controller::run(Cluster::connect(&config)?, &options).await?;
         }
         Command::Check(options) => {
             let report = check::run(&options.cluster).await?;
@@ -115,10 +108,11 @@ async fn execute(cli: Cli) -> anyhow::Result<ExitCode> {
             }
         }
         Command::Certificate(command) => certificate::run(&command).await?,
+        Command::Migrate(options) => migrate::run(&options).await?,
         Command::Copier(command) => copier::run(&command).await?,
         Command::Crd { output } => print(match output {
-            Document::Yaml => serde_saphyr::to_string(&api::definition(group))?,
-            Document::Json => serde_json::to_string_pretty(&api::definition(group))? + "\n",
+            Document::Yaml => serde_saphyr::to_string(&api::definition())?,
+            Document::Json => serde_json::to_string_pretty(&api::definition())? + "\n",
         })?,
         Command::Completions { shell } => {
             let mut script = Vec::new();

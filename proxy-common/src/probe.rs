@@ -13,8 +13,7 @@ pub const CHALLENGE_PREFIX: &str = "/.well-known/acme-challenge/";
 /// The reserved token. A CA's tokens are random, so none is ever this one.
 pub const TOKEN: &str = "http01-proxy-path-check";
 
-/// The response header that carries a [`Hint`]. Older operators compare the bodies exactly, so a
-/// hint cannot go there.
+/// The response header that carries a [`Hint`].
 pub const HINT_HEADER: &str = "http01-proxy-hint";
 
 /// All that an agent can say to the reserved token.
@@ -67,19 +66,15 @@ impl Hint {
 impl PathCheck {
     /// The response's status, its [`HINT_HEADER`] and its body.
     pub fn to_response(&self) -> (u16, Option<&'static str>, String) {
-        let fixed = |answer: Answer, hint: Option<Hint>| {
-            (answer.status(), hint.map(Into::into), answer.body().to_owned())
+        let (status, hint, words) = match self {
+            Self::Passed(hint) => (200, *hint, "the ingress answered"),
+            Self::IngressDown(hint) => (502, *hint, "the ingress did not answer"),
+            Self::UnknownHost => (403, None, "this host is not served"),
+            Self::Busy => (503, None, "too busy to ask the ingress"),
+            Self::AccountPending => (503, None, "the ACME account is not known yet"),
+            Self::Account(thumbprint) => return (200, None, thumbprint.key_authorization(TOKEN)),
         };
-        match self {
-            Self::Passed(hint) => fixed(Answer::Passed, *hint),
-            Self::IngressDown(hint) => fixed(Answer::IngressDown, *hint),
-            Self::UnknownHost => fixed(Answer::UnknownHost, None),
-            Self::Busy => (503, None, "http01-proxy: too busy to ask the ingress\n".to_owned()),
-            Self::AccountPending => {
-                (503, None, "http01-proxy: the ACME account is not known yet\n".to_owned())
-            }
-            Self::Account(thumbprint) => (200, None, thumbprint.key_authorization(TOKEN)),
-        }
+        (status, hint.map(Into::into), format!("http01-proxy: {words}\n"))
     }
 
     /// `None` means that something other than an agent replied. An unknown hint is ignored.
@@ -97,42 +92,6 @@ impl PathCheck {
             let (its_status, _, its_body) = candidate.to_response();
             its_status == status && its_body == body
         })
-    }
-}
-
-/// The fixed responses of an agent that forwards. [`PathCheck`] has these and the rest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Answer {
-    /// The ingress gave an HTTP reply. Any status will do, as no solver knows this token.
-    Passed,
-    /// No ingress VIP gave an HTTP reply.
-    IngressDown,
-    /// The agent does not serve the Host that was asked for.
-    UnknownHost,
-}
-
-impl Answer {
-    pub const fn status(self) -> u16 {
-        match self {
-            Self::Passed => 200,
-            Self::IngressDown => 502,
-            Self::UnknownHost => 403,
-        }
-    }
-
-    pub const fn body(self) -> &'static str {
-        match self {
-            Self::Passed => "http01-proxy: the ingress answered\n",
-            Self::IngressDown => "http01-proxy: the ingress did not answer\n",
-            Self::UnknownHost => "http01-proxy: this host is not served\n",
-        }
-    }
-
-    /// `None` means that something other than an agent replied.
-    pub fn recognise(status: u16, body: &[u8]) -> Option<Self> {
-        [Self::Passed, Self::IngressDown, Self::UnknownHost]
-            .into_iter()
-            .find(|answer| answer.status() == status && answer.body().as_bytes() == body)
     }
 }
 

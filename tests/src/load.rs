@@ -8,8 +8,9 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
+use proxy_common::probe::CHALLENGE_PREFIX;
 
-use crate::{Host, host::join, http};
+use crate::{Host, host::join, http, lan::API_NAME, solver::THUMBPRINT};
 
 const MAX_ROUNDS: u32 = 100_000;
 const MAX_TIME: Duration = Duration::from_secs(300);
@@ -58,6 +59,22 @@ pub fn challenges_during(
     vips: &[IpAddr],
     action: impl FnOnce() -> Result<()>,
 ) -> Result<u32> {
-    let round = |n| vips.iter().try_for_each(|&vip| http::validate(client, vip, &format!("t{n}")));
+    answers_during(client, vips, THUMBPRINT, action)
+}
+
+/// The same where agents answer for this account.
+pub fn answers_during(
+    client: &Host,
+    vips: &[IpAddr],
+    thumbprint: &str,
+    action: impl FnOnce() -> Result<()>,
+) -> Result<u32> {
+    let validate = |vip, token: String| {
+        let request = http::request(API_NAME, &format!("{CHALLENGE_PREFIX}{token}"));
+        let reply = http::send(client, (vip, 80), &request)?;
+        ensure!(reply.status == 200 && reply.body == format!("{token}.{thumbprint}"), "{reply:?}");
+        Ok(())
+    };
+    let round = |n| vips.iter().try_for_each(|&vip| validate(vip, format!("t{n}")));
     repeat_during(Duration::from_millis(65), round, action)
 }

@@ -25,7 +25,7 @@ fn as_on_openshift() -> Result<()> {
     step("Ordering a certificate, with no ingress running");
     let server = journey.ca.directory.clone();
     certificate(journey, &format!("order --server {server} --ca-bundle pebble.pem"))?;
-    kubectl(journey, "get http01proxy --all-namespaces")?;
+    kubectl(journey, "get http01proxies.http01-proxy.io --all-namespaces")?;
 
     step("Serving it");
     certificate(journey, "serve --update-kubeconfig --roots root.pem --yes")?;

@@ -3,7 +3,9 @@
 use std::{os::unix::fs::symlink, path::Path};
 
 use anyhow::{Context, Result};
-use proxy_lab::cluster::image::{ARCHIVE, KUBERNETES_PROGRAMS, PAUSE, PAUSE_ARCHIVE, kubernetes, name};
+use proxy_lab::cluster::image::{
+    ARCHIVE, KUBERNETES_PROGRAMS, PAUSE, PAUSE_ARCHIVE, kubernetes, name,
+};
 use xshell::{Shell, cmd};
 
 use crate::{

@@ -54,7 +54,7 @@ enum Task {
     Lint,
     /// Run the usual tests.
     Test(test::Options),
-    /// Upgrade an earlier revision to the working tree on three nodes, and roll it back.
+    /// Upgrade an earlier revision to the working tree on three nodes.
     Upgrade(upgrade::Options),
 }
 

@@ -1,4 +1,4 @@
-//! `cargo xtask upgrade`: upgrades an earlier revision to the working tree, and rolls it back.
+//! `cargo xtask upgrade`: upgrades an earlier revision to the working tree.
 
 use std::path::PathBuf;
 

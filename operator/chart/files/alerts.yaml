@@ -96,3 +96,11 @@ groups:
         annotations:
           summary: No http01-proxy operator is at work, or Prometheus cannot scrape it, so nothing watches the API's certificate.
           runbook_url: docs/troubleshooting.md#the-operator-is-absent
+      - alert: HTTP01ProxyMigrationPending
+        expr: max by (namespace) (http01_proxy_operator_migration_pending) == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: An upgrade is unfinished, so nothing watches the API's certificate. Run `proxy-operator migrate`.
+          runbook_url: docs/troubleshooting.md#an-upgrade-is-unfinished

@@ -2,23 +2,16 @@
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
-  name: http01proxies.operator.openshift.io
+  name: http01proxies.http01-proxy.io
 spec:
-  group: operator.openshift.io
+  group: http01-proxy.io
   names:
-    categories:
-    - cert-manager-operator
     kind: HTTP01Proxy
     plural: http01proxies
-    shortNames:
-    - http01proxy
     singular: http01proxy
   scope: Namespaced
   versions:
   - additionalPrinterColumns:
-    - jsonPath: .spec.mode
-      name: Mode
-      type: string
     - jsonPath: .status.conditions[?(@.type=='Ready')].status
       name: Ready
       type: string
@@ -39,7 +32,9 @@ spec:
           `default`, in the operator's namespace.
         properties:
           spec:
-            description: What the proxy should do. On OpenShift, `mode` alone is enough.
+            default:
+              mode: DefaultDeployment
+            description: What the proxy should do. On OpenShift it can be empty.
             properties:
               account:
                 description: |-
@@ -258,6 +253,7 @@ spec:
                 - Removed
                 type: string
               mode:
+                default: DefaultDeployment
                 description: |-
                   `CustomDeployment` takes the agent's port from `customDeployment`. Every other field
                   works in both modes.
@@ -461,8 +457,6 @@ spec:
                   type: object
                 maxItems: 64
                 type: array
-            required:
-            - mode
             type: object
             x-kubernetes-validations:
             - message: mode CustomDeployment needs customDeployment, and no other mode takes it
@@ -605,8 +599,6 @@ spec:
                 nullable: true
                 type: string
             type: object
-        required:
-        - spec
         title: HTTP01Proxy
         type: object
         x-kubernetes-validations:

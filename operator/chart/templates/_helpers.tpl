@@ -11,11 +11,11 @@
 
 {{/*
 Takes one of OpenShift's APIs and the root. It is empty unless the cluster has that API, or the value
-`openshift` says so. Values that were stored before that one existed lack it, which counts as auto.
+`openshift` says so.
 */}}
 {{- define "http01-proxy.openshift" -}}
 {{- $root := index . 1 -}}
-{{- $value := dig "openshift" "auto" $root.Values.AsMap | toString -}}
+{{- $value := toString $root.Values.openshift -}}
 {{- $isSeen := $root.Capabilities.APIVersions.Has (index . 0) -}}
 {{- if or (eq $value "true") (and (eq $value "auto") $isSeen) }}yes{{ end -}}
 {{- end -}}
@@ -41,4 +41,20 @@ name: http01-proxy-{{ index . 0 }}
 namespace: {{ index . 1 | quote }}
 labels:
   {{- include "http01-proxy.labels" (index . 0) | nindent 2 }}
+{{- end -}}
+
+{{/* The API group of the release that is being upgraded. It is empty if that has our group. */}}
+{{- define "http01-proxy.installed-group" -}}
+{{- range (lookup "rbac.authorization.k8s.io/v1" "ClusterRole" "" "http01-proxy-operator").rules -}}
+  {{- if has "http01proxies" .resources }}{{ first .apiGroups }}{{ end -}}
+{{- end -}}
+{{- end -}}
+
+{{/* It is empty unless `proxy-operator migrate` has work to do. */}}
+{{- define "http01-proxy.must-migrate" -}}
+{{- include "http01-proxy.installed-group" . -}}
+{{- $agents := lookup "apps/v1" "DaemonSet" .Release.Namespace "cert-manager-http01-proxy" -}}
+{{- range dig "metadata" "ownerReferences" list $agents -}}
+  {{- if and (eq .kind "HTTP01Proxy") (not (hasPrefix "http01-proxy.io/" .apiVersion)) }}yes{{ end -}}
+{{- end -}}
 {{- end -}}

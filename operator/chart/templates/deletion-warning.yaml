@@ -11,7 +11,7 @@ spec:
   paramKind: {apiVersion: config.openshift.io/v1, kind: APIServer}
   matchConstraints:
     resourceRules:
-      - apiGroups: [{{ quote .Values.apiGroup }}]
+      - apiGroups: [http01-proxy.io]
         apiVersions: ["*"]
         resources: [http01proxies]
         operations: [DELETE]

@@ -34,7 +34,6 @@ spec:
           command: [proxy-operator, run]
           args:
             - --namespace={{ .Release.Namespace }}
-            - --api-group={{ .Values.apiGroup }}
             - --agent-pull-policy={{ .Values.image.pullPolicy }}
             {{- range .Values.image.pullSecrets }}
             - --agent-pull-secret={{ . }}

@@ -30,8 +30,6 @@ spec:
     - port: metrics
       interval: 30s
 {{- end }}
-{{- /* Values that were stored before this one existed lack it, which counts as auto. */}}
-{{- $_ := set .Values.monitoring "platformRole" (dig "platformRole" "auto" .Values.monitoring) }}
 {{- if include "http01-proxy.monitoring" (list "platformRole" .) }}
 {{- $metadata := include "http01-proxy.metadata" (list "prometheus" .Release.Namespace) }}
 ---

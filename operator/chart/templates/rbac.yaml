@@ -11,21 +11,9 @@ metadata:
   labels:
     {{- include "http01-proxy.labels" "operator" | nindent 4 }}
 rules:
-  # In every namespace, so that a misplaced object can be told where it belongs.
-  - apiGroups: [{{ .Values.apiGroup }}]
-    resources: [http01proxies]
-    verbs: [list, watch]
-  - apiGroups: [{{ .Values.apiGroup }}]
-    resources: [http01proxies/status]
-    verbs: [patch]
   - apiGroups: [config.openshift.io]
     resources: [infrastructures, proxies]
     resourceNames: [cluster]
-    verbs: [list, watch]
-  # To notice when another project's CRD takes the place of ours.
-  - apiGroups: [apiextensions.k8s.io]
-    resources: [customresourcedefinitions]
-    resourceNames: [http01proxies.{{ .Values.apiGroup }}]
     verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -33,6 +21,12 @@ kind: Role
 metadata:
   {{- $metadata | nindent 2 }}
 rules:
+  - apiGroups: [http01-proxy.io]
+    resources: [http01proxies]
+    verbs: [list, watch]
+  - apiGroups: [http01-proxy.io]
+    resources: [http01proxies/status]
+    verbs: [patch]
   # By name, because the namespace may be shared.
   - apiGroups: [apps]
     resources: [daemonsets]

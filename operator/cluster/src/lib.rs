@@ -21,6 +21,7 @@ use proxy_common::backoff::Backoff;
 pub use self::{
     connect::{ConnectError, dial},
     query::{Object, Query, Selection},
+    write::as_our_manager,
 };
 
 /// How many objects of a list are in memory before the unwanted ones are dropped.
@@ -40,6 +41,11 @@ impl Cluster {
 
     pub async fn find<K: Object>(&self, query: &Query<K>) -> Seen<K> {
         self.list(query).await.first()
+    }
+
+    /// For an object that must exist.
+    pub async fn get<K: Object>(&self, query: &Query<K>) -> Result<K, ApiError> {
+        call("get", query, self.api(query).get(&query.selection.name)).await
     }
 
     pub async fn list<K: Object>(&self, query: &Query<K>) -> Seen<Vec<K>> {

@@ -8,7 +8,7 @@ use k8s_openapi::api::{
 };
 use kube::ResourceExt;
 use model::{
-    AGENT, ALLOW_POLICY, Certificate, Challenge, ClusterProxy, DAEMON_SET, DENY_POLICY, Definition,
+    AGENT, ALLOW_POLICY, Certificate, Challenge, ClusterProxy, DAEMON_SET, DENY_POLICY,
     Infrastructure, Issuer, IssuerName, NAME_LABEL, ProxyObject, SecurityContextConstraints, Seen,
     Snapshot, api,
 };
@@ -40,25 +40,30 @@ impl AgentQueries {
     }
 }
 
-/// Reads the platform and, if `proxy` was found, its agents and what its spec names.
-pub async fn snapshot(cluster: &Cluster, group: &str, proxy: Seen<ProxyObject>) -> Snapshot {
-    let mut snapshot = Snapshot { proxy, ..Snapshot::default() };
-    fill(cluster, group, &mut snapshot).await;
+pub fn proxy(namespace: &str) -> Query<ProxyObject> {
+    Query::named(api::NAME).within(namespace)
+}
+
+/// Reads the platform, the `HTTP01Proxy` in `namespace`, its agents, and what its spec names.
+pub async fn snapshot(cluster: &Cluster, namespace: &str) -> Snapshot {
+    let mut snapshot = Snapshot::default();
+    fill(cluster, namespace, &mut snapshot).await;
     Snapshot { now: Timestamp::now(), ..snapshot }
 }
 
 /// Stops at the first read that fails, because each further one could use up its whole deadline.
-async fn fill(cluster: &Cluster, group: &str, snapshot: &mut Snapshot) -> Option<()> {
-    // After the proxy, so that a spec that has been pruned never comes with the CRD from before.
-    read(&mut snapshot.definition, cluster.find(&definition(group))).await?;
+async fn fill(cluster: &Cluster, namespace: &str, snapshot: &mut Snapshot) -> Option<()> {
+    let agents = AgentQueries::new(namespace);
+    // `migrate` completes the object before it hands the DaemonSet over. Reading them in the other
+    // order, we never see the DaemonSet as ours beside a status that lacks the account.
+    read(&mut snapshot.daemon_set, cluster.find(&agents.daemon_set)).await?;
+    read(&mut snapshot.proxy, cluster.find(&proxy(namespace))).await?;
     read(&mut snapshot.infrastructure, cluster.find(&Query::named("cluster"))).await?;
     read(&mut snapshot.cluster_proxy, cluster.find(&Query::named("cluster"))).await?;
     read(&mut snapshot.scc_kind, cluster.serves::<SecurityContextConstraints>()).await?;
 
     let proxy = snapshot.proxy.found()?;
-    let agents = AgentQueries::new(proxy.namespace());
     read(&mut snapshot.service_account, cluster.find(&agents.service_account)).await?;
-    read(&mut snapshot.daemon_set, cluster.find(&agents.daemon_set)).await?;
     read(&mut snapshot.allow_policy, cluster.find(&agents.allow_policy)).await?;
     read(&mut snapshot.deny_policy, cluster.find(&agents.deny_policy)).await?;
     read(&mut snapshot.pods, cluster.list(&agents.pods)).await?;
@@ -87,21 +92,16 @@ fn issuer_of(certificate: &Certificate) -> Option<IssuerName> {
     Some(IssuerName { namespace: certificate.namespace()?, name: issuer.name.clone() })
 }
 
-pub fn definition(group: &str) -> Query<Definition> {
-    Query::named(&api::definition_name(group))
-}
-
 async fn read<T>(field: &mut Seen<T>, request: impl Future<Output = Seen<T>>) -> Option<()> {
     *field = request.await;
     (!matches!(field, Seen::Failed(_))).then_some(())
 }
 
 /// Everything whose change can change a snapshot, besides [`named_inputs`].
-pub fn inputs(group: &str, namespace: &str) -> Vec<Selection> {
+pub fn inputs(namespace: &str) -> Vec<Selection> {
     let agents = AgentQueries::new(namespace);
     vec![
-        Query::proxies(group).within(namespace).selection,
-        definition(group).selection,
+        proxy(namespace).selection,
         Query::<Infrastructure>::named("cluster").selection,
         Query::<ClusterProxy>::named("cluster").selection,
         agents.service_account.selection,

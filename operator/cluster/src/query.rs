@@ -7,7 +7,6 @@ use kube::{
     api::{ApiResource, DynamicObject},
     core::NamespaceScope,
 };
-use model::{ProxyObject, api};
 use serde::de::DeserializeOwned;
 
 /// Any type that can be read from the API.
@@ -40,12 +39,6 @@ impl<K: Resource<DynamicType = ()>> Query<K> {
 
     pub fn named(name: &str) -> Self {
         Self::all().name(name)
-    }
-}
-
-impl Query<ProxyObject> {
-    pub fn proxies(group: &str) -> Self {
-        Self::new(api::resource(group))
     }
 }
 

@@ -1,17 +1,18 @@
 //! Watches that never give up. They carry only an object's identity: whoever is woken by one
 //! reads afresh, and so never acts on a stale cache.
 
-use std::time::Duration;
+use std::{borrow::Cow, time::Duration};
 
 use futures_util::{StreamExt, stream::BoxStream};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::NamespaceResourceScope;
 use kube::{
+    Resource,
     api::{ApiResource, ObjectMeta},
     runtime::watcher::{self, Error, Event, watcher},
 };
 use model::root_cause;
 use proxy_common::backoff::Backoff;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 use tokio::time::{Instant, sleep};
 use tracing::{debug, info, warn};
 
@@ -107,44 +108,47 @@ fn open(
         field_selector: selection.fields.clone(),
         label_selector: selection.labels.clone(),
         timeout: Some(WATCH_SECONDS),
-        // Other people may write what is outside our namespace, and even its metadata can be
-        // large. So only one such object is in memory at a time.
-        page_size: Some(if selection.namespace.is_some() { super::PAGE_SIZE } else { 1 }),
+        page_size: Some(super::PAGE_SIZE),
         ..watcher::Config::default()
     };
     watcher(cluster.api(&query), config).boxed()
 }
 
-/// Any object, reduced to the few small fields that identify it.
+/// Any object's metadata, which is all that the server is asked to send.
 #[derive(Clone, Debug, Deserialize)]
 pub struct Identity {
-    #[serde(deserialize_with = "small_fields")]
-    pub metadata: ObjectMeta,
+    metadata: ObjectMeta,
 }
 
-impl Identity {
-    /// A query for this very object, whose replies are reduced in the same way.
-    pub fn query(&self, resource: ApiResource) -> Query<Self> {
-        let ObjectMeta { name, namespace, .. } = &self.metadata;
-        let query = Query::new(resource).name(name.as_deref().unwrap_or_default());
-        query.within(namespace.as_deref().unwrap_or_default())
+impl Resource for Identity {
+    type DynamicType = ApiResource;
+    type Scope = NamespaceResourceScope;
+
+    fn kind(resource: &ApiResource) -> Cow<'_, str> {
+        (&resource.kind).into()
+    }
+
+    fn group(resource: &ApiResource) -> Cow<'_, str> {
+        (&resource.group).into()
+    }
+
+    fn version(resource: &ApiResource) -> Cow<'_, str> {
+        (&resource.version).into()
+    }
+
+    fn plural(resource: &ApiResource) -> Cow<'_, str> {
+        (&resource.plural).into()
+    }
+
+    fn metadata_api() -> bool {
+        true
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
     }
 }
-
-fn small_fields<'de, D: Deserializer<'de>>(input: D) -> Result<ObjectMeta, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Small {
-        name: Option<String>,
-        namespace: Option<String>,
-        generation: Option<i64>,
-        resource_version: Option<String>,
-        creation_timestamp: Option<Time>,
-    }
-    let Small { name, namespace, generation, resource_version, creation_timestamp } =
-        Small::deserialize(input)?;
-    let rest = ObjectMeta::default();
-    Ok(ObjectMeta { name, namespace, generation, resource_version, creation_timestamp, ..rest })
-}
-
-model::dynamic_kind!(Identity, metadata_only: true);

@@ -5,7 +5,7 @@ use kube::{
     api::{DeleteParams, Patch, PatchParams, PostParams},
     runtime::events::{Event, Recorder, Reporter},
 };
-use model::{ApiError, FIELD_MANAGER, Status};
+use model::{ApiError, FIELD_MANAGER, ProxyObject};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -37,7 +37,7 @@ impl Cluster {
 
     /// Sets the part of an object at a JSON pointer outright, whoever owns its fields.
     pub async fn overwrite<K: Object>(&self, at: &Query<K>, pointer: &str, to: Value) -> Reply<K> {
-        self.patch(at, &as_our_manager(), &set(pointer, to)).await
+        self.patch(at, &as_our_manager(), &set([(pointer, to)])).await
     }
 
     pub async fn patch<K: Object>(
@@ -55,9 +55,16 @@ impl Cluster {
         call("patch", at, self.api(at).patch_status(&at.selection.name, &params, patch)).await
     }
 
-    /// Replaces the whole status of an `HTTP01Proxy`.
-    pub async fn set_status<K: Object>(&self, at: &Query<K>, status: &Status) -> Reply<()> {
-        self.patch_status(at, &set("/status", json!(status))).await.map(drop)
+    /// Replaces the whole status of an `HTTP01Proxy`. Fails with 409 if the object has changed since
+    /// it had that version.
+    pub async fn set_status(
+        &self,
+        at: &Query<ProxyObject>,
+        version: Option<&str>,
+        status: Value,
+    ) -> Reply<()> {
+        let patch = set([("/metadata/resourceVersion", json!(version)), ("/status", status)]);
+        self.patch_status(at, &patch).await.map(drop)
     }
 
     /// An object that is already gone is no error.
@@ -74,11 +81,12 @@ impl Cluster {
     }
 }
 
-fn as_our_manager() -> PatchParams {
+pub fn as_our_manager() -> PatchParams {
     PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() }
 }
 
-fn set(pointer: &str, value: Value) -> Patch<Value> {
-    let operations = json!([{"op": "add", "path": pointer, "value": value}]);
+fn set<const N: usize>(values: [(&str, Value); N]) -> Patch<Value> {
+    let operation = |(pointer, value)| json!({"op": "add", "path": pointer, "value": value});
+    let operations = Value::from_iter(values.map(operation));
     Patch::Json(serde_json::from_value(operations).expect("our JSON pointers are well formed"))
 }

@@ -16,6 +16,7 @@ mod reservation;
 
 pub mod certificate;
 pub mod check;
+pub mod migrate;
 
 use self::{
     change::{Change, title},

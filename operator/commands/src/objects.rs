@@ -63,6 +63,11 @@ impl Objects {
         self.0.insert(kind, (selection, all));
     }
 
+    /// Takes this to be the only object of its kind, whatever was read.
+    pub fn assume(&mut self, kind: Selection, object: Value) {
+        self.0.insert(kind.resource.kind.clone(), (kind, Seen::Found(vec![object])));
+    }
+
     pub fn all_known(&self) -> Result<(), ApiError> {
         self.0.values().try_for_each(|(_, seen)| seen.known().map(drop))
     }

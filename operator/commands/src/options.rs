@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use clap::Args;
 use model::word;
-use proxy_common::settings::HostName;
 
 #[derive(Args, Default)]
 pub struct ClusterOptions {
@@ -24,9 +23,6 @@ pub struct ClusterOptions {
     /// openshift-config on OpenShift, and kube-system elsewhere
     #[arg(long, value_name = "NAMESPACE", value_parser = word)]
     pub certificate_namespace: Option<String>,
-
-    #[arg(from_global)]
-    pub api_group: Option<HostName>,
 }
 
 impl ClusterOptions {
@@ -37,7 +33,6 @@ impl ClusterOptions {
             ("context", self.context.clone()),
             ("namespace", self.namespace.clone()),
             ("certificate-namespace", self.certificate_namespace.clone()),
-            ("api-group", self.api_group.as_ref().map(HostName::to_string)),
         ];
         let known_flags = match line.split(' ').next() {
             Some("proxy-operator") => &flags[..],

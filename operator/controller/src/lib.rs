@@ -10,7 +10,6 @@ mod owned;
 mod probes;
 mod reconcile;
 mod report;
-mod strays;
 mod watches;
 
 use std::{convert::Infallible, io, sync::Arc, time::Duration};
@@ -19,7 +18,6 @@ use cluster::Cluster;
 use tokio::{
     signal::unix::{SignalKind, signal},
     sync::Notify,
-    task::JoinSet,
     time::{Instant, sleep, timeout},
 };
 use tracing::{info, warn};
@@ -30,12 +28,12 @@ use self::{leader::Election, metrics::Metrics, reconcile::Reconciler};
 /// Changes come in bursts, and one pass serves a whole burst.
 const SETTLE_TIME: Duration = Duration::from_millis(50);
 
-pub async fn run(cluster: Cluster, group: &str, options: &RunOptions) -> io::Result<()> {
+pub async fn run(cluster: Cluster, options: &RunOptions) -> io::Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let metrics = Arc::new(Metrics::new());
     tokio::spawn(admin::serve(admin::bind(options.metrics_address).await?, metrics.clone()));
-    info!(version = env!("CARGO_PKG_VERSION"), namespace = options.namespace, group, "started");
+    info!(version = env!("CARGO_PKG_VERSION"), namespace = options.namespace, "started");
 
     let mut election = Election::new(cluster.clone(), &options.namespace, metrics.clone());
     let campaign = async {
@@ -44,7 +42,7 @@ pub async fn run(cluster: Cluster, group: &str, options: &RunOptions) -> io::Res
             info!("leading");
             tokio::select! {
                 () = election.keep() => warn!("lost the lease; agents serve on, and we stand by"),
-                never = lead(&cluster, group, options, &metrics) => match never {},
+                never = lead(&cluster, options, &metrics) => match never {},
             }
             metrics.step_down();
         }
@@ -60,19 +58,9 @@ pub async fn run(cluster: Cluster, group: &str, options: &RunOptions) -> io::Res
 }
 
 /// Makes a pass after each change, and none at rest. Dropping it ends every task that it started.
-async fn lead(
-    cluster: &Cluster,
-    group: &str,
-    options: &RunOptions,
-    metrics: &Metrics,
-) -> Infallible {
+async fn lead(cluster: &Cluster, options: &RunOptions, metrics: &Metrics) -> Infallible {
     let changed = Arc::new(Notify::new());
-    let mut reconciler = Reconciler::new(cluster, group, options, metrics, &changed);
-    let _strays = JoinSet::from_iter([strays::mark(
-        cluster.clone(),
-        group.to_owned(),
-        options.namespace.clone(),
-    )]);
+    let mut reconciler = Reconciler::new(cluster, options, metrics, &changed);
     let mut backoff = cluster::BACKOFF;
     loop {
         sleep(SETTLE_TIME).await;

@@ -21,6 +21,7 @@ pub struct Metrics {
     registry: Registry,
     pub ready: Gauge,
     pub leader: Gauge,
+    pub migration_pending: Gauge,
     passes: Family<Labels<1>, Counter>,
     pass_duration: Histogram,
     conditions: Family<Labels<3>, Gauge>,
@@ -35,6 +36,7 @@ impl Metrics {
             registry: Registry::with_prefix("http01_proxy_operator"),
             ready: Gauge::default(),
             leader: Gauge::default(),
+            migration_pending: Gauge::default(),
             passes: Family::default(),
             pass_duration: Histogram::new(exponential_buckets(0.01, 4.0, 6)),
             conditions: Family::default(),
@@ -48,6 +50,8 @@ impl Metrics {
         registry.register("build", "The operator's version", version);
         registry.register("ready", "Whether the API answers about the lease", ready.clone());
         registry.register("leader", "Whether this replica holds the lease", leader.clone());
+        let help = "Whether the agents wait for `proxy-operator migrate`";
+        registry.register("migration_pending", help, metrics.migration_pending.clone());
         registry.register("reconciles", "Passes, by result", passes.clone());
         let (name, help) = ("reconcile_duration", "How long a pass takes");
         registry.register_with_unit(name, help, Unit::Seconds, metrics.pass_duration.clone());
@@ -103,6 +107,7 @@ impl Metrics {
     /// Only the leader reports the object's state.
     pub fn step_down(&self) {
         self.leader.set(0);
+        self.migration_pending.set(0);
         self.show_status(&Status::default());
         self.show_path(&[]);
         self.show_certificates(&[]);

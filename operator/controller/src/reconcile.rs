@@ -2,11 +2,12 @@
 
 use std::{sync::Arc, time::Duration};
 
-use cluster::{Cluster, Query, observe};
+use cluster::{Cluster, observe};
 use model::{
-    ApiError, Decision, Probes, Problem, ProxyObject, Seen, Snapshot, Status, Target, api,
+    ApiError, Decision, Probes, Problem, ProxyObject, Snapshot, Status, Target,
     decide::{account, agents, decide, renewal, status},
 };
+use serde_json::json;
 use tokio::{sync::Notify, time::Instant};
 use tracing::warn;
 
@@ -26,8 +27,7 @@ const REVISIT_INTERVAL: Duration = Duration::from_secs(15);
 
 pub struct Reconciler<'a> {
     cluster: &'a Cluster,
-    group: &'a str,
-    at: Query<ProxyObject>,
+    namespace: &'a str,
     image: &'a str,
     metrics: &'a Metrics,
     watches: Watches,
@@ -40,18 +40,16 @@ pub struct Reconciler<'a> {
 impl<'a> Reconciler<'a> {
     pub fn new(
         cluster: &'a Cluster,
-        group: &'a str,
         options: &'a RunOptions,
         metrics: &'a Metrics,
         changed: &Arc<Notify>,
     ) -> Self {
         Self {
             cluster,
-            group,
-            at: Query::proxies(group).name(api::NAME).within(&options.namespace),
+            namespace: &options.namespace,
             image: &options.agent.image,
             metrics,
-            watches: Watches::start(cluster, group, &options.namespace, changed),
+            watches: Watches::start(cluster, &options.namespace, changed),
             applier: Applier::new(cluster, &options.namespace, options.agent.clone()),
             monitors: Monitors::new(Duration::from_secs(options.path_check_interval), changed),
             failing_since: None,
@@ -60,14 +58,22 @@ impl<'a> Reconciler<'a> {
 
     /// Returns how soon to come back if nothing changes.
     pub async fn pass(&mut self) -> Result<Option<Duration>, ApiError> {
-        let found = self.cluster.find(&self.at).await;
-        // The garbage collector removes what a deleted object owned.
-        if let Some(proxy) = found.found().filter(|it| it.metadata.deletion_timestamp.is_none()) {
-            return self.reconcile(proxy).await;
+        let snapshot = observe::snapshot(self.cluster, self.namespace).await;
+        if snapshot.daemon_set.error().is_none() {
+            self.metrics.migration_pending.set(agents::unmigrated(&snapshot).is_some().into());
         }
-        let snapshot = Snapshot { proxy: found, ..Snapshot::default() };
+        // The garbage collector removes what a deleted object owned.
+        if let Some(proxy) = snapshot.proxy.found().cloned()
+            && proxy.metadata.deletion_timestamp.is_none()
+        {
+            return self.reconcile(&proxy, snapshot).await;
+        }
         self.probe(None, &snapshot);
+        snapshot.daemon_set.known()?;
         snapshot.proxy.known()?;
+        if let Some(problem) = agents::unmigrated(&snapshot) {
+            warn!("{problem}");
+        }
         self.watches.follow(Vec::new());
         self.metrics.show_status(&Status::default());
         Ok(None)
@@ -78,11 +84,12 @@ impl<'a> Reconciler<'a> {
         API_FAULT_GRACE.checked_sub(self.failing_since?.elapsed())
     }
 
-    async fn reconcile(&mut self, proxy: &ProxyObject) -> Result<Option<Duration>, ApiError> {
+    async fn reconcile(
+        &mut self,
+        proxy: &ProxyObject,
+        mut snapshot: Snapshot,
+    ) -> Result<Option<Duration>, ApiError> {
         self.watches.follow(observe::named_inputs(proxy));
-        let mut snapshot =
-            observe::snapshot(self.cluster, self.group, Seen::Found(proxy.clone())).await;
-
         let decision = decide(&snapshot);
 
         let (decision, write_error) =
@@ -138,9 +145,15 @@ impl<'a> Reconciler<'a> {
 
     async fn report(&self, proxy: &ProxyObject, status: &Status) -> Result<(), ApiError> {
         self.metrics.show_status(status);
-        if proxy.status != *status {
-            self.cluster.set_status(&self.at, status).await?;
-            report::announce(self.cluster, proxy, status).await;
+        if proxy.status == *status {
+            return Ok(());
+        }
+        let (at, version) = (observe::proxy(self.namespace), &proxy.metadata.resource_version);
+        match self.cluster.set_status(&at, version.as_deref(), json!(status)).await {
+            Ok(()) => report::announce(self.cluster, proxy, status).await,
+            // Someone has written meanwhile, which wakes us for another pass.
+            Err(ApiError { code: Some(409), .. }) => {}
+            Err(error) => return Err(error),
         }
         Ok(())
     }

@@ -2,7 +2,10 @@
 
 use cluster::Cluster;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
-use kube::runtime::events::{Event, EventType};
+use kube::{
+    Resource,
+    runtime::events::{Event, EventType},
+};
 use model::{ConditionType, ProxyObject, Status, Truth};
 use tracing::{info, warn};
 
@@ -24,7 +27,7 @@ pub async fn announce(cluster: &Cluster, proxy: &ProxyObject, new: &Status) {
         info!(reason = event.reason, "{note}");
         note.truncate(note.floor_char_boundary(MAX_NOTE));
         // An Event is a courtesy: the status already has the news.
-        if let Err(error) = cluster.publish(&event, &proxy.reference()).await {
+        if let Err(error) = cluster.publish(&event, &proxy.object_ref(&())).await {
             warn!("{error}");
         }
     }

@@ -15,8 +15,8 @@ pub struct Watches {
 }
 
 impl Watches {
-    pub fn start(cluster: &Cluster, group: &str, namespace: &str, changed: &Arc<Notify>) -> Self {
-        let inputs = observe::inputs(group, namespace).into_iter();
+    pub fn start(cluster: &Cluster, namespace: &str, changed: &Arc<Notify>) -> Self {
+        let inputs = observe::inputs(namespace).into_iter();
         let _fixed = inputs.map(|it| wake(cluster.clone(), it, changed.clone())).collect();
         Self {
             cluster: cluster.clone(),

@@ -10,7 +10,6 @@ pub const READER_ROLE: &str = "http01-proxy-operator-challenges";
 /// The Certificate that `certificate order` makes, and its Issuer.
 pub const CERTIFICATE_NAME: &str = "api";
 
-/// OpenShift's proposed proxy has this name too, so the two cannot run side by side unnoticed.
 pub const DAEMON_SET: &str = "cert-manager-http01-proxy";
 /// The agents' ServiceAccount, and the value of their pods' [`NAME_LABEL`].
 pub const AGENT: &str = "http01-proxy-agent";

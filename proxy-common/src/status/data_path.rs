@@ -11,8 +11,7 @@ pub struct DataPath {
     /// A sentence for each way that SYNs reach a held VIP without meeting the flood guard.
     pub unguarded: Vec<String>,
     /// A sentence for each thing on this node that keeps validations from passing, or could,
-    /// such as a DNAT of a VIP's port 80, a VIP in a VRF, or no SYN cookies. Older agents send none.
-    #[serde(default)]
+    /// such as a DNAT of a VIP's port 80, a VIP in a VRF, or no SYN cookies.
     pub warnings: Vec<String>,
 }
 

@@ -1,6 +1,4 @@
 //! The document at an agent's `/status`. Its metrics and `proxy-agent status` are made from it.
-//!
-//! During an upgrade the operator reads older agents too, so a new field must have a default.
 
 mod data_path;
 
@@ -49,7 +47,6 @@ pub struct Counters {
     pub challenges: BTreeMap<String, u64>,
     pub refusals: BTreeMap<String, u64>,
     pub path_checks: BTreeMap<String, u64>,
-    #[serde(default)]
     pub dropped_log_lines: BTreeMap<String, u64>,
 }
 

@@ -85,7 +85,7 @@ impl Administrator {
         self.home.path().join(name)
     }
 
-    /// Runs `proxy-operator certificate`, and calls `meanwhile` again and again until it ends.
+    /// Runs `proxy-operator certificate` or `migrate`, and calls `meanwhile` again and again until it ends.
     pub fn run(
         &self,
         arguments: &str,
@@ -163,7 +163,10 @@ impl Administrator {
 
     fn certificate(&self, arguments: &str) -> Command {
         let mut command = self.command(&self.program);
-        command.arg("certificate").args(arguments.split_whitespace());
+        if !arguments.starts_with("migrate") {
+            command.arg("certificate");
+        }
+        command.args(arguments.split_whitespace());
         command
     }
 

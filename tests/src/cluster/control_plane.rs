@@ -117,17 +117,26 @@ impl ControlPlane {
 
     /// Start them after the CRDs are in, or garbage collection takes a minute to learn of those.
     pub fn start_controllers(&mut self) -> Result<()> {
-        let path = self.dir.path().display();
-        let common = format!("--kubeconfig {path}/admin.json --leader-elect=false --secure-port 0");
-        let manager = format!(
-            "kube-controller-manager {common} --root-ca-file {path}/ca.pem \
-             --controllers daemonset,deployment,endpointslice,garbagecollector,replicaset,\
-             root-ca-cert-publisher"
-        );
-        for line in [manager, format!("kube-scheduler {common}")] {
-            self.controllers.push(daemon(&self.host, &line)?);
-        }
+        let wanted =
+            "daemonset,deployment,endpointslice,garbagecollector,replicaset,root-ca-cert-publisher";
+        self.controllers =
+            vec![self.controller_manager(wanted)?, self.component("kube-scheduler")?];
         Ok(())
+    }
+
+    /// Runs only these controllers, until it is dropped.
+    pub fn controller_manager(&self, controllers: &str) -> Result<Daemon> {
+        let authority = self.path("ca.pem");
+        self.component(&format!(
+            "kube-controller-manager --root-ca-file {} --controllers {controllers}",
+            authority.display()
+        ))
+    }
+
+    fn component(&self, line: &str) -> Result<Daemon> {
+        let kubeconfig = self.path("admin.json");
+        let flags = "--leader-elect=false --secure-port 0";
+        daemon(&self.host, &format!("{line} --kubeconfig {} {flags}", kubeconfig.display()))
     }
 
     /// Gives the API server a new certificate, with times as in `-1day`. It reloads by itself.

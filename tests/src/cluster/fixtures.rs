@@ -40,6 +40,7 @@ pub const MONITORING: [Kind; 2] = [
     namespaced("monitoring.coreos.com", "ServiceMonitor", "servicemonitors"),
 ];
 pub const PROXY: Kind = global("config.openshift.io", "Proxy", "proxies");
+pub const RED_HATS_PROXY: Kind = global("operator.openshift.io", "HTTP01Proxy", "http01proxies");
 pub const ROUTE: Kind = namespaced("route.openshift.io", "Route", "routes");
 pub const SCC: Kind =
     global("security.openshift.io", "SecurityContextConstraints", "securitycontextconstraints");
@@ -47,6 +48,7 @@ pub const SCC: Kind =
 impl Kind {
     pub(super) fn definition(&self) -> Value {
         let Self { group, name, plural, scope } = self;
+        let version = self.version();
         let anything = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
         json!({
             "apiVersion": "apiextensions.k8s.io/v1",
@@ -56,13 +58,17 @@ impl Kind {
                 "group": group,
                 "scope": scope,
                 "names": {"kind": name, "plural": plural},
-                "versions": [{"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": anything}}],
+                "versions": [{"name": version, "served": true, "storage": true, "schema": {"openAPIV3Schema": anything}}],
             },
         })
     }
 
+    fn version(&self) -> &'static str {
+        if self.name == RED_HATS_PROXY.name { "v1alpha1" } else { "v1" }
+    }
+
     pub fn object(&self, name: &str, mut content: Value) -> Value {
-        content["apiVersion"] = format!("{}/v1", self.group).into();
+        content["apiVersion"] = format!("{}/{}", self.group, self.version()).into();
         content["kind"] = self.name.into();
         content["metadata"]["name"] = name.into();
         content
@@ -70,12 +76,9 @@ impl Kind {
 }
 
 /// The HTTP01Proxy with these fields in its spec.
-pub fn object(mut spec: Value) -> Value {
-    if spec["mode"].is_null() {
-        spec["mode"] = "DefaultDeployment".into();
-    }
+pub fn object(spec: Value) -> Value {
     json!({
-        "apiVersion": "operator.openshift.io/v1alpha1",
+        "apiVersion": "http01-proxy.io/v1alpha1",
         "kind": "HTTP01Proxy",
         "metadata": {"name": "default", "namespace": NAMESPACE},
         "spec": spec,

@@ -96,8 +96,7 @@ fn sample(host: &Host, control_plane: &ControlPlane) -> Result<Sample> {
     let certificate = json!({"namespace": NAMESPACE, "name": "api"});
     let object =
         fixtures::object(json!({"certificate": certificate, "apiServesCertificate": true}));
-    let create =
-        |resource| call(api, "POST", "apis/operator.openshift.io/v1alpha1", resource, &object);
+    let create = |resource| call(api, "POST", "apis/http01-proxy.io/v1alpha1", resource, &object);
     // The API server holds the first objects of a new CRD back for 2 s, so a dry run takes that wait.
     create("http01proxies?dryRun=All")?;
     let start = Instant::now();

@@ -3,6 +3,7 @@
 use std::{
     env::consts::ARCH,
     path::{Path, PathBuf},
+    process::Command,
 };
 
 use anyhow::{Result, ensure};
@@ -47,6 +48,18 @@ impl Release {
     /// It gets a tag of its own, as its version may be the working tree's.
     pub fn earlier(checkout: &Path) -> Self {
         Self { checkout: checkout.to_owned(), tag: "earlier" }
+    }
+
+    /// Only the chart of a commit, unpacked in `dir`.
+    pub fn chart_of(commit: &str, dir: &Path) -> Result<Self> {
+        let script = r#"git archive "$0" operator/chart | tar --extract --directory "$1""#;
+        let mut unpack = Command::new("sh");
+        unpack.args(["-c", script, commit]).arg(dir).current_dir(workspace());
+        ensure!(
+            unpack.status()?.success(),
+            "this needs the project's git history, back to {commit}"
+        );
+        Ok(Self::earlier(dir))
     }
 
     /// Its `proxy-operator`, as it ships.

@@ -15,7 +15,8 @@ use super::{
 use crate::{Host, wait::wait_within};
 
 pub const NAMESPACE: &str = "cert-manager-operator";
-pub const OBJECT: &str = "http01proxy/default";
+pub const OBJECT: &str = "http01proxies.http01-proxy.io/default";
+pub const CRD: &str = "crd/http01proxies.http01-proxy.io";
 pub const DAEMON_SET: &str = "daemonset/cert-manager-http01-proxy";
 /// Long enough for pods to start on a busy machine.
 pub const CLUSTER_TIMEOUT: Duration = Duration::from_secs(120);
@@ -83,7 +84,7 @@ impl Kubectl {
         self.install_release(&Release::working_tree(), arguments)
     }
 
-    pub(super) fn install_release(&self, release: &Release, arguments: &str) -> Result<String> {
+    pub fn install_release(&self, release: &Release, arguments: &str) -> Result<String> {
         let (chart, repository) = (release.checkout.join("operator/chart"), image::REPOSITORY);
         let notes = self.helm(&format!(
             "upgrade --install http01-proxy {} --set image.repository={repository} {arguments}",

@@ -25,7 +25,7 @@ pub use self::{
     control_plane::ControlPlane,
     image::Release,
     journey::Journey,
-    kubectl::{CLUSTER_TIMEOUT, DAEMON_SET, Kubectl, NAMESPACE, OBJECT},
+    kubectl::{CLUSTER_TIMEOUT, CRD, DAEMON_SET, Kubectl, NAMESPACE, OBJECT},
     node::Node,
     operator::Operator,
     pki::Pki,

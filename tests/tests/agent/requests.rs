@@ -11,7 +11,7 @@ use proptest::{
     sample::Index,
     test_runner::{Config, RngSeed, TestRunner},
 };
-use proxy_common::probe::{self, Answer, CHALLENGE_PREFIX};
+use proxy_common::probe::{self, CHALLENGE_PREFIX, PathCheck};
 use proxy_lab::{
     Site, http,
     lan::{API_NAME, API_VIPS},
@@ -219,13 +219,13 @@ fn a_path_check_says_whether_the_ingress_answered_and_is_no_challenge() -> Resul
         let reply = site
             .send(&http::request(host, &format!("{CHALLENGE_PREFIX}{}", probe::TOKEN)))
             .unwrap();
-        Answer::recognise(reply.status, reply.body.as_bytes())
+        PathCheck::from_response(reply.status, None, reply.body.as_bytes())
     };
-    assert_eq!(check(API_NAME), Some(Answer::IngressDown));
+    assert_eq!(check(API_NAME), Some(PathCheck::IngressDown(None)));
     // With no solver behind it, haproxy answers 503.
     let _ingress = proxy_lab::ingress::Ingress::start(&site.router, &proxy_lab::lan::INGRESS_VIPS)?;
-    assert_eq!(check(API_NAME), Some(Answer::Passed));
-    assert_eq!(check("other.example"), Some(Answer::UnknownHost));
+    assert_eq!(check(API_NAME), Some(PathCheck::Passed(None)));
+    assert_eq!(check("other.example"), Some(PathCheck::UnknownHost));
     assert_eq!(
         (agent.count("path_checks/answered")?, agent.count("path_checks/unreachable")?),
         (1, 1)

@@ -1,7 +1,10 @@
 //! What the API server accepts and refuses, with no operator running.
 
 use anyhow::Result;
-use proxy_lab::{binary, cluster::fixtures::object};
+use proxy_lab::{
+    binary,
+    cluster::{CRD, fixtures::object},
+};
 use serde_json::{Value, json};
 
 use crate::Lab;
@@ -17,6 +20,9 @@ fn the_schema_and_each_rule_refuse_what_they_should() -> Result<()> {
     let custom =
         |settings| object(json!({"mode": "CustomDeployment", "customDeployment": settings}));
 
+    let mut smallest = object(json!({}));
+    smallest.as_object_mut().map(|parts| parts.remove("spec"));
+    assert_eq!(submit(&smallest)?["mode"], "DefaultDeployment");
     assert_eq!(submit(&object(json!({})))?["managementState"], "Managed");
     assert_eq!(submit(&custom(json!({})))?["customDeployment"]["internalPort"], 8888);
     for port in [1024, 65535] {
@@ -26,13 +32,10 @@ fn the_schema_and_each_rule_refuse_what_they_should() -> Result<()> {
 
     let mut misnamed = object(json!({}));
     misnamed["metadata"]["name"] = "second".into();
-    let mut modeless = object(json!({}));
-    modeless["spec"] = json!({});
     for (object, complaint) in [
         (misnamed, "its name must be 'default'"),
         (object(json!({"mode": "CustomDeployment"})), "needs customDeployment"),
         (object(json!({"customDeployment": {}})), "no other mode takes it"),
-        (modeless, "spec.mode: Required"),
         (custom(json!({"internalPort": 1023})), "greater than or equal to 1024"),
         (custom(json!({"internalPort": 65536})), "less than or equal to 65535"),
         (object(json!({"ingressPort": 0})), "spec.ingressPort"),
@@ -67,13 +70,10 @@ fn the_schema_and_each_rule_refuse_what_they_should() -> Result<()> {
         assert!(error.contains(complaint), "{error}");
     }
 
-    // The command prints the same definition, in any group.
-    let line =
-        format!("{} crd --api-group Http01.Example.com", binary("proxy-operator")?.display());
-    lab.kubectl.feed("apply -f -", &lab.host.run(&line)?)?;
-    let spec = |group| {
-        lab.kubectl.get(&format!("crd http01proxies.{group}")).map(|mut it| it["spec"].take())
-    };
-    assert_eq!(spec("http01.example.com")?["versions"], spec("operator.openshift.io")?["versions"]);
+    // The command prints the same definition.
+    let installed = lab.kubectl.get(CRD)?["spec"].take();
+    let printed = lab.host.run(&format!("{} crd", binary("proxy-operator")?.display()))?;
+    lab.kubectl.feed("replace -f -", &printed)?;
+    assert_eq!(lab.kubectl.get(CRD)?["spec"], installed);
     Ok(())
 }

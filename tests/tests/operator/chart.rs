@@ -3,7 +3,7 @@
 use anyhow::Result;
 use proxy_lab::{
     Host,
-    cluster::{DAEMON_SET, NAMESPACE, fixtures, image},
+    cluster::{CRD, DAEMON_SET, NAMESPACE, OBJECT, fixtures, image},
     workspace,
 };
 use serde_json::json;
@@ -36,6 +36,7 @@ fn the_chart_installs_upgrades_and_keeps_its_definition() -> Result<()> {
         ("image.repository=", "set image.repository"),
         ("image.repository=registry.example.com/proxy:1", "repository"),
         ("agent.securityProfile=null", "securityProfile"),
+        ("openshift=null", "openshift"),
         ("agent.securityProfle=privileged", "securityProfle"),
     ] {
         let error = kubectl.install(&format!("--set {value}")).unwrap_err().to_string();
@@ -43,17 +44,16 @@ fn the_chart_installs_upgrades_and_keeps_its_definition() -> Result<()> {
     }
 
     // The SCC comes with its API, and an older definition is brought up to date.
-    let crd = "crd http01proxies.operator.openshift.io";
     let hosts = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/hosts";
     let older = lab.control_plane.path("chart").display().to_string();
     lab.host.run(&format!("cp -r {}/operator/chart {older}", workspace().display()))?;
     lab.host.run(&format!("sed -i s/hosts:/names:/ {older}/files/crd.yaml"))?;
     kubectl.helm(&format!("upgrade http01-proxy {older} --reuse-values"))?;
-    assert!(kubectl.get(crd)?.pointer(hosts).is_none());
+    assert!(kubectl.get(CRD)?.pointer(hosts).is_none());
     kubectl.define(&[fixtures::SCC])?;
     let digest = format!("sha256:{}", "0".repeat(64));
     let notes = kubectl.install(&format!("--set image.digest={digest}"))?;
-    assert!(kubectl.get(crd)?.pointer(hosts).is_some());
+    assert!(kubectl.get(CRD)?.pointer(hosts).is_some());
     assert!(may("agent", "use securitycontextconstraints/http01-proxy-agent"));
     assert!(kubectl.run("get deployments -o wide")?.contains(&format!("http01-proxy@{digest}")));
 
@@ -97,9 +97,6 @@ fn on_openshift_the_platforms_prometheus_is_let_in_unless_values_say_otherwise()
     }
     assert!(!may("get secrets") && !may("list pods -n default"));
 
-    // The first release's values had no platformRole, and had the other two off.
-    kubectl.install("--set monitoring.platformRole=null,monitoring.monitors=true")?;
-    assert!(may("watch pods"));
     kubectl.install("--set monitoring.monitors=false,monitoring.rules=false")?;
     assert!(monitoring()?.is_empty() && !may("watch pods"));
     Ok(())
@@ -115,8 +112,6 @@ fn one_value_renders_for_openshift_with_no_cluster() -> Result<()> {
         ("--set openshift=true --kube-version 1.29", [true, true, false]),
         ("--set openshift=true,scc.create=false,monitoring.rules=false", [false, false, true]),
         ("--set openshift=false --api-versions security.openshift.io/v1", [false; 3]),
-        // Stored values from before this one existed.
-        ("--set openshift=null --api-versions security.openshift.io/v1", [true, false, false]),
     ] {
         let line =
             format!("helm template {} --set image.repository=example {flags}", chart.display());
@@ -156,18 +151,13 @@ fn the_notes_name_the_seccomp_value_where_the_runtime_may_need_it() -> Result<()
 }
 
 #[test]
-fn another_api_group_works_throughout_and_agents_get_the_least_privilege() -> Result<()> {
+fn agents_get_the_least_privilege() -> Result<()> {
     let lab = Lab::new()?;
     let kubectl = &lab.kubectl;
-    kubectl.install("--set apiGroup=http01.example.com")?;
-    kubectl.run("delete crd http01proxies.operator.openshift.io")?;
-    let _operator = lab.operator("--api-group http01.example.com")?;
-    let mut object = fixtures::explicit_object();
-    object["apiVersion"] = "http01.example.com/v1alpha1".into();
+    let _operator = lab.operator("")?;
+    let object = fixtures::explicit_object();
     kubectl.apply(&object)?;
-    kubectl.wait_until("http01proxies.http01.example.com/default", |object| {
-        object["status"]["proxyImage"] == image::name()
-    })?;
+    kubectl.wait_until(OBJECT, |object| object["status"]["proxyImage"] == image::name())?;
 
     for owned in OWNED {
         let owner = kubectl.get(owned)?["metadata"]["ownerReferences"][0].take();

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use proxy_lab::{
     cluster::{
-        DAEMON_SET, NAMESPACE, OBJECT,
+        DAEMON_SET, OBJECT,
         fixtures::{self, bare_metal, infrastructure},
     },
     lan::{API_VIPS, INGRESS_VIPS},
@@ -163,10 +163,8 @@ fn each_field_of_the_object_takes_effect() -> Result<()> {
     let mut stray = fixtures::explicit_object();
     stray["metadata"]["namespace"] = "default".into();
     kubectl.apply(&stray)?;
-    kubectl.wait_until(&format!("{OBJECT} -n default"), |stray| {
-        let ready = &stray["status"]["conditions"][0];
-        ready["reason"] == "WrongNamespace" && ready["message"].to_string().contains(NAMESPACE)
-    })?;
+    kubectl.set(json!({"logLevel": "Warn"}))?;
+    kubectl.wait_for("Ready", "False", "Removed")?;
     assert!(kubectl.list("daemonsets -A")?.is_empty());
     Ok(())
 }

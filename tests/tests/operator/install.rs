@@ -34,7 +34,7 @@ fn one_command_installs_and_uninstalling_warns_while_the_api_serves_the_certific
         &format!("{OBJECT} --subresource status"),
         &json!({"status": {"hosts": [API_NAME]}}),
     )?;
-    let delete = manual("kubectl -n cert-manager-operator delete http01proxy")?;
+    let delete = manual("kubectl -n cert-manager-operator delete http01")?;
     let named =
         |name: &str| json!({"servingCerts": {"namedCertificates": [{}, {"names": [name]}]}});
     for (spec, warns) in [

@@ -22,7 +22,7 @@ fn wait_for_metric(operator: &Operator, series: &str, is_right: fn(u64) -> bool)
 fn it_waits_for_its_kinds_and_hands_over_at_sigterm() -> Result<()> {
     let lab = Lab::new()?;
     let kubectl = &lab.kubectl;
-    kubectl.run("delete crd http01proxies.operator.openshift.io")?;
+    kubectl.run("delete crd http01proxies.http01-proxy.io")?;
     let mut first = lab.operator("")?;
     first.daemon.wait_for_log("no kind HTTP01Proxy")?;
     first.daemon.wait_for_log("no kind Infrastructure")?;
@@ -60,19 +60,21 @@ fn api_errors_remove_nothing_and_hide_nothing() -> Result<()> {
     let running = kubectl.get(DAEMON_SET)?;
 
     // First it may neither write its status nor read the platform; then only the latter.
-    let role = "clusterrole http01-proxy-operator";
-    let rules = kubectl.get(role)?["rules"].take();
-    kubectl.patch(role, &json!({"rules": [rules[0]]}))?;
+    let (role, cluster_role) = ("role http01-proxy-operator", "clusterrole http01-proxy-operator");
+    let (rules, cluster_rules) =
+        (kubectl.get(role)?["rules"].take(), kubectl.get(cluster_role)?["rules"].take());
+    kubectl.patch(role, &json!([{"op": "remove", "path": "/rules/1"}]))?;
+    kubectl.patch(cluster_role, &json!({"rules": []}))?;
     kubectl.set(json!({"logLevel": "Warn"}))?;
     operator.daemon.wait_for_log("cannot patch HTTP01Proxy/default")?;
     operator.daemon.wait_for_log("cannot list Infrastructure/cluster")?;
     operator.daemon.wait_for_log("retry_in=2s")?;
     assert!(operator.metric("reconciles_total{result=\"error\"}")? >= 4);
-    kubectl.patch(role, &json!({"rules": [rules[0], rules[1]]}))?;
+    kubectl.patch(role, &json!({"rules": rules}))?;
     lab.degraded("APIError", "cannot list Infrastructure/cluster")?;
     assert_eq!(kubectl.get(DAEMON_SET)?, running);
 
-    kubectl.patch(role, &json!({"rules": rules}))?;
+    kubectl.patch(cluster_role, &json!({"rules": cluster_rules}))?;
     lab.wait_for_arguments(&["--log-level=warn"]).map(drop)
 }
 
@@ -100,7 +102,7 @@ fn silent_connections_are_reopened_and_a_cut_off_leader_steps_down() -> Result<(
         &format!("table ip cut {{\nchain input {{ type filter hook input priority 0; tcp dport {{ {ports} }} drop; }}\n}}"),
     )?;
     kubectl.set(json!({"logLevel": "Warn"}))?;
-    operator.daemon.wait_for_log("reopening the watch of http01proxies")?;
+    operator.daemon.wait_for_log("reopening the watch of HTTP01Proxy/default")?;
     lab.wait_for_arguments(&["--log-level=warn"])?;
 
     drop_from_operator("")?;

@@ -11,11 +11,11 @@ mod failover;
 mod install;
 mod lifecycle;
 mod manual;
+mod migrate;
 mod neighbours;
 mod outcome;
 mod scheduling;
 mod status;
-mod stored;
 
 use anyhow::{Result, ensure};
 use proxy_lab::{

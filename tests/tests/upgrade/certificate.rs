@@ -1,13 +1,15 @@
 //! What an earlier release's own `order` and `serve` wrote, in account mode, is taken over.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use proxy_lab::{
     binary,
     cluster::{Journey, OBJECT, image},
+    lan::API_VIPS,
+    load::answers_during,
 };
 use serde_json::{Value, json};
 
-use crate::{UPGRADE, running, start_earlier};
+use crate::{EARLIER_OBJECT, UPGRADE, running, start_earlier};
 
 #[test]
 #[ignore = "needs an earlier release: run `cargo xtask upgrade REVISION`"]
@@ -20,25 +22,27 @@ fn todays_commands_need_no_new_certificate_and_no_restart() -> Result<()> {
     journey.administrator.program = earlier.operator();
     journey.run(&order)?.success("valid until")?;
     journey.run(&format!("{serve} --yes"))?.success("The API serves")?;
-    let before = unchanging(&journey)?;
+    let before = unchanging(&journey, EARLIER_OBJECT)?;
 
-    kubectl.install(UPGRADE)?;
-    runs(&journey, &image::name())?;
     journey.administrator.program = binary("proxy-operator")?;
-    // Neither is given --yes, so a question would fail it.
-    journey.run(&order)?.success("Certificate openshift-config/api is in place")?;
-    journey.run(serve)?.success("APIServer cluster is in place")?;
+    let client = journey.cluster.client.clone();
+    let thumbprint = before["account"].as_str().context("no account was learnt")?.to_owned();
+    let passed = answers_during(&client, &API_VIPS[..1], &thumbprint, || {
+        kubectl.install(UPGRADE)?;
+        journey.run("migrate --yes")?.success("")?;
+        runs(&journey, &image::name())
+    })?;
+    println!("{passed} challenges passed, and none failed.");
     kubectl.wait_for("RenewalHealthy", "True", "RenewalScheduled")?;
     kubectl.wait_for("CertificateServed", "True", "ServedEverywhere")?;
-    assert_eq!(unchanging(&journey)?, before);
-    println!("Taken over, with the same certificate and no restart.");
+    // Neither is given --yes, so a question would fail it.
+    journey.run(&order)?.success("valid until")?;
+    journey.run(serve)?.success("The API serves")?;
+    assert_eq!(unchanging(&journey, OBJECT)?, before);
+    println!("Migrated, with the same certificate and no restart.");
 
-    kubectl.helm("rollback http01-proxy")?;
-    runs(&journey, &earlier.image_name())?;
-    kubectl.wait_until(OBJECT, |object| object["spec"]["certificate"].is_null())?;
-    assert_eq!(unchanging(&journey)?, before);
     journey.renew()?;
-    println!("Rolled back, and renewed.");
+    println!("Renewed.");
     Ok(())
 }
 
@@ -49,7 +53,7 @@ fn runs(journey: &Journey, image: &str) -> Result<()> {
     journey.cluster.kubectl.wait_for("Degraded", "False", "AsExpected").map(drop)
 }
 
-fn unchanging(journey: &Journey) -> Result<Value> {
+fn unchanging(journey: &Journey, object: &str) -> Result<Value> {
     let kubectl = &journey.cluster.kubectl;
     let metrics = kubectl.run("get --raw /metrics")?;
     let started = metrics.lines().find(|line| line.starts_with("process_start_time_seconds"));
@@ -57,6 +61,6 @@ fn unchanging(journey: &Journey) -> Result<Value> {
         "served": journey.administrator.served()?,
         "API server": started.expect("the API server says when it started"),
         "named certificates": kubectl.get("apiserver/cluster")?["metadata"]["generation"],
-        "account": kubectl.get(OBJECT)?["status"]["account"]["thumbprint"],
+        "account": kubectl.get(object)?["status"]["account"]["thumbprint"],
     }))
 }

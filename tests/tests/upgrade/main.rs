@@ -1,4 +1,4 @@
-//! An earlier release is upgraded to the working tree and rolled back, while challenges keep coming.
+//! An earlier release is upgraded to the working tree, while challenges keep coming.
 //!
 //! `cargo xtask upgrade REVISION` builds that release, and runs this.
 
@@ -12,12 +12,14 @@ use proxy_lab::{
     ingress::{Ingress, SOLVER_ADDRESS},
     lan::{API_NAME, API_VIPS, INGRESS_VIPS},
     load::challenges_during,
+    manual,
     solver::Server,
     wait::wait_within,
 };
 use serde_json::{Value, json};
 
 const INGRESS_PORT: u16 = 8080;
+const EARLIER_OBJECT: &str = "http01proxies.operator.openshift.io/default";
 const UPGRADE: &str = "--reset-then-reuse-values --set image.tag=";
 
 fn start_earlier() -> Result<(Release, Cluster)> {
@@ -57,13 +59,15 @@ fn every_field() -> Value {
 
 #[test]
 #[ignore = "needs an earlier release: run `cargo xtask upgrade REVISION`"]
-fn an_upgrade_and_its_rollback_lose_no_challenge_and_no_setting() -> Result<()> {
+fn an_upgrade_loses_no_challenge_and_no_setting() -> Result<()> {
     let (earlier, mut cluster) = start_earlier()?;
     cluster.ingress =
         Some(Ingress::with_options(&cluster.router, &INGRESS_VIPS, INGRESS_PORT, "accept-proxy")?);
     let (kubectl, _solver) = (&cluster.kubectl, Server::solver(&cluster.router, SOLVER_ADDRESS)?);
-    kubectl.apply(&fixtures::object(every_field()))?;
-    let before = settled(&cluster, &earlier.image_name())?;
+    let mut object = fixtures::object(every_field());
+    object["apiVersion"] = "operator.openshift.io/v1alpha1".into();
+    kubectl.apply(&object)?;
+    let before = settled(&cluster, &earlier.image_name(), EARLIER_OBJECT)?;
     assert_eq!(before["spec"], every_field());
 
     let enforce = |level| {
@@ -74,6 +78,7 @@ fn an_upgrade_and_its_rollback_lose_no_challenge_and_no_setting() -> Result<()> 
         // Refusing the new agents' pods holds the upgrade half way, for as long as we want to look.
         enforce("baseline")?;
         kubectl.install(UPGRADE)?;
+        manual::run(&cluster.control_plane, "proxy-operator migrate --yes")?;
         kubectl.wait_for("Degraded", "True", "PodsRefused")?;
         let operator = running(&cluster, "operator", 1, &image::name())?;
         running(&cluster, "agent", 3, &earlier.image_name())?;
@@ -81,12 +86,8 @@ fn an_upgrade_and_its_rollback_lose_no_challenge_and_no_setting() -> Result<()> 
         println!("The earlier agents pass the new operator's path check.");
 
         enforce("privileged")?;
-        assert_eq!(settled(&cluster, &image::name())?, before);
+        assert_eq!(settled(&cluster, &image::name(), OBJECT)?, before);
         println!("Upgraded, with every setting as it was.");
-
-        kubectl.helm("rollback http01-proxy")?;
-        assert_eq!(settled(&cluster, &earlier.image_name())?, before);
-        println!("Rolled back, with every setting as it was.");
         Ok(())
     })?;
     println!("{passed} challenges passed in each address family, and none failed.");
@@ -95,14 +96,13 @@ fn an_upgrade_and_its_rollback_lose_no_challenge_and_no_setting() -> Result<()> 
 }
 
 /// Waits until everything runs `image` and is ready. Gives what no upgrade may change.
-fn settled(cluster: &Cluster, image: &str) -> Result<Value> {
+fn settled(cluster: &Cluster, image: &str, object: &str) -> Result<Value> {
     let kubectl = &cluster.kubectl;
     let operator = running(cluster, "operator", 1, image)?;
     let agents = running(cluster, "agent", 3, image)?;
     verifies_the_path(cluster, &operator[0])?;
-    kubectl.wait_for("Progressing", "False", "AsExpected")?;
-    // The operator's pod has IPv4 alone.
-    kubectl.wait_for("Ready", "True", "FamilyNotRoutable")?;
+    kubectl.run(&format!("wait {object} --timeout 2m --for condition=Progressing=False"))?;
+    kubectl.run(&format!("wait {object} --timeout 2m --for condition=Ready"))?;
 
     let (daemon_set, pod) = (kubectl.get(DAEMON_SET)?, &agents[0]["spec"]);
     let agent = wait_within(CLUSTER_TIMEOUT, "the XDP hook", || {
@@ -113,7 +113,7 @@ fn settled(cluster: &Cluster, image: &str) -> Result<Value> {
     })?;
     let budgets = ["source_rate", "source_burst", "total_rate", "total_burst"];
     Ok(json!({
-        "spec": kubectl.get(OBJECT)?["spec"],
+        "spec": kubectl.get(object)?["spec"],
         "daemon set": [daemon_set["metadata"]["uid"], daemon_set["spec"]["selector"]],
         "pod": [pod["nodeSelector"], pod["tolerations"], pod["containers"][0]["resources"]],
         "agent": [agent["hosts"], agent["steering"], agent["ingress"]["vips"]],

@@ -23,7 +23,7 @@ pub struct Console<'a> {
 
 /// A closed pipe must not stop a command half way, so errors are ignored.
 pub fn say(line: impl Display) {
-    let _ = writeln!(io::stderr(), "{line}");
+    let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
 }
 
 /// A line under the current heading.

@@ -11,8 +11,7 @@ use super::{
     manifests, order, output, read, say, write,
 };
 use crate::{
-    Change, Connection, ControlPlane, Error, Finding, Grade, Result, check, dns, kubeconfig::Entry,
-    title,
+    Change, Connection, ControlPlane, Finding, Grade, Result, check, dns, kubeconfig::Entry, title,
 };
 
 pub struct Executor<'a> {
@@ -28,7 +27,10 @@ impl Executor<'_> {
         plan.notice.iter().for_each(|notice| say(format!("{notice}\n")));
         plan.warning.iter().try_for_each(|warning| self.console.warn(warning))?;
         self.console.confirm(&plan.questions())?;
+        self.perform_all(plan, found).await
+    }
 
+    pub async fn perform_all(&mut self, plan: &Plan, found: &Installation) -> Result<()> {
         let headings = plan.steps.iter().filter(|step| matches!(step, Step::Heading(_))).count();
         let (mut number, mut begun) = (0, None);
         for step in &plan.steps {
@@ -60,8 +62,8 @@ impl Executor<'_> {
         Ok(())
     }
 
-    /// Has the API judge every write before the first is made, so that a missing right, an old
-    /// CRD or an admission policy stops the command while nothing has changed.
+    /// Has the API judge every write before the first is made, so that a missing right or an
+    /// admission policy stops the command while nothing has changed.
     async fn rehearse(&self, plan: &Plan) -> Result<()> {
         let (cluster, mut changed) = (&self.connection.cluster, Vec::new());
         for step in &plan.steps {
@@ -86,13 +88,7 @@ impl Executor<'_> {
         match step {
             Step::Heading(_) | Step::Commit => {}
             Step::Begin(half_done) => detail(format!("If you interrupt: {}", half_done.warning)),
-            Step::Apply(change) => self.apply(change).await?,
-            Step::Record(change) => {
-                if let Err(Error { cause, fix, .. }) = self.apply(change).await {
-                    let risk = "Until that is written, the operator may miss a failed renewal.";
-                    detail(format!("{cause} {risk} {fix}"));
-                }
-            }
+            Step::Apply(change) | Step::Record(change) => self.apply(change).await?,
             Step::Delete(at, _) if dry_run => detail(format!("{} would be deleted.", title(at))),
             Step::Delete(at, params) => {
                 write::delete(cluster, at, params.clone()).await?;

@@ -6,9 +6,8 @@ use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::ResourceExt;
 use model::{
     ApiServer, CERTIFICATE_NAME as NAME, Certificate, Chain, Der, Handshake, Infrastructure,
-    Issuer, NamedCertificate, ProxyObject, SERVICE_NAME, Snapshot, Target,
-    decide::{definition, plan},
-    sanitized, secret, x509,
+    Issuer, NamedCertificate, ProxyObject, SERVICE_NAME, Snapshot, Target, decide::plan, sanitized,
+    secret, x509,
 };
 use proxy_common::settings::HostName;
 
@@ -134,7 +133,6 @@ impl Installation {
     /// As the operator would work it out for this object.
     pub fn target_of(&self, proxy: &ProxyObject) -> Result<Target> {
         let snapshot = self.snapshot();
-        definition::foreign(&snapshot).map_or(Ok(()), Err)?;
         let spec = proxy.spec.as_ref().map_err(|why| plan::invalid("spec", why))?;
         Ok(Target::planned(&plan::plan(spec, &snapshot)?))
     }
@@ -142,7 +140,6 @@ impl Installation {
     pub fn snapshot(&self) -> Snapshot {
         Snapshot {
             proxy: self.proxy.clone().into(),
-            definition: self.objects.list(&Query::all()).first(),
             infrastructure: self.infrastructure.clone().into(),
             ..Snapshot::default()
         }

@@ -4,25 +4,25 @@
 //! Each command reads once, makes a plan with a pure function, and hands it to the executor. So a
 //! refusal changes nothing. All state is in the cluster, so a second run finishes an interrupted one.
 
-mod console;
+pub(crate) mod console;
 mod directory;
-mod execute;
-mod installation;
+pub(crate) mod execute;
+pub(crate) mod installation;
 mod kubeconfig;
 mod manifests;
 mod named;
-mod options;
-mod order;
+pub(crate) mod options;
+pub(crate) mod order;
 mod plain;
-mod plan;
-mod read;
+pub(crate) mod plan;
+pub(crate) mod read;
 mod renew;
 mod roots;
 mod serve;
 #[cfg(test)]
 mod tests;
 mod trust;
-mod wait;
+pub(crate) mod wait;
 mod withdraw;
 mod write;
 

@@ -2,7 +2,7 @@
 
 use cluster::Selection;
 use kube::api::DeleteParams;
-use model::{ConditionType, READER_ROLE, Reason, Spec, Target};
+use model::{READER_ROLE, Spec, Target};
 
 use super::{Awaited, Common, Installation, order::SOLVER_POLICY};
 use crate::{Change, kubeconfig::Entry, reservation};
@@ -26,8 +26,7 @@ pub enum Step {
     Heading(String),
     Apply(Change),
     Delete(Selection, DeleteParams),
-    /// Tells the operator what to watch. It needs no consent and may fail, as under an older CRD,
-    /// since renewal does not depend on it.
+    /// Tells the operator what to watch. It needs no consent.
     Record(Change),
     /// Stores the roots of these entries.
     EditKubeconfig(Vec<Entry>),
@@ -76,10 +75,6 @@ impl Plan {
 
     pub fn push_record(&mut self, found: &Installation, edit: impl Fn(&mut Spec)) {
         let (Some(at), Some(old)) = (found.location.proxy(), &found.proxy) else { return };
-        // Any change would tell the operator that the spec is whole again.
-        if let Some((_, Reason::SpecPruned)) = old.status.state(ConditionType::Ready) {
-            return;
-        }
         let mut new = old.clone();
         new.spec.iter_mut().for_each(edit);
         let change = found.objects.change(at, Some(old), &new);

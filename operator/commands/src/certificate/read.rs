@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, fs, path::Path};
 
-use cluster::{Cluster, Query, observe, probe::path::PathProbe};
+use cluster::{Cluster, Query, probe::path::PathProbe};
 use jiff::Timestamp;
 use k8s_openapi::api::{
     apps::v1::DaemonSet,
@@ -24,11 +24,10 @@ use super::{
 use crate::{
     ClusterOptions, Connection, ControlPlane, Error, FilteredQuery, Location, Objects, Result,
     connection::{is_distrust, limitation, usual_internal_name},
-    dns, reservation,
+    dns,
+    location::USUAL_NAMESPACE,
+    migrate, reservation,
 };
-
-/// The one that the manual installs the chart in.
-const USUAL_NAMESPACE: &str = "cert-manager-operator";
 
 pub async fn all(command: &Command) -> Result<(Connection, Installation)> {
     let options = &command.common().cluster;
@@ -45,6 +44,7 @@ pub async fn all(command: &Command) -> Result<(Connection, Installation)> {
         Command::Trust(trust) => return for_trust(trust).await,
     };
     let cluster = &connection.cluster;
+    migrate::none_is_pending(cluster).await?;
     let mut location = locate(cluster, options).await?;
     // What goes into git may be made before the chart is installed.
     if matches!(command, Command::Order(order) if order.common.dry_run)
@@ -135,7 +135,6 @@ pub async fn installation(cluster: &Cluster, location: &Location) -> Result<Inst
     objects.read(cluster, Query::<Infrastructure>::named("cluster")).await;
     objects.read(cluster, Query::<ApiServer>::named("cluster")).await;
     objects.read_all(cluster, location.proxy().map(FilteredQuery::from)).await;
-    objects.read(cluster, observe::definition(&location.group)).await;
     objects.read(cluster, Query::<Issuer>::all().within(namespace)).await;
     objects.read(cluster, Query::<Certificate>::named(NAME).within(namespace)).await;
     objects.read(cluster, Query::<CertificateRequest>::all().within(namespace)).await;
@@ -164,7 +163,7 @@ pub async fn handshakes(
     api.served(&strings(names), &vips, api_port(&found.snapshot())).await
 }
 
-async fn connect(options: &ClusterOptions, spare_roots: &[Der]) -> Result<Connection> {
+pub async fn connect(options: &ClusterOptions, spare_roots: &[Der]) -> Result<Connection> {
     let connection = Connection::open(options, spare_roots).await?;
     let Some(refusal) = &connection.error else { return Ok(connection) };
     let error = limitation(refusal).unwrap_or_else(|| refusal.clone().into());
@@ -204,7 +203,7 @@ async fn add_for_order(cluster: &Cluster, found: &mut Installation, order: &Orde
     Ok(())
 }
 
-async fn helpers(cluster: &Cluster, namespace: &str, hosts: &[HostName]) -> Result<Objects> {
+pub async fn helpers(cluster: &Cluster, namespace: &str, hosts: &[HostName]) -> Result<Objects> {
     let mut helpers = Objects::default();
     helpers.read_all(cluster, reservation::sources(hosts).chain(order::helpers(namespace))).await;
     helpers.all_known()?;

@@ -98,10 +98,9 @@ fn agents(found: &Installation) -> Result<Progress> {
     match proxy.status.state(ConditionType::Ready) {
         // Where the operator's pod cannot reach any VIP, it will never know more.
         Some((Truth::True, _) | (_, FamilyNotRoutable)) => Ok(Done(message)),
-        Some((
-            _,
-            InvalidSpec | ForeignDaemonSet | ForeignCRD | SpecPruned | Unmanaged | Removed,
-        )) => Err(Error::new(message, AGAIN)),
+        Some((_, InvalidSpec | ForeignDaemonSet | MigrationPending | Unmanaged | Removed)) => {
+            Err(Error::new(message, AGAIN))
+        }
         _ => Ok(Pending(message)),
     }
 }

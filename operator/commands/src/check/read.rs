@@ -8,21 +8,22 @@ use cluster::{
 };
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
-use kube::ResourceExt;
 use model::{
-    CONFIG_NAMESPACE, Certificate, Chain, Challenge, ConditionType, MachineConfig, NAME_LABEL,
-    OPERATOR, Probes, ProxyObject, Reason, SERVICE_NAME, Target, Truth, covers,
+    CONFIG_NAMESPACE, Certificate, Chain, Challenge, NAME_LABEL, OPERATOR, Probes, SERVICE_NAME,
+    Target, covers,
     decide::{agents, certificate::api_port, cluster_proxy, served},
     is_host, secret, strings,
 };
 use proxy_common::settings::HostName;
 
 use super::{CertManager, Survey, findings};
-use crate::{ClusterOptions, Connection, ControlPlane, Location, dns, reservation};
+use crate::{
+    ClusterOptions, Connection, ControlPlane, Location, dns, location::USUAL_NAMESPACE, migrate,
+    reservation,
+};
 
-/// What OpenShift's two proposed designs install. Each redirects port 80 past the agent.
-const LEFTOVER_MACHINE_CONFIGS: [&str; 2] =
-    ["98-nftables-crtmgr-proxy", "98-nftables-crtmgr-http01-dnat"];
+/// What Red Hat's DNAT feature installs. It sends port 80 past the agent.
+const DNAT_MACHINE_CONFIG: &str = "98-nftables-crtmgr-http01-dnat";
 const ROUTER_NAMESPACES: &str =
     "kubernetes.io/metadata.name in (openshift-ingress, openshift-host-network)";
 
@@ -54,28 +55,25 @@ pub async fn survey(connection: &Connection, options: &ClusterOptions) -> (Surve
 
 async fn add_proxy(cluster: &Cluster, survey: &mut Survey, options: &ClusterOptions) {
     (survey.location, _) = Location::read(cluster, options).await;
-    let query = Query::proxies(&survey.location.group);
-    let query = options.namespace.iter().fold(query, |query, namespace| query.within(namespace));
-    let is_candidate = |proxy: &ProxyObject| {
-        proxy.status.state(ConditionType::Ready) != Some((Truth::False, Reason::WrongNamespace))
-    };
-    survey.proxies = cluster.list_where(&query, &is_candidate).await;
-    let proxy =
-        survey.proxies.clone().and_then(|mut all| all.pop().filter(|_| all.is_empty()).into());
-    if let Some(namespace) = proxy.found().map(ProxyObject::namespace) {
+    survey.migration = migrate::none_is_pending(cluster).await.err();
+    survey.proxies = cluster.list(&Query::all()).await;
+    // Without the right to find the chart, the place of the only object will do.
+    if let (None, [only]) = (&survey.location.operator_namespace, survey.proxies.items()) {
+        survey.location.operator_namespace = only.namespace().to_owned().into();
+    }
+    let namespace = survey.location.operator_namespace.as_deref().unwrap_or(USUAL_NAMESPACE);
+    survey.snapshot = observe::snapshot(cluster, namespace).await;
+    if survey.snapshot.proxy.found().is_some() {
         let prometheus =
             Query::named("prometheus-user-workload").within("openshift-user-workload-monitoring");
         survey.operator_namespace = cluster.find(&Query::named(namespace)).await;
         survey.alert_rules = cluster.find(&Query::named(OPERATOR).within(namespace)).await;
         survey.user_workload_prometheus = cluster.find(&prometheus).await;
     }
-    survey.snapshot = observe::snapshot(cluster, &survey.location.group, proxy).await;
 }
 
 /// Adds what else in the cluster bears on a certificate for these hosts.
 async fn add_surroundings(cluster: &Cluster, survey: &mut Survey, hosts: &[HostName]) {
-    let is_leftover =
-        |config: &MachineConfig| LEFTOVER_MACHINE_CONFIGS.contains(&&*config.name_any());
     let certificate_matters = |certificate: &Certificate| {
         hosts.iter().any(|host| certificate.names().any(|name| covers(name, host.as_str())))
     };
@@ -86,7 +84,7 @@ async fn add_surroundings(cluster: &Cluster, survey: &mut Survey, hosts: &[HostN
 
     // First, so that a long list of Routes cannot make its lease look older than it is.
     survey.cert_manager = cert_manager(cluster).await;
-    survey.machine_configs = cluster.list_where(&Query::all(), &is_leftover).await;
+    survey.dnat_machine_config = cluster.find(&Query::named(DNAT_MACHINE_CONFIG)).await;
     survey.ingress_classes = cluster.list(&Query::all()).await;
     survey.router_namespaces = cluster.list(&Query::all().labels(ROUTER_NAMESPACES)).await;
     survey.reservation.read_all(cluster, reservation::sources(hosts)).await;

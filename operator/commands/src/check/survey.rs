@@ -13,7 +13,7 @@ use model::{
     MachineConfig, Probes, PrometheusRule, ProxyObject, Seen, Snapshot,
 };
 
-use crate::{ControlPlane, Location, Lookup, Objects};
+use crate::{ControlPlane, Error, Location, Lookup, Objects};
 
 #[derive(Clone, Default)]
 pub struct Survey {
@@ -21,7 +21,9 @@ pub struct Survey {
     pub server: String,
     pub connection_error: Option<ApiError>,
     pub location: Location,
-    /// Every `HTTP01Proxy` that could be the proxy. If there is just one, it is in the snapshot.
+    /// Why what an earlier release stored must first be migrated.
+    pub migration: Option<Error>,
+    /// In every namespace.
     pub proxies: Seen<Vec<ProxyObject>>,
     /// What the controller would read.
     pub snapshot: Snapshot,
@@ -33,8 +35,7 @@ pub struct Survey {
     pub named_secrets: BTreeMap<String, Seen<Result<Chain, String>>>,
     /// Empty on OpenShift.
     pub control_plane: ControlPlane,
-    /// Those that other designs for this job install.
-    pub machine_configs: Seen<Vec<MachineConfig>>,
+    pub dnat_machine_config: Seen<MachineConfig>,
     pub ingress_classes: Seen<Vec<IngressClass>>,
     /// The namespaces that OpenShift's routers call from, as a NetworkPolicy sees it.
     pub router_namespaces: Seen<Vec<Namespace>>,

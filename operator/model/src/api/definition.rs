@@ -1,34 +1,32 @@
 //! The CustomResourceDefinition.
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
-    CustomResourceDefinition, JSONSchemaProps, JSONSchemaPropsOrArray, JSONSchemaPropsOrBool,
+    CustomResourceDefinition, JSON, JSONSchemaProps, JSONSchemaPropsOrArray, JSONSchemaPropsOrBool,
     ValidationRule,
 };
 use kube_core::CustomResourceExt;
+use serde_json::json;
 
-use super::{HTTP01Proxy, PLURAL};
+use super::HTTP01Proxy;
 
 /// The limit on a list or map that has none of its own.
 const MAX_ENTRIES: i64 = 64;
 /// The limit on a string that has none of its own. A label's key can have 317 characters.
 const MAX_LENGTH: i64 = 512;
 
-/// The definition, in a group of the administrator's choice.
-pub fn definition(group: &str) -> CustomResourceDefinition {
+pub fn definition() -> CustomResourceDefinition {
     let mut definition = HTTP01Proxy::crd();
-    definition.metadata.name = Some(definition_name(group));
-    definition.spec.group = group.to_owned();
     let schemas = definition.spec.versions.iter_mut().flat_map(|version| &mut version.schema);
     for schema in schemas.flat_map(|schema| &mut schema.open_api_v3_schema) {
-        schema.properties.iter_mut().filter_map(|it| it.get_mut("spec")).for_each(add_limits);
+        if let Some(spec) = schema.properties.as_mut().and_then(|parts| parts.get_mut("spec")) {
+            add_limits(spec);
+            spec.default = Some(JSON(json!({"mode": "DefaultDeployment"})));
+        }
+        schema.required = None;
         let message = "there is one HTTP01Proxy, and its name must be 'default'";
         add_rule(schema, "self.metadata.name == 'default'", message);
     }
     definition
-}
-
-pub fn definition_name(group: &str) -> String {
-    format!("{PLURAL}.{group}")
 }
 
 /// Limits every list, map and string, including those inside Kubernetes' own types.

@@ -9,14 +9,17 @@ mod status;
 
 pub use account::{Account, AccountStatus, IssuerName, IssuerReference};
 pub use certificate::CertificateReference;
-pub use definition::{definition, definition_name};
-pub use object::{ProxyObject, resource};
+pub use definition::definition;
+pub use object::ProxyObject;
 pub use spec::{FloodGuard, HTTP01Proxy, LogLevel, ManagementState, Spec, Steering};
 pub use status::{CertificateRoot, ConditionType, Reason, Status, Truth};
 
-pub const DEFAULT_GROUP: &str = "operator.openshift.io";
+pub const GROUP: &str = "http01-proxy.io";
+pub const API_VERSION: &str = "http01-proxy.io/v1alpha1";
 pub const KIND: &str = "HTTP01Proxy";
 pub const PLURAL: &str = "http01proxies";
+/// What to type after `kubectl get`. Red Hat has a kind with our short name.
+pub const RESOURCE: &str = "http01proxies.http01-proxy.io";
 pub const VERSION: &str = "v1alpha1";
 /// The only name that the schema allows.
 pub const NAME: &str = "default";

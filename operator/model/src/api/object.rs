@@ -1,17 +1,18 @@
-//! An `HTTP01Proxy` as the API returns it, in whichever group it was installed.
+//! An `HTTP01Proxy` as the API returns it.
 
-use k8s_openapi::api::core::v1::ObjectReference;
-use kube_core::{ApiResource, GroupVersionKind, ObjectMeta};
+use k8s_openapi::NamespaceResourceScope;
+use kube_core::ObjectMeta;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
-use super::{CertificateReference, IssuerName, KIND, PLURAL, Spec, Status, VERSION};
+use super::{
+    API_VERSION, CertificateReference, GROUP, IssuerName, KIND, PLURAL, Spec, Status, VERSION,
+};
 
-/// Reading one never fails on its content, which an older or a newer CRD may have admitted.
+/// Reading one never fails on its content, so that the status can say what is wrong with it.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ProxyObject {
-    pub api_version: String,
     pub metadata: ObjectMeta,
     /// The error says why the spec cannot be read.
     #[serde(default = "missing_spec", deserialize_with = "spec_or_error", serialize_with = "spec")]
@@ -21,10 +22,8 @@ pub struct ProxyObject {
 }
 
 impl ProxyObject {
-    /// One that is not stored yet, and so has no group.
     pub fn new(spec: Spec) -> Self {
-        let (api_version, metadata, status) = Default::default();
-        Self { api_version, metadata, spec: Ok(spec), status }
+        Self { metadata: ObjectMeta::default(), spec: Ok(spec), status: Status::default() }
     }
 
     pub fn namespace(&self) -> &str {
@@ -44,22 +43,27 @@ impl ProxyObject {
     pub fn api_serves_certificate(&self) -> bool {
         self.spec.as_ref().is_ok_and(|spec| spec.api_serves_certificate)
     }
-
-    pub fn reference(&self) -> ObjectReference {
-        ObjectReference {
-            api_version: Some(self.api_version.clone()),
-            kind: Some(KIND.to_owned()),
-            namespace: self.metadata.namespace.clone(),
-            name: self.metadata.name.clone(),
-            uid: self.metadata.uid.clone(),
-            ..ObjectReference::default()
-        }
-    }
 }
 
-/// Where the API serves the kind.
-pub fn resource(group: &str) -> ApiResource {
-    ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, VERSION, KIND), PLURAL)
+impl k8s_openapi::Resource for ProxyObject {
+    const API_VERSION: &'static str = API_VERSION;
+    const GROUP: &'static str = GROUP;
+    const KIND: &'static str = KIND;
+    const VERSION: &'static str = VERSION;
+    const URL_PATH_SEGMENT: &'static str = PLURAL;
+    type Scope = NamespaceResourceScope;
+}
+
+impl k8s_openapi::Metadata for ProxyObject {
+    type Ty = ObjectMeta;
+
+    fn metadata(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn metadata_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
 }
 
 fn missing_spec() -> Result<Spec, String> {
@@ -77,5 +81,3 @@ fn spec<S: Serializer>(spec: &Result<Spec, String>, output: S) -> Result<S::Ok, 
 fn status_or_empty<'de, D: Deserializer<'de>>(input: D) -> Result<Status, D::Error> {
     Ok(serde_json::from_value(Value::deserialize(input)?).unwrap_or_default())
 }
-
-crate::dynamic_kind!(ProxyObject, metadata_only: false);

@@ -1,4 +1,4 @@
-//! What an administrator asks for: a superset of the API that OpenShift proposed.
+//! What an administrator asks for.
 
 use std::collections::BTreeMap;
 
@@ -13,22 +13,19 @@ use serde::{Deserialize, Serialize};
 
 use super::{Account, CertificateReference, Status};
 
-/// What the proxy should do. On OpenShift, `mode` alone is enough.
+/// What the proxy should do. On OpenShift it can be empty.
 #[rustfmt::skip::attributes(kube)]
 #[expect(clippy::duplicated_attributes, reason = "several columns are of one type")]
 #[derive(Clone, Debug, PartialEq, CustomResource, KubeSchema, Deserialize, Serialize)]
 #[kube(
     crates(kube_core = "kube_core"),
-    group = "operator.openshift.io",
+    group = "http01-proxy.io",
     version = "v1alpha1",
     kind = "HTTP01Proxy",
     plural = "http01proxies",
-    shortname = "http01proxy",
-    category = "cert-manager-operator",
     doc = "Serves ACME HTTP-01 challenges on port 80 of the API VIPs. There is one, named `default`, in the operator's namespace.",
     namespaced,
     status = "Status",
-    printcolumn(name = "Mode", type_ = "string", json_path = ".spec.mode"),
     printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].status"),
     printcolumn(name = "Certificate", type_ = "string", json_path = ".status.conditions[?(@.type=='CertificateCurrent')].status"),
     printcolumn(name = "Message", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].message"),
@@ -41,6 +38,7 @@ use super::{Account, CertificateReference, Status};
 pub struct Spec {
     /// `CustomDeployment` takes the agent's port from `customDeployment`. Every other field
     /// works in both modes.
+    #[serde(default)]
     pub mode: DeploymentMode,
 
     /// Required in mode `CustomDeployment`, and forbidden otherwise.
@@ -123,10 +121,9 @@ pub struct Spec {
 }
 
 impl Default for Spec {
-    /// The smallest spec: `mode` alone.
     fn default() -> Self {
         Self {
-            mode: DeploymentMode::DefaultDeployment,
+            mode: DeploymentMode::default(),
             custom_deployment: None,
             management_state: ManagementState::default(),
             api_vips: Vec::new(),
@@ -148,8 +145,9 @@ impl Default for Spec {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, JsonSchema, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, JsonSchema, Deserialize, Serialize)]
 pub enum DeploymentMode {
+    #[default]
     DefaultDeployment,
     CustomDeployment,
 }

@@ -103,7 +103,6 @@ pub enum Reason {
     Unmanaged,
     Removed,
     // Why the spec cannot be put into effect.
-    WrongNamespace,
     InvalidSpec,
     MalformedInfrastructure,
     UnsupportedPlatform,
@@ -112,8 +111,7 @@ pub enum Reason {
     MissingHosts,
     OverlappingVIPs,
     ForeignDaemonSet,
-    ForeignCRD,
-    SpecPruned,
+    MigrationPending,
     APIError,
     ConflictingManager,
     // Why the account of an Issuer is not known.

@@ -1,6 +1,6 @@
 //! Whether agents should be deployed, removed or left as they are.
 
-use super::{AgentPlan, Problem, agents, definition, plan, problem::NoPlan};
+use super::{AgentPlan, Problem, agents, plan, problem::NoPlan};
 use crate::{ManagementState, Reason, Snapshot};
 
 #[derive(Clone, Debug)]
@@ -13,9 +13,8 @@ pub enum Decision {
 }
 
 pub fn decide(snapshot: &Snapshot) -> Decision {
-    let unreadable = snapshot.read_error().map(Problem::from);
-    if let Some(problem) = definition::foreign(snapshot).or(unreadable) {
-        return Decision::LeaveRunning(problem);
+    if let Some(error) = snapshot.read_error() {
+        return Decision::LeaveRunning(error.into());
     }
     let spec = match snapshot.proxy.found().map(|proxy| &proxy.spec) {
         Some(Ok(spec)) => spec,
@@ -24,7 +23,8 @@ pub fn decide(snapshot: &Snapshot) -> Decision {
         None => return Decision::LeaveRunning(plan::invalid("spec", "there is no HTTP01Proxy")),
     };
     let resume = "Set spec.managementState to Managed to change that.";
-    match (spec.management_state, snapshot.daemon_set.found().and_then(agents::foreign)) {
+    let anothers = snapshot.daemon_set.found().and_then(agents::foreign);
+    match (spec.management_state, anothers.or_else(|| agents::unmigrated(snapshot))) {
         (ManagementState::Unmanaged, _) => Decision::LeaveRunning(
             Reason::Unmanaged.problem("The operator touches nothing.", resume),
         ),
@@ -32,15 +32,10 @@ pub fn decide(snapshot: &Snapshot) -> Decision {
         (ManagementState::Removed, None) => {
             Decision::Remove(Reason::Removed.problem("No agent runs.", resume))
         }
-        (ManagementState::Managed, None) => {
-            let plan = plan::try_plan(spec, snapshot);
-            match (definition::pruned(snapshot, plan.as_ref().ok()), plan) {
-                (Some(problem), _) | (None, Err(NoPlan::Unclear(problem))) => {
-                    Decision::LeaveRunning(problem)
-                }
-                (None, Err(NoPlan::RuledOut(problem))) => Decision::Remove(problem),
-                (None, Ok(plan)) => Decision::Deploy(Box::new(plan)),
-            }
-        }
+        (ManagementState::Managed, None) => match plan::try_plan(spec, snapshot) {
+            Ok(plan) => Decision::Deploy(Box::new(plan)),
+            Err(NoPlan::Unclear(problem)) => Decision::LeaveRunning(problem),
+            Err(NoPlan::RuledOut(problem)) => Decision::Remove(problem),
+        },
     }
 }

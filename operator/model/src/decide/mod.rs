@@ -7,7 +7,6 @@ pub mod certificate;
 pub mod challenges;
 pub mod cluster_proxy;
 mod decision;
-pub mod definition;
 pub mod drift;
 pub mod manifests;
 pub mod path;

@@ -21,7 +21,7 @@ const RESTORE: &str = "Run `proxy-operator certificate order` again with the sam
 pub fn overall(snapshot: &Snapshot) -> Option<Verdict> {
     let named = snapshot.proxy.found()?.certificate()?;
     if is_forbidden(snapshot) {
-        return Some(forbidden(&named.namespace, snapshot));
+        return Some(Verdict::Bad(forbidden(&named.namespace)));
     }
     let Some(certificate) = snapshot.certificate.found() else {
         return missing(&named, &snapshot.certificate).map(Verdict::Bad);
@@ -40,23 +40,18 @@ pub fn overall(snapshot: &Snapshot) -> Option<Verdict> {
     Some(problem.map_or_else(|| judge(certificate, snapshot.now), Verdict::Bad))
 }
 
-/// As with a Role from before the operator watched Certificates.
 pub fn is_forbidden(snapshot: &Snapshot) -> bool {
     matches!(snapshot.certificate, Seen::Forbidden(_))
         || matches!(snapshot.issuer, Seen::Forbidden(_))
 }
 
-fn forbidden(namespace: &str, snapshot: &Snapshot) -> Verdict {
+fn forbidden(namespace: &str) -> Problem {
     let cause = format!(
         "The operator may not list and watch Certificates and Issuers in namespace {namespace}, so \
          it cannot tell whether renewal works."
     );
     let fix = format!("`proxy-operator certificate order` grants that by Role {READER_ROLE}.");
-    // Each release's Role allows Challenges. So it is gone, and perhaps the whole namespace is.
-    match snapshot.issuer_challenges {
-        Seen::Forbidden(_) => Verdict::Bad(Reason::CertificatesForbidden.problem(cause, fix)),
-        _ => Reason::CertificatesForbidden.unknown(format!("{cause} {fix}")),
-    }
+    Reason::CertificatesForbidden.problem(cause, fix)
 }
 
 /// What the Certificate itself says.

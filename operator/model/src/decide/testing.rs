@@ -36,12 +36,8 @@ pub fn found<T: DeserializeOwned>(object: Value) -> Seen<T> {
 }
 
 /// The `HTTP01Proxy` with these fields in its spec, and no status.
-pub fn proxy(mut spec: Value) -> ProxyObject {
-    if spec["mode"].is_null() {
-        spec["mode"] = "DefaultDeployment".into();
-    }
+pub fn proxy(spec: Value) -> ProxyObject {
     from_json(json!({
-        "apiVersion": "operator.openshift.io/v1alpha1",
         "metadata": {"name": "default", "namespace": "proxy", "uid": "1234", "generation": 1},
         "spec": spec,
     }))

@@ -33,40 +33,8 @@ macro_rules! kind {
     };
 }
 
-/// The same for a namespaced kind whose group is known only at run time. With `metadata_only`, the
-/// server leaves out the spec and the status.
-#[macro_export]
-macro_rules! dynamic_kind {
-    ($type:ty, metadata_only: $metadata_only:literal) => {
-        $crate::dynamic_kind!($type, $metadata_only, kind group version plural);
-    };
-    ($type:ty, $metadata_only:literal, $($field:ident)*) => {
-        impl kube_core::Resource for $type {
-            type DynamicType = kube_core::ApiResource;
-            type Scope = k8s_openapi::NamespaceResourceScope;
-
-            $(fn $field(resource: &Self::DynamicType) -> std::borrow::Cow<'_, str> {
-                (&resource.$field).into()
-            })*
-
-            fn metadata_api() -> bool {
-                $metadata_only
-            }
-
-            fn meta(&self) -> &kube_core::ObjectMeta {
-                &self.metadata
-            }
-
-            fn meta_mut(&mut self) -> &mut kube_core::ObjectMeta {
-                &mut self.metadata
-            }
-        }
-    };
-}
-
 mod cert_manager;
 mod condition;
-mod definition;
 mod infrastructure;
 pub mod ingress;
 mod issuance;
@@ -75,8 +43,8 @@ mod request;
 pub mod secret;
 
 pub use self::{
-    cert_manager::*, condition::*, definition::*, infrastructure::*, ingress::Match, issuance::*,
-    openshift::*, request::*,
+    cert_manager::*, condition::*, infrastructure::*, ingress::Match, issuance::*, openshift::*,
+    request::*,
 };
 
 /// Whether a name in one of these objects is `host`, however it is spelt.

@@ -11,9 +11,7 @@ use k8s_openapi::api::{
 };
 
 pub use self::{probes::*, seen::*};
-use crate::{
-    Certificate, Challenge, ClusterProxy, Definition, Infrastructure, Issuer, ProxyObject,
-};
+use crate::{Certificate, Challenge, ClusterProxy, Infrastructure, Issuer, ProxyObject};
 
 /// What the controller reads in one pass.
 #[derive(Clone, Debug, Default)]
@@ -21,8 +19,6 @@ pub struct Snapshot {
     /// When it was taken. Judging never reads a clock.
     pub now: Timestamp,
     pub proxy: Seen<ProxyObject>,
-    /// The CRD of `proxy`.
-    pub definition: Seen<Definition>,
 
     pub infrastructure: Seen<Infrastructure>,
     pub cluster_proxy: Seen<ClusterProxy>,
@@ -46,8 +42,8 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    /// The first of the controller's reads that failed. Agents can run without the rights that
-    /// came after the first release, so a lack of those is no error.
+    /// The first of the controller's reads that failed. Agents can run without the right to read
+    /// cert-manager's kinds, so a lack of that has reasons of its own.
     pub fn read_error(&self) -> Option<&ApiError> {
         let errors = [
             self.proxy.error(),
@@ -61,12 +57,8 @@ impl Snapshot {
             self.pods.error(),
             self.pod_refusals.error(),
         ];
-        let optional = [
-            self.definition.error(),
-            self.certificate.error(),
-            self.issuer.error(),
-            self.issuer_challenges.error(),
-        ];
+        let optional =
+            [self.certificate.error(), self.issuer.error(), self.issuer_challenges.error()];
         let optional = optional.into_iter().flatten().filter(|error| error.code != Some(403));
         errors.into_iter().flatten().chain(optional).next()
     }

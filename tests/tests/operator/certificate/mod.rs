@@ -4,7 +4,6 @@
 mod faults;
 mod kubeconfig;
 mod order;
-mod other_crd;
 mod reference;
 mod refusals;
 mod renewal;
@@ -195,17 +194,13 @@ impl Desk {
         self.report_ready()
     }
 
-    /// Stores these objects as 0.2.0's `order` did. Today's must add only what the watch needs.
+    /// Stores these objects as 0.2.0's `order` did, and migrates them. Today's then has nothing to do.
     fn take_over(&self, stored: &str, order: &str) -> Result<()> {
-        self.lab.kubectl.feed("create --field-manager proxy-operator -f -", stored)?;
-        let (before, order) = (self.state()?, format!("{order} --timeout 0"));
-        self.run(&order)?.success("api is in place")?;
-        for (object, _) in self.state()?.symmetric_difference(&before) {
-            let kinds = ["\"HTTP01Proxy\"", "\"Role\"", "\"RoleBinding\""];
-            ensure!(kinds.iter().any(|kind| object.starts_with(kind)), "it changed {object}");
-        }
+        let stored = stored.replace("operator.openshift.io", "http01-proxy.io");
+        self.lab.kubectl.feed("create --field-manager proxy-operator -f -", &stored)?;
+        self.run("migrate --yes")?.success("")?;
         ensure!(self.lab.kubectl.get(OBJECT)?["spec"]["certificate"]["name"] == "api");
-        self.read_only(&order)?.success("").map(drop)
+        self.read_only(&format!("{order} --timeout 0"))?.success("").map(drop)
     }
 
     /// Runs cases that share this API server, each with none of our objects.

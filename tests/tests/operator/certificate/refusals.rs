@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use proxy_lab::{
     cluster::{
-        OBJECT,
+        CRD, OBJECT,
         cert_manager::{CERTIFICATE, ISSUER},
         fixtures,
     },
@@ -14,8 +14,6 @@ use serde_json::json;
 
 use super::{Desk, ORDER};
 
-const CRD: &str = "crd/http01proxies.operator.openshift.io";
-
 #[test]
 fn order_changes_nothing_when_it_refuses_and_keeps_what_the_manual_made() -> Result<()> {
     let desk = Desk::openshift()?;
@@ -23,7 +21,6 @@ fn order_changes_nothing_when_it_refuses_and_keeps_what_the_manual_made() -> Res
     desk.refuses(ORDER, "cert-manager is not installed")?;
     desk.cert_manager()?;
     for (flags, words) in [
-        ("--api-group other.example", "no kind HTTP01Proxy in group other.example"),
         ("--context guest", "Use an administrator's kubeconfig"),
         ("--certificate-namespace default", "only from openshift-config"),
         ("--ca-bundle config", "holds no certificate"),
@@ -57,7 +54,7 @@ fn order_changes_nothing_when_it_refuses_and_keeps_what_the_manual_made() -> Res
         assert!(asked.contains(words), "{asked}");
     }
 
-    // The CRD of an older release drops the field, and reports success.
+    // A CRD that lacks a field drops it, and reports success.
     let path = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/account";
     let schema = kubectl.get(CRD)?.pointer(path).cloned();
     let probe = format!(

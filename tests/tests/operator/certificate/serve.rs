@@ -11,7 +11,6 @@ use proxy_lab::{
     lan::API_NAME,
     wait_for,
 };
-use serde_json::json;
 
 use super::{Desk, NAMES, SECRET, SERVE, VALID};
 use crate::Lab;
@@ -118,15 +117,5 @@ fn serve_and_withdraw_touch_only_our_entry_and_lock_nobody_out() -> Result<()> {
     assert_eq!((spec()?, desk.administrator.served()?), (spec_before, own));
     desk.administrator.kubectl("get --raw /version")?;
     desk.administrator.kubectl("get --raw /version --kubeconfig newcomer")?;
-    desk.read_only("withdraw")?.success("not set to serve")?;
-    serve_with_the_crd_of_an_earlier_release(&desk)
-}
-
-fn serve_with_the_crd_of_an_earlier_release(desk: &Desk) -> Result<()> {
-    let path = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties";
-    let removal = json!([{"op": "remove", "path": format!("{path}/apiServesCertificate")}]);
-    desk.lab.kubectl.patch("crd/http01proxies.operator.openshift.io", &removal)?;
-    desk.fill(SECRET, NAMES, VALID)?;
-    let serve = || desk.run(&format!("{SERVE} --timeout 0"))?.success("its CRD is too old");
-    wait_for("the API server to take up the CRD", serve).map(drop)
+    desk.read_only("withdraw")?.success("not set to serve").map(drop)
 }

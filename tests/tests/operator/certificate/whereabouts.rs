@@ -12,13 +12,6 @@ use serde_json::json;
 use super::{Desk, ORDER, VALID};
 
 #[test]
-fn another_namespace_and_another_group_are_found() -> Result<()> {
-    let mut desk = Desk::kubernetes()?;
-    desk.cert_manager()?;
-    desk.run_cases(&[("the namespace", the_namespace_is_found), ("the group", the_group_is_found)])
-}
-
-#[test]
 fn the_apis_own_certificate_is_judged_behind_a_proxy() -> Result<()> {
     let mut desk = Desk::openshift()?;
     desk.cert_manager()?;
@@ -39,7 +32,10 @@ fn finding(desk: &Desk, check: &str, arguments: &str) -> Result<String> {
     findings.find(|finding| finding.contains(&format!(" {check}: "))).context("no such check")
 }
 
-fn the_namespace_is_found(desk: &mut Desk) -> Result<()> {
+#[test]
+fn another_namespace_is_found() -> Result<()> {
+    let desk = Desk::kubernetes()?;
+    desk.cert_manager()?;
     desk.lab.kubectl.run("create namespace certs")?;
     let flags = "--context admin --certificate-namespace certs";
     let order = format!("{} --forward --ingress-vip 192.0.2.101 --ingress-class a", plain_order());
@@ -50,15 +46,6 @@ fn the_namespace_is_found(desk: &mut Desk) -> Result<()> {
     let next = format!("Next: proxy-operator certificate serve --update-kubeconfig {flags}\n");
     desk.read_only(&format!("{order} {flags}"))?.success(&next)?;
     desk.run("withdraw --purge")?.success("Issuer certs/api is deleted").map(drop)
-}
-
-fn the_group_is_found(desk: &mut Desk) -> Result<()> {
-    desk.lab.kubectl.install("--set apiGroup=http01.example.com")?;
-    desk.run(&format!("{} --timeout 0", plain_order()))?.success("")?;
-    desk.lab.kubectl.get("http01proxies.http01.example.com/default")?;
-    let platform = finding(desk, "platform", "")?;
-    ensure!(platform.starts_with("pass"), "{platform}");
-    desk.refuses("serve", "api-certificate does not exist").map(drop)
 }
 
 /// Saves the administrator's kubeconfig with one change, and gives the flag that names the copy.

@@ -7,7 +7,7 @@ use anyhow::Result;
 use proxy_lab::{
     Agent,
     cluster::{
-        ControlPlane, DAEMON_SET, Kubectl, NAMESPACE, OBJECT, Workstation,
+        ControlPlane, DAEMON_SET, Kubectl, OBJECT, Workstation,
         fixtures::{self, *},
     },
     ingress::Ingress,
@@ -135,7 +135,6 @@ fn each_harmful_object_is_found_and_a_healthy_cluster_passes() -> Result<()> {
     let open = json!({"spec": {"routeAdmission": {"namespaceOwnership": "InterNamespaceAllowed"}}});
     let failed = json!({"state": "invalid", "reason": "wrong status code '503'"});
     for (object, check, words) in [
-        (leftover("98-nftables-crtmgr-proxy"), "machine-configs", "delete machineconfig 98-"),
         (leftover("98-nftables-crtmgr-http01-dnat"), "machine-configs", "http01-dnat"),
         (named("api-int.cluster.example"), "named-certificates", "Remove api-int."),
         (named("*.cluster.example"), "named-certificates", "Remove *.cluster.example"),
@@ -152,7 +151,8 @@ fn each_harmful_object_is_found_and_a_healthy_cluster_passes() -> Result<()> {
     }
 
     // The first failure is repeated at the end, and has a colour only on a terminal.
-    kubectl.apply(&list_of([leftover("98-nftables-crtmgr-proxy"), route("default", "rival")]))?;
+    kubectl
+        .apply(&list_of([leftover("98-nftables-crtmgr-http01-dnat"), route("default", "rival")]))?;
     let (_, piped) = workstation.check("")?;
     assert!(
         piped.contains("\nThe first broken link is machine-configs: ") && !piped.contains('\x1b'),
@@ -201,16 +201,22 @@ fn faults_of_dns_the_path_and_the_deployment_are_found() -> Result<()> {
     let mut second = fixtures::object(json!({}));
     second["metadata"]["namespace"] = "default".into();
     kubectl.apply(&second)?;
-    workstation.expect_failures("", &[("agents", "Several objects"), refused])?;
-    workstation.expect_failures(&format!("--namespace {NAMESPACE}"), &[refused])?;
-    delete(kubectl, &second)?;
+    workstation.expect_failures("", &[refused])?;
+    let stray = "HTTP01Proxy default/default has no effect";
+    assert!(
+        workstation
+            .findings("")?
+            .iter()
+            .any(|finding| finding.starts_with("warn agents") && finding.contains(stray))
+    );
     kubectl.run(&format!("delete {DAEMON_SET}"))?;
     workstation.expect_failures("", &[("agents", "No agents are deployed"), refused])?;
     kubectl.apply(&unrelated_daemon_set("cert-manager-http01-proxy"))?;
     workstation.expect_failures("", &[("agents", "belongs to something else"), refused])?;
     kubectl.run(&format!("delete {OBJECT}"))?;
-    workstation.expect_failures("", &[("agents", "There is no HTTP01Proxy"), refused])?;
-    workstation.expect_failures("--api-group a.example", &[("agents", "--api-group"), refused])
+    workstation.expect_failures("", &[("agents", stray), refused])?;
+    delete(kubectl, &second)?;
+    workstation.expect_failures("", &[("agents", "There is no HTTP01Proxy"), refused])
 }
 
 #[test]

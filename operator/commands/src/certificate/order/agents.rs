@@ -16,7 +16,7 @@ use proxy_common::settings::HostName;
 use serde_json::{Value, json};
 
 use super::{Installation, NAME, Order};
-use crate::{Change, Error, FilteredQuery, Result};
+use crate::{Change, Error, FilteredQuery, Location, Result};
 
 pub const SOLVER_POLICY: &str = "http01-proxy-solver";
 
@@ -25,7 +25,7 @@ pub fn proxy(found: &Installation, options: &Order) -> Result<(Change, Target)> 
     let fix = "Install the chart, or give its namespace with --namespace.";
     let at = found.location.proxy().ok_or(Error::new("The operator is not installed.", fix))?;
     if matches!(found.objects.list(&at), Seen::KindNotServed) && !options.common.dry_run {
-        let (cause, fix) = found.location.missing_kind();
+        let (cause, fix) = Location::missing_kind();
         return Err(Error::new(cause, fix));
     }
     let mut proxy = found.proxy.clone().unwrap_or_else(|| ProxyObject::new(Spec::default()));
@@ -60,7 +60,7 @@ pub fn watch(found: &Installation, options: &Order, proxy: &Change) -> Option<Ch
     let (namespace, server) = (found.namespace.clone(), Some(options.server.to_string()));
     let certificate = CertificateReference { namespace, name: NAME.into(), server };
     let mut fields = json!({"certificate": certificate});
-    // `serve` sets it, but 0.2.0's did not, and a new HTTP01Proxy knows nothing of an earlier one.
+    // `serve` sets it, but a new HTTP01Proxy knows nothing of an earlier one.
     if found.our_entry().is_some() {
         fields["apiServesCertificate"] = true.into();
     }
@@ -94,15 +94,20 @@ pub fn helpers(namespace: &str) -> [FilteredQuery<'static>; 3] {
 }
 
 pub fn helper_changes(found: &Installation, options: &Order) -> Vec<Change> {
-    let Installation { helpers, namespace, location, .. } = found;
-    let (role, binding) = reader_role(location.operator_namespace.clone());
-    let mut changes = vec![
-        helpers.change(Query::named(READER_ROLE).within(namespace), None, &role),
-        helpers.change(Query::named(READER_ROLE).within(namespace), None, &binding),
-    ];
+    let Installation { helpers, namespace, .. } = found;
+    let mut changes = Vec::from(reader_changes(found));
     let at = Query::named(SOLVER_POLICY).within(namespace);
     changes.extend(options.forward.then(|| helpers.change(at, None, &solver_policy())));
     changes
+}
+
+pub fn reader_changes(found: &Installation) -> [Change; 2] {
+    let Installation { helpers, namespace, location, .. } = found;
+    let (role, binding) = reader_role(location.operator_namespace.clone());
+    [
+        helpers.change(Query::named(READER_ROLE).within(namespace), None, &role),
+        helpers.change(Query::named(READER_ROLE).within(namespace), None, &binding),
+    ]
 }
 
 /// Lets the operator watch the renewal, and learn the account's thumbprint from a Challenge.

@@ -8,7 +8,7 @@ mod origin;
 use model::{list, strings};
 
 pub use self::{
-    agents::{SOLVER_POLICY, helpers, proxy},
+    agents::{SOLVER_POLICY, helpers, proxy, reader_changes},
     dns::judge as judge_dns,
 };
 use super::{

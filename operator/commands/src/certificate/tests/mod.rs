@@ -9,7 +9,7 @@ mod trust;
 mod wait;
 mod withdraw;
 
-use clap::{Arg, FromArgMatches, Subcommand, value_parser};
+use clap::{FromArgMatches, Subcommand};
 use cluster::{Query, Selection};
 use k8s_openapi::{
     ByteString,
@@ -18,15 +18,14 @@ use k8s_openapi::{
         apps::v1::{DaemonSet, Deployment},
         core::v1::{ConfigMap, Event, Namespace, Node, Pod, Secret},
         networking::v1::{IngressClass, NetworkPolicy},
-        rbac::v1::{ClusterRole, ClusterRoleBinding, Role, RoleBinding},
+        rbac::v1::{ClusterRoleBinding, Role, RoleBinding},
     },
 };
 use model::{
     AcmeOrder, ApiServer, Certificate, CertificateRequest, Chain, Challenge, ClusterIssuer,
-    ClusterOperator, Definition, Der, Handshake, Infrastructure, Issuer, Route, SERVICE_NAME, Seen,
-    decide::testing::NOW,
+    ClusterOperator, Der, Handshake, Infrastructure, Issuer, ProxyObject, Route, SERVICE_NAME,
+    Seen, decide::testing::NOW,
 };
-use proxy_common::settings::HostName;
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, date_time_ymd,
 };
@@ -213,30 +212,24 @@ impl World {
         macro_rules! kinds {
             ($($kind:ty),*) => { [$(Query::<$kind>::all().selection),*] };
         }
-        let proxies = Query::proxies("any.example").selection;
-        let objects = self.read(
-            kinds![
-                AcmeOrder,
-                ApiServer,
-                Certificate,
-                CertificateRequest,
-                Challenge,
-                ClusterIssuer,
-                ClusterOperator,
-                ClusterRole,
-                ClusterRoleBinding,
-                ConfigMap,
-                DaemonSet,
-                Definition,
-                Infrastructure,
-                IngressClass,
-                Issuer,
-                Secret,
-                ValidatingAdmissionPolicy
-            ]
-            .into_iter()
-            .chain([proxies]),
-        );
+        let objects = self.read(kinds![
+            AcmeOrder,
+            ApiServer,
+            Certificate,
+            CertificateRequest,
+            Challenge,
+            ClusterIssuer,
+            ClusterOperator,
+            ClusterRoleBinding,
+            ConfigMap,
+            DaemonSet,
+            Infrastructure,
+            IngressClass,
+            Issuer,
+            ProxyObject,
+            Secret,
+            ValidatingAdmissionPolicy
+        ]);
         let command = parse(line);
         let options: &ClusterOptions = &command.common().cluster;
         let location = Location::of(&objects, options);
@@ -338,11 +331,8 @@ fn title_of(object: &Value) -> String {
 }
 
 fn parse(line: &str) -> Command {
-    let group =
-        Arg::new("api_group").long("api-group").global(true).value_parser(value_parser!(HostName));
-    let parser = Command::augment_subcommands(
-        clap::Command::new("certificate").no_binary_name(true).arg(group),
-    );
+    let parser =
+        Command::augment_subcommands(clap::Command::new("certificate").no_binary_name(true));
     Command::from_arg_matches(&parser.try_get_matches_from(line.split_whitespace()).unwrap())
         .unwrap()
 }

@@ -254,11 +254,6 @@ fn the_namespace_and_the_group_are_found_by_what_no_tenant_can_write() {
         world.run(&plain(&format!("{flags} --certificate-namespace certs")));
         assert_eq!(world.found("serve").namespace, "certs");
     }
-    let mut world = World::openshift();
-    let rules = json!([{"apiGroups": ["a.example"], "resources": ["proxies"]}, {"apiGroups": ["b.example"], "resources": ["http01proxies"]}]);
-    world.put("ClusterRole http01-proxy-operator", json!({"rules": rules}));
-    assert_eq!(world.found("serve").location.group, "b.example");
-    assert_eq!(world.found("serve --api-group c.example").location.group, "c.example");
 }
 
 #[test]
@@ -307,7 +302,7 @@ fn each_refusal_names_its_cause_and_no_flag_that_was_given() {
     world.refuses(&plain("--eab-key-id 1 --eab-secret hmac"), "no Secret kube-system/hmac");
     world.refuses(&plain("--host api-int.example.com"), "Nodes call the API as api-int");
     for (kind, words) in
-        [("Certificate", "cert-manager is not installed"), ("HTTP01Proxy", "no kind HTTP01Proxy")]
+        [("Certificate", "cert-manager is not installed"), ("HTTP01Proxy", "no CRD http01proxies")]
     {
         world.missing_kinds.push(kind);
         world.refuses(&plain(""), words);
@@ -419,19 +414,4 @@ fn a_route_that_holds_the_name_stops_forwarding_and_is_a_warning_in_account_mode
     assert!(world.says(ORDER).starts_with("Warning: Route tenant/shop claims"));
     world.put("Route tenant/shop", claim("False"));
     assert_eq!(world.says(&order("--forward")), "");
-}
-
-#[test]
-fn nothing_is_planned_from_a_spec_that_another_projects_crd_has_pruned() {
-    let mut world = World::ordered();
-    world.put("CustomResourceDefinition http01proxies.operator.openshift.io", json!({"spec": {}}));
-    for line in [ORDER, "serve --update-kubeconfig"] {
-        world.refuses(line, "CRD http01proxies.operator.openshift.io is another project's");
-    }
-    world.plan("withdraw").unwrap();
-
-    world.delete("CustomResourceDefinition http01proxies.operator.openshift.io");
-    let ready = json!({"type": "Ready", "status": "False", "reason": "SpecPruned", "message": "", "lastTransitionTime": "2030-01-01T00:00:00Z"});
-    world.put(PROXY, json!({"status": {"conditions": [ready]}}));
-    assert!(!world.run("serve --update-kubeconfig").contains(&RECORD.into()));
 }

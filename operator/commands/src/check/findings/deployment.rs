@@ -2,12 +2,14 @@
 
 use model::{
     AgentPlan, ConditionType, Decision, ProxyObject, Reason, Seen, Spec, Truth,
-    api::KIND,
+    api::{KIND, RESOURCE},
     decide::{account, agents, decide, plan},
     full_name, list, sanitized, some_of,
 };
 
-use crate::{Checked, Finding, check::Survey, fail, from_verdict, looked_up, read};
+use crate::{
+    Checked, Error, Finding, Location, check::Survey, fail, from_verdict, looked_up, read, warn,
+};
 
 /// Before there is an object, this is what the smallest one would get.
 pub fn plan(survey: &Survey) -> Result<AgentPlan, Finding> {
@@ -29,9 +31,10 @@ pub fn platform(survey: &Survey) -> Checked {
 }
 
 pub fn agents(survey: &Survey) -> Checked {
-    if let Decision::LeaveRunning(problem) = decide(&survey.snapshot)
-        && matches!(problem.reason, Reason::ForeignCRD | Reason::SpecPruned)
-    {
+    if let Some(Error { cause, fix, .. }) = &survey.migration {
+        return Err(fail(cause, fix));
+    }
+    if let Some(problem) = agents::unmigrated(&survey.snapshot) {
         return Err(problem.into());
     }
     let proxy = proxy(survey)?;
@@ -47,7 +50,7 @@ pub fn agents(survey: &Survey) -> Checked {
         _ => fail(
             format!("No agents are deployed in namespace {namespace}."),
             format!(
-                "See `kubectl -n {namespace} describe http01proxy default`. If it has no status, \
+                "See `kubectl -n {namespace} describe {RESOURCE} default`. If it has no status, \
                  check that the operator runs there."
             ),
         ),
@@ -62,30 +65,36 @@ pub fn agents(survey: &Survey) -> Checked {
     {
         return Err(fail(
             format!("The operator reports {}: {}", said.reason, sanitized(&said.message)),
-            format!("See `kubectl -n {namespace} describe http01proxy default`."),
+            format!("See `kubectl -n {namespace} describe {RESOURCE} default`."),
         ));
     }
     let problem =
         account::problem(&survey.snapshot).filter(|it| it.reason == Reason::CertManagerMissing);
-    problem.map_or(Ok(summary), |problem| Err(problem.into()))
+    match (problem, strays(survey)) {
+        (Some(problem), _) => Err(problem.into()),
+        (None, Some(strays)) => Err(warn(strays, "Delete it.")),
+        (None, None) => Ok(summary),
+    }
 }
 
 fn proxy(survey: &Survey) -> Result<&ProxyObject, Finding> {
-    if let Seen::KindNotServed = survey.proxies {
-        let (cause, fix) = survey.location.missing_kind();
+    if let Seen::KindNotServed = survey.snapshot.proxy {
+        let (cause, fix) = Location::missing_kind();
         return Err(fail(cause, fix));
     }
-    let candidates = read(&survey.proxies, KIND)?.map_or(&[][..], Vec::as_slice);
-    survey.snapshot.proxy.found().ok_or_else(|| {
-        match some_of(candidates.iter().map(full_name)).as_str() {
-            "" => fail(
-                "There is no HTTP01Proxy in the operator's namespace.",
-                "Create one there, named default; the chart's notes print it.",
-            ),
-            several => fail(
-                format!("Several objects could be the proxy: {several}."),
-                "Delete those outside the operator's namespace, or choose one with --namespace.",
-            ),
-        }
+    read(&survey.snapshot.proxy, KIND)?.ok_or_else(|| {
+        let strays = strays(survey).map(|strays| format!(" {strays}")).unwrap_or_default();
+        fail(
+            format!("There is no HTTP01Proxy in the operator's namespace.{strays}"),
+            "Run `proxy-operator certificate order`, or create one there, named default.",
+        )
     })
+}
+
+/// Names the objects that the operator does not see.
+fn strays(survey: &Survey) -> Option<String> {
+    let home = &survey.location.operator_namespace;
+    let strays = survey.proxies.items().iter().filter(|proxy| proxy.metadata.namespace != *home);
+    let names = Some(some_of(strays.map(full_name))).filter(|names| !names.is_empty())?;
+    Some(format!("HTTP01Proxy {names} has no effect, as the operator runs in another namespace."))
 }

@@ -4,11 +4,10 @@ use kube::ResourceExt;
 use model::{
     Probes, Target,
     decide::{cluster_proxy, path},
-    strings,
 };
 
 use super::cert_manager;
-use crate::{Checked, check::Survey, fail, from_verdict, listed, looked_up, skip};
+use crate::{Checked, check::Survey, fail, from_verdict, looked_up, skip};
 
 pub fn path(target: &Target, probes: &Probes) -> Vec<Checked> {
     let results = probes.path.iter().flatten();
@@ -19,17 +18,13 @@ pub fn path(target: &Target, probes: &Probes) -> Vec<Checked> {
 }
 
 pub fn machine_configs(survey: &Survey) -> Checked {
-    let found = strings(listed(&survey.machine_configs)?.iter().map(ResourceExt::name_any));
-    if found.is_empty() {
-        return Ok("No MachineConfig of upstream's proxy is left.".to_owned());
-    }
+    let Some(config) = looked_up(&survey.dnat_machine_config)? else {
+        return Ok("Red Hat's DNAT feature is not in use.".to_owned());
+    };
     Err(fail(
-        format!("Port 80 is redirected past the agent by MachineConfig {}.", found.join(" and ")),
-        format!(
-            "First remove any node disruption policy for nftables.service, as docs/migrating.md \
-             explains. Then run `oc delete machineconfig {}`. Control-plane nodes reboot, one by one.",
-            found.join(" ")
-        ),
+        format!("Port 80 is redirected past the agent by MachineConfig {}.", config.name_any()),
+        "Run `oc delete http01proxies.operator.openshift.io cluster`, which removes it. \
+         Control-plane nodes reboot, one by one.",
     ))
 }
 

@@ -51,7 +51,7 @@ pub fn is_watched(survey: &Survey, hosts: &[HostName]) -> Checked {
     let name = sanitized(&format!("{}/{}", named.namespace, named.name));
     // We read with other rights than the operator's, so only its status shows what it may not do.
     match proxy.status.state(ConditionType::RenewalHealthy) {
-        Some((_, Reason::CertificatesForbidden)) => Err(warn(
+        Some((_, Reason::CertificatesForbidden)) => Err(fail(
             format!(
                 "The operator may not read Certificate {name}, so it cannot watch its renewal."
             ),

@@ -65,10 +65,20 @@ pub fn foreign(daemon_set: &DaemonSet) -> Option<Problem> {
     is_foreign.then(|| {
         Reason::ForeignDaemonSet.problem(
             format!("DaemonSet {DAEMON_SET} belongs to something else, and is left alone."),
-            "Stop what manages it, such as the cert-manager operator's HTTP01Proxy feature, and \
-             delete it.",
+            "Stop what manages it, and delete it.",
         )
     })
+}
+
+/// Says so while the agents belong to an `HTTP01Proxy` of another API group. That object has their
+/// settings and their account, so they are left as they are.
+pub fn unmigrated(snapshot: &Snapshot) -> Option<Problem> {
+    let mut owners = snapshot.daemon_set.found()?.owner_references().iter();
+    owners.find(|owner| owner.kind == api::KIND && owner.api_version != api::API_VERSION)?;
+    Some(Reason::MigrationPending.problem(
+        "The agents serve on, but belong to an earlier release's HTTP01Proxy.",
+        "Run `proxy-operator migrate`.",
+    ))
 }
 
 /// `None` unless the snapshot has a DaemonSet of ours.

@@ -42,11 +42,8 @@ pub fn container(plan: &AgentPlan, options: &AgentOptions, is_openshift: bool) -
     }
 }
 
-pub fn arguments(settings: &Settings) -> Vec<String> {
-    let mut arguments = Settings { xdp_interfaces: Vec::new(), ..settings.clone() }.to_arguments();
-    // Earlier releases gave each interface an argument of its own, and scripts may look for it.
-    let interfaces = settings.xdp_interfaces.iter();
-    arguments.extend(interfaces.map(|name| format!("--{}={name}", flag::XDP_INTERFACE)));
+fn arguments(settings: &Settings) -> Vec<String> {
+    let mut arguments = settings.to_arguments();
     arguments.push(format!("--{}=[$(NODE_IP)]:{DEFAULT_ADMIN_PORT}", flag::ADMIN_ADDRESS));
     arguments
 }

@@ -14,7 +14,6 @@ use k8s_openapi::{
 use kube_core::{ObjectMeta, ResourceExt};
 
 pub use self::{
-    container::arguments,
     daemon_set::{daemon_set, on_the_control_plane},
     policies::{allow_policy, deny_policy, permits, tcp},
 };
@@ -79,7 +78,7 @@ fn metadata(name: &str, owner: &ProxyObject) -> ObjectMeta {
         name: Some(name.to_owned()),
         labels: Some(labels()),
         owner_references: Some(vec![OwnerReference {
-            api_version: owner.api_version.clone(),
+            api_version: api::API_VERSION.to_owned(),
             kind: api::KIND.to_owned(),
             name: owner.name_any(),
             uid: owner.uid().unwrap_or_default(),

@@ -59,7 +59,7 @@ pub fn all(pass: &Pass, earlier: Option<&Status>) -> Vec<(ConditionType, Assessm
 }
 
 /// The conditions when there is nothing to probe.
-pub fn without_agents(problem: &Problem) -> Vec<(ConditionType, Assessment)> {
+fn without_agents(problem: &Problem) -> Vec<(ConditionType, Assessment)> {
     let is_intended = matches!(problem.reason, Reason::Unmanaged | Reason::Removed);
     let unchecked = not_checked("See the Ready condition.");
     vec![

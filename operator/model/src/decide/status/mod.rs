@@ -11,9 +11,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
 use self::assessment::Assessment;
 use super::{Decision, Problem, Target, challenges, renewal, root};
-use crate::{
-    ConditionType, Probes, ProxyObject, Reason, Snapshot, Status, api::AccountStatus, strings,
-};
+use crate::{ConditionType, Probes, ProxyObject, Snapshot, Status, api::AccountStatus, strings};
 
 /// What one pass of the controller read, decided and found.
 pub struct Pass<'a> {
@@ -60,17 +58,6 @@ pub fn until_next_change(snapshot: &Snapshot) -> Option<Duration> {
         challenges::deadlines(snapshot).chain(renewal::deadlines(snapshot)).chain(waits);
     let next = deadlines.filter(|deadline| *deadline > snapshot.now).min()?;
     Some(next.duration_since(snapshot.now).unsigned_abs())
-}
-
-/// The status of an object outside the operator's namespace. It depends on nothing that changes,
-/// so writing it again changes nothing.
-pub fn stray(namespace: &str, generation: Option<i64>, created: Timestamp) -> Status {
-    let problem = Reason::WrongNamespace.problem(
-        "This object has no effect here.",
-        format!("Create it in namespace {namespace}, where the operator runs."),
-    );
-    let nothing = Status::default();
-    complete(nothing.clone(), conditions::without_agents(&problem), &nothing, generation, created)
 }
 
 /// Whether a probe under the old status says anything about the new one.

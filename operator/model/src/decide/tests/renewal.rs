@@ -8,9 +8,8 @@ use serde_json::{Value, json};
 use super::{api_error, edit, message, passed, reconcile, state, status};
 use crate::{
     ConditionType::{CertificateCurrent, CertificateServed, Degraded, Ready, RenewalHealthy},
-    Decision, Handshake, Probes, Seen, Snapshot,
+    Handshake, Probes, Seen, Snapshot,
     decide::{
-        decide,
         status::until_next_change,
         testing::{API_PEM, SHORT_LIVED_PEM, deployed, found, served},
     },
@@ -121,7 +120,7 @@ fn a_challenge_gives_the_cas_words_and_counts_only_while_the_certificate_agrees(
             "True ChallengeFailed",
         ),
         (watching(json!({})), QUIET),
-        (forbidden, "True ChallengeFailed"),
+        (forbidden, "True CertificatesForbidden"),
     ] {
         let snapshot = Snapshot { issuer_challenges: found(failed.clone()), ..snapshot };
         assert_eq!(state(&status(&snapshot, &everywhere()), Degraded), degraded);
@@ -141,13 +140,13 @@ fn a_retry_keeps_the_reason_of_the_failure() {
 }
 
 #[test]
-fn an_older_object_or_role_changes_nothing_else() {
+fn a_missing_right_is_a_problem_and_an_object_without_a_certificate_is_none() {
     let mut snapshot = watching(json!({}));
     snapshot.certificate = Seen::Forbidden(api_error(403));
     let status = reconcile(&mut snapshot, &everywhere());
     assert_eq!(
         [RenewalHealthy, Degraded].map(|type_| state(&status, type_)),
-        ["Unknown CertificatesForbidden", QUIET]
+        ["False CertificatesForbidden", "True CertificatesForbidden"]
     );
 
     edit(&mut snapshot, json!({}));
@@ -202,30 +201,4 @@ fn the_renewal_time_decides_while_the_api_serves_the_certificates_own() {
     assert_eq!(current(&mut snapshot), "True CertificateValid", "the API needs time to reload");
     pass_time(&mut snapshot, 5);
     assert_eq!(current(&mut snapshot), "False RenewalOverdue");
-}
-
-#[test]
-fn a_spec_that_another_projects_crd_has_pruned_changes_no_agent_until_it_is_written_again() {
-    for (spec, loses_something) in [
-        (json!({"account": {"thumbprint": "A".repeat(43)}}), true),
-        (json!({"nodeSelector": {"a": "b"}}), true),
-        (json!({}), false),
-    ] {
-        let mut snapshot = deployed(spec);
-        edit(&mut snapshot, json!({}));
-        snapshot.definition = found(json!({"metadata": {"name": "theirs"}}));
-        assert!(matches!(decide(&snapshot), Decision::LeaveRunning(_)));
-        let status = reconcile(&mut snapshot, &passed());
-        assert_eq!(state(&status, Degraded), "True ForeignCRD");
-        assert!(message(&status, Degraded).starts_with("CRD theirs is"));
-
-        snapshot.definition = found(json!(crate::api::definition("a.example")));
-        let expected = if loses_something { "True SpecPruned" } else { QUIET };
-        for _ in 0..2 {
-            assert_eq!(state(&reconcile(&mut snapshot, &passed()), Degraded), expected);
-        }
-        let Seen::Found(proxy) = &mut snapshot.proxy else { unreachable!() };
-        proxy.metadata.generation = Some(2);
-        assert!(matches!(decide(&snapshot), Decision::Deploy(_)));
-    }
 }

@@ -27,7 +27,7 @@ fn each_dead_renewal_is_degraded_until_it_is_mended() -> Result<()> {
         ("a failed Challenge", a_failed_challenge_gives_the_cas_words),
         ("no approver", a_request_that_nobody_approves_is_named),
         ("no cert-manager", a_renewal_that_does_not_begin),
-        ("an older Role", an_older_role_is_a_warning),
+        ("an older Role", a_role_that_lacks_a_right_is_reported),
         ("a node that lags", a_node_with_another_certificate_gets_an_hour),
         ("renewBefore", the_renewal_time_decides),
         ("a refused order", an_order_can_fail_with_no_challenge),
@@ -132,15 +132,15 @@ fn a_renewal_that_does_not_begin(served: &mut Served) -> Result<()> {
     served.cert_manager.wait_until_issued(CONFIG_NAMESPACE, "api").map(drop)
 }
 
-fn an_older_role_is_a_warning(served: &mut Served) -> Result<()> {
+fn a_role_that_lacks_a_right_is_reported(served: &mut Served) -> Result<()> {
     let kubectl = served.desk.lab.kubectl.clone();
     let role = "role/http01-proxy-operator-challenges -n openshift-config";
     kubectl.patch(role, &json!([{"op": "remove", "path": "/rules/1"}]))?;
     // An open watch outlives the right, so the operator is given a reason to read.
     kubectl.set(json!({"logLevel": "info"}))?;
-    kubectl.wait_for("RenewalHealthy", "Unknown", "CertificatesForbidden")?;
-    kubectl.wait_for("Degraded", "False", "AsExpected")?;
-    served.desk.finds("warn renewal-watch", "may not read")?;
+    kubectl.wait_for("RenewalHealthy", "False", "CertificatesForbidden")?;
+    kubectl.wait_for("Degraded", "True", "CertificatesForbidden")?;
+    served.desk.finds("fail renewal-watch", "may not read")?;
     served
         .order()?
         .success("Role openshift-config/http01-proxy-operator-challenges is changed")

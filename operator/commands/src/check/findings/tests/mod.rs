@@ -148,7 +148,7 @@ impl Case {
         Self { snapshot: watching(json!({"account": account})), ..self }
     }
 
-    /// As 0.2.0 left it, or as it is with another ACME client.
+    /// As it is with another ACME client.
     fn unwatched(self) -> Self {
         Self { snapshot: deployed(json!({})), ..self }
     }
@@ -196,7 +196,11 @@ impl Case {
         Survey {
             server: HOST.to_owned(),
             connection_error: None,
-            location: Location { certificate_namespace, ..Location::default() },
+            location: Location {
+                certificate_namespace,
+                operator_namespace: Some("proxy".into()),
+                ..Location::default()
+            },
             proxies: self.snapshot.proxy.clone().and_then(|proxy| Seen::Found(vec![proxy])),
             snapshot: Snapshot {
                 certificate: self.list("certificates").first(),
@@ -209,7 +213,8 @@ impl Case {
             ),
             control_plane: self.control_plane(),
             named_secrets: self.named_secrets.clone(),
-            machine_configs: self.list("machineConfigs"),
+            dnat_machine_config: self.list("machineConfigs").first(),
+            migration: None,
             ingress_classes: self.list("classes"),
             router_namespaces: self.list("routerNamespaces"),
             cert_manager: CertManager {

@@ -314,9 +314,9 @@ fn a_renewal_that_the_operator_does_not_watch_is_a_warning() {
         Warn,
         "would go unnoticed",
     );
-    let mut old_role = Case::openshift();
-    report(&mut old_role.snapshot, "RenewalHealthy", "Unknown", "CertificatesForbidden");
-    old_role.expect("renewal-watch", Warn, "may not read Certificate openshift-config/api");
+    let mut no_role = Case::openshift();
+    report(&mut no_role.snapshot, "RenewalHealthy", "False", "CertificatesForbidden");
+    no_role.expect("renewal-watch", Fail, "may not read Certificate openshift-config/api");
 }
 
 #[test]

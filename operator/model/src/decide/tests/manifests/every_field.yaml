@@ -8,7 +8,7 @@ metadata:
     app.kubernetes.io/part-of: http01-proxy
   name: http01-proxy-agent
   ownerReferences:
-  - apiVersion: operator.openshift.io/v1alpha1
+  - apiVersion: http01-proxy.io/v1alpha1
     controller: true
     kind: HTTP01Proxy
     name: default
@@ -23,7 +23,7 @@ metadata:
     app.kubernetes.io/part-of: http01-proxy
   name: cert-manager-http01-proxy
   ownerReferences:
-  - apiVersion: operator.openshift.io/v1alpha1
+  - apiVersion: http01-proxy.io/v1alpha1
     controller: true
     kind: HTTP01Proxy
     name: default
@@ -58,8 +58,7 @@ spec:
         - --source-burst=8
         - --total-rate=9
         - --total-burst=10
-        - --xdp-interface=eno1
-        - --xdp-interface=eno2
+        - --xdp-interface=eno1,eno2
         - --admin-address=[$(NODE_IP)]:9780
         command:
         - proxy-agent
@@ -153,7 +152,7 @@ metadata:
     app.kubernetes.io/part-of: http01-proxy
   name: http01-proxy-agent-allow
   ownerReferences:
-  - apiVersion: operator.openshift.io/v1alpha1
+  - apiVersion: http01-proxy.io/v1alpha1
     controller: true
     kind: HTTP01Proxy
     name: default
@@ -190,7 +189,7 @@ metadata:
     app.kubernetes.io/part-of: http01-proxy
   name: http01-proxy-agent-deny-all
   ownerReferences:
-  - apiVersion: operator.openshift.io/v1alpha1
+  - apiVersion: http01-proxy.io/v1alpha1
     controller: true
     kind: HTTP01Proxy
     name: default

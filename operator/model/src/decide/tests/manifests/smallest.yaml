@@ -8,7 +8,7 @@ metadata:
     app.kubernetes.io/part-of: http01-proxy
   name: http01-proxy-agent
   ownerReferences:
-  - apiVersion: operator.openshift.io/v1alpha1
+  - apiVersion: http01-proxy.io/v1alpha1
     controller: true
     kind: HTTP01Proxy
     name: default
@@ -23,7 +23,7 @@ metadata:
     app.kubernetes.io/part-of: http01-proxy
   name: cert-manager-http01-proxy
   ownerReferences:
-  - apiVersion: operator.openshift.io/v1alpha1
+  - apiVersion: http01-proxy.io/v1alpha1
     controller: true
     kind: HTTP01Proxy
     name: default
@@ -164,7 +164,7 @@ metadata:
     app.kubernetes.io/part-of: http01-proxy
   name: http01-proxy-agent-allow
   ownerReferences:
-  - apiVersion: operator.openshift.io/v1alpha1
+  - apiVersion: http01-proxy.io/v1alpha1
     controller: true
     kind: HTTP01Proxy
     name: default
@@ -201,7 +201,7 @@ metadata:
     app.kubernetes.io/part-of: http01-proxy
   name: http01-proxy-agent-deny-all
   ownerReferences:
-  - apiVersion: operator.openshift.io/v1alpha1
+  - apiVersion: http01-proxy.io/v1alpha1
     controller: true
     kind: HTTP01Proxy
     name: default

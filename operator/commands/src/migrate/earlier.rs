@@ -1,0 +1,150 @@
+//! Reads what is left of an earlier release. Until 0.3.0 the API's group was Red Hat's, or one that
+//! the administrator chose.
+
+use cluster::{Cluster, Query, Selection, observe};
+use k8s_openapi::{
+    api::{
+        apps::v1::Deployment,
+        core::v1::{Pod, PodSpec},
+    },
+    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+};
+use kube::{
+    ResourceExt,
+    api::{ApiResource, DynamicObject, GroupVersionKind, PartialObjectMeta},
+};
+use model::{NAME_LABEL, OPERATOR, Seen, api};
+use serde_json::json;
+
+use crate::{
+    Error, Location, Result,
+    certificate::{console::Console, wait::Progress},
+};
+
+/// Labels depend on how a CRD was installed. This field is in each of ours, and not in Red Hat's.
+const OUR_FIELD: &str =
+    "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/floodGuard";
+
+#[derive(Default)]
+pub struct Earlier {
+    pub namespace: String,
+    /// Those that have a CRD of ours.
+    pub groups: Vec<String>,
+    /// The `HTTP01Proxy` in each of those groups that has one.
+    pub proxies: Vec<(Selection, DynamicObject)>,
+    /// The one in today's group.
+    pub current: Option<DynamicObject>,
+    /// What an operator has made, with the DaemonSet last.
+    pub owned: Vec<(Selection, DynamicObject)>,
+}
+
+impl Earlier {
+    pub async fn read(cluster: &Cluster, namespace: &str) -> Result<Self> {
+        let current = cluster.find(&Query::of(observe::proxy(namespace).selection)).await;
+        if let Seen::KindNotServed = current {
+            let (cause, fix) = Location::missing_kind();
+            return Err(Error::new(cause, fix));
+        }
+        let groups = groups(cluster).await.known()?.cloned().unwrap_or_default();
+        let proxies = groups.iter().map(|group| proxy(group, namespace));
+        let agents = observe::AgentQueries::new(namespace);
+        let owned = [
+            agents.service_account.selection,
+            agents.allow_policy.selection,
+            agents.deny_policy.selection,
+            agents.daemon_set.selection,
+        ];
+        Ok(Self {
+            namespace: namespace.to_owned(),
+            proxies: existing(cluster, proxies).await?,
+            current: current.known()?.cloned(),
+            owned: existing(cluster, owned).await?,
+            groups,
+        })
+    }
+}
+
+/// The groups besides today's in which the cluster has a CRD of ours.
+pub async fn groups(cluster: &Cluster) -> Seen<Vec<String>> {
+    // Only the names are listed, as a cluster's CRDs can fill many megabytes.
+    let all = Query::<PartialObjectMeta<CustomResourceDefinition>>::all();
+    let names =
+        cluster.list(&all).await.map(|all| Vec::from_iter(all.iter().map(|crd| crd.name_any())));
+    let mut groups = Vec::new();
+    for name in names.items() {
+        let Some((api::PLURAL, group)) = name.split_once('.') else { continue };
+        if group == api::GROUP {
+            continue;
+        }
+        match cluster.find(&Query::of(definition(group))).await {
+            Seen::Found(crd) if json!(crd).pointer(OUR_FIELD).is_some() => {
+                groups.push(group.into())
+            }
+            Seen::Failed(error) => return Seen::Failed(error),
+            _ => {}
+        }
+    }
+    names.map(|_| groups)
+}
+
+pub fn definition(group: &str) -> Selection {
+    Query::<CustomResourceDefinition>::named(&format!("{}.{group}", api::PLURAL)).selection
+}
+
+fn proxy(group: &str, namespace: &str) -> Selection {
+    let kind = GroupVersionKind::gvk(group, api::VERSION, api::KIND);
+    let resource = ApiResource::from_gvk_with_plural(&kind, api::PLURAL);
+    Selection { resource, ..observe::proxy(namespace).selection }
+}
+
+async fn existing(
+    cluster: &Cluster,
+    places: impl IntoIterator<Item = Selection>,
+) -> Result<Vec<(Selection, DynamicObject)>> {
+    let mut found = Vec::new();
+    for place in places {
+        if let Some(object) = cluster.find(&Query::of(place.clone())).await.known()? {
+            found.push((place, object.clone()));
+        }
+    }
+    Ok(found)
+}
+
+/// An earlier operator would take the agents back, and the garbage collector would then delete them.
+pub async fn wait_for_new_operator(
+    cluster: &Cluster,
+    namespace: &str,
+    console: &mut Console<'_>,
+) -> Result<()> {
+    let deployment = cluster.find(&Query::<Deployment>::named(OPERATOR).within(namespace)).await;
+    let template =
+        deployment.known()?.and_then(|found| found.spec.as_ref()?.template.spec.as_ref());
+    if template.is_some_and(is_earlier_operator) {
+        let cause = "The operator is still of an earlier release.";
+        return Err(Error::new(cause, "Upgrade the chart, and run this command again."));
+    }
+    let pods = Query::<Pod>::all().within(namespace).labels(&format!("{NAME_LABEL}={OPERATOR}"));
+    let pods = pods.fields("status.phase!=Failed,status.phase!=Succeeded");
+    let progress = async || -> Result<Progress> {
+        let pods = cluster.list(&pods).await.known()?.cloned().unwrap_or_default();
+        Ok(match pods.iter().find(|pod| pod.spec.as_ref().is_some_and(is_earlier_operator)) {
+            Some(pod) => {
+                Progress::Pending(format!("Pod {} is of an earlier release.", pod.name_any()))
+            }
+            None => Progress::Done("No earlier operator runs.".into()),
+        })
+    };
+    if let Progress::Pending(cause) = progress().await?
+        && !console.wait(("the earlier operator to stop", "a few seconds"), progress).await?
+        && !console.options.dry_run
+    {
+        return Err(Error::new(cause, "Run this command again once it has stopped."));
+    }
+    Ok(())
+}
+
+/// Each earlier chart passed this flag.
+fn is_earlier_operator(pod: &PodSpec) -> bool {
+    let mut arguments = pod.containers.iter().flat_map(|container| container.args.iter().flatten());
+    arguments.any(|argument| argument.starts_with("--api-group"))
+}
