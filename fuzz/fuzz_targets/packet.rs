@@ -9,7 +9,7 @@ use libfuzzer_sys::fuzz_target;
 use proxy_common::datapath::{HTTP_PORT, packet};
 
 fuzz_target!(|frame: &[u8]| {
-    let ours = packet::parse(frame);
+    let ours = packet::locate(frame).map(|packet| packet.segment);
     let awaited = packet::awaited_ack(frame);
     let Ok(SlicedPacket { link_exts, net: Some(net), transport, .. }) =
         SlicedPacket::from_ethernet(frame)

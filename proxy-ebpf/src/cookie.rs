@@ -14,7 +14,6 @@ use aya_ebpf::helpers::{
 use proxy_common::datapath::{
     HTTP_PORT, listener_slot,
     packet::{Packet, Segment},
-    syn_ack::SynAck,
 };
 
 use crate::{
@@ -30,9 +29,15 @@ const ASK_AGAIN_NS: u64 = 200_000_000;
 #[repr(C, align(8))]
 struct Header<const N: usize>([u8; N]);
 
-/// The answer to `packet`, if it is a SYN that may have one.
+pub struct Cookie {
+    pub sequence: u32,
+    /// The maximum segment size that it stands for.
+    pub mss: u16,
+}
+
+/// The cookie for `packet`, if it is a SYN that may have one.
 #[inline(always)]
-pub fn answer<'a>(hook: &impl Hook, packet: &'a Packet, now: u64) -> Option<SynAck<'a>> {
+pub fn make(hook: &impl Hook, packet: &Packet, now: u64) -> Option<Cookie> {
     let syn = &packet.segment;
     if HAS_COOKIE_HELPERS.load() == 0 || !packet.is_ordinary_syn() {
         return None;
@@ -64,7 +69,7 @@ pub fn answer<'a>(hook: &impl Hook, packet: &'a Packet, now: u64) -> Option<SynA
             bpf_tcp_raw_gen_syncookie_ipv4(ip.0.as_mut_ptr().cast(), tcp, length as u32)
         }
     };
-    (made >= 0).then_some(SynAck { syn, cookie: made as u32, mss: (made >> 32) as u16 })
+    (made >= 0).then_some(Cookie { sequence: made as u32, mss: (made >> 32) as u16 })
 }
 
 /// Whether the number that `ack` acknowledges follows a cookie, made by us or by the kernel.

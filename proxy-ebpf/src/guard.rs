@@ -9,7 +9,7 @@ use core::hint::black_box;
 
 use proxy_common::datapath::{
     packet::{self, Packet, Segment},
-    reply::Reply,
+    reply::{Reply, mss_option},
 };
 
 use crate::{
@@ -18,7 +18,7 @@ use crate::{
     cookie,
     history::{Entry, State},
     hook::Hook,
-    maps::{PACKET, TRACE, count_cookie, count_reply, is_held, now},
+    maps::{PACKET, TRACE, count, is_held, now},
     reply,
     socket::{self, Socket},
 };
@@ -93,8 +93,10 @@ fn check_syn(hook: &impl Hook, packet: &Packet, now: u64) -> Option<Verdict> {
     if !budgets::are_off()
         && let Err(spent) = budgets::charge_syn(syn.from, now)
     {
-        if let Some(syn_ack) = cookie::answer(hook, packet, now) {
-            let written = reply::write(hook, packet, &syn_ack.reply(), &syn_ack.options());
+        if let Some(cookie) = cookie::make(hook, packet, now) {
+            let option = mss_option(cookie.mss);
+            let syn_ack = Reply::syn_ack(syn, cookie.sequence, &option);
+            let written = reply::write(hook, packet, &syn_ack, &option);
             return Some(written.map_or(Verdict::Drop(spent), |()| Verdict::Cookie));
         }
         if let Spent::Source = spent {
@@ -150,7 +152,7 @@ fn check_ack(hook: &impl Hook, packet: &Packet) -> Option<Verdict> {
         if let Err(spent) = budgets::charge_handshake(ack.from) {
             return Some(Verdict::Drop(spent));
         }
-        count_cookie(|counters| &mut counters.cookie_redeemed);
+        count(|counters| &mut counters.cookie_redeemed);
     }
     entry.set(State::Admitted, hook.id());
     Some(Verdict::Redeem)
@@ -177,13 +179,13 @@ fn reset(hook: &impl Hook, packet: &Packet, acknowledged: u32) -> Verdict {
     if !reply::is_possible(hook, packet) || reply::write(hook, packet, &reset, &[]).is_none() {
         return absorb();
     }
-    count_reply(|counters| &mut counters.reset_sent);
+    count(|counters| &mut counters.reset_sent);
     Verdict::Reset
 }
 
 #[inline(always)]
 fn absorb() -> Verdict {
-    count_reply(|counters| &mut counters.ack_absorbed);
+    count(|counters| &mut counters.ack_absorbed);
     Verdict::Absorb
 }
 

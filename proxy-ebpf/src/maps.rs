@@ -7,7 +7,7 @@ use aya_ebpf::{
     macros::btf_map,
 };
 use proxy_common::datapath::{
-    Address, Budgets, CookieCounters, Counters, MAX_VIPS, ReplyCounters,
+    Address, Budgets, Counters, MAX_VIPS,
     challenge::{HostKey, MAX_REQUEST, Matcher, Response, THUMBPRINT_LENGTH},
     packet::Packet,
     reply::TCP_HEADER,
@@ -43,12 +43,6 @@ pub static LISTENERS: SockMap<2> = SockMap::new();
 
 #[btf_map(name = "http01_counters")]
 static COUNTERS: PerCpuArray<Counters, 1> = PerCpuArray::new();
-
-#[btf_map(name = "http01_cookies")]
-static COOKIE_COUNTERS: PerCpuArray<CookieCounters, 1> = PerCpuArray::new();
-
-#[btf_map(name = "http01_replies")]
-static REPLY_COUNTERS: PerCpuArray<ReplyCounters, 1> = PerCpuArray::new();
 
 #[repr(C)]
 pub struct Bucket {
@@ -171,22 +165,7 @@ pub static DIVERTED: HashMap<Address, Address, MAX_VIPS> = HashMap::new();
 
 #[inline(always)]
 pub fn count(counter: impl FnOnce(&mut Counters) -> &mut u64) {
-    increment(&COUNTERS, counter);
-}
-
-#[inline(always)]
-pub fn count_cookie(counter: impl FnOnce(&mut CookieCounters) -> &mut u64) {
-    increment(&COOKIE_COUNTERS, counter);
-}
-
-#[inline(always)]
-pub fn count_reply(counter: impl FnOnce(&mut ReplyCounters) -> &mut u64) {
-    increment(&REPLY_COUNTERS, counter);
-}
-
-#[inline(always)]
-fn increment<T>(map: &PerCpuArray<T, 1>, counter: impl FnOnce(&mut T) -> &mut u64) {
-    if let Some(counters) = map.get_ptr_mut(0) {
+    if let Some(counters) = COUNTERS.get_ptr_mut(0) {
         // SAFETY: the value belongs to this CPU, and our programs do not interrupt each other.
         *counter(unsafe { &mut *counters }) += 1;
     }

@@ -14,7 +14,7 @@ use crate::{
     cookie,
     guard::{self, Verdict},
     hook::Tc,
-    maps::{DIVERTED, UNSEEN, count, count_cookie, count_reply, now},
+    maps::{DIVERTED, UNSEEN, count, now},
     socket,
 };
 
@@ -44,11 +44,11 @@ pub fn http01_tc(ctx: TcContext) -> i32 {
             count(|counters| &mut counters.tc_passed);
         }
         Verdict::Cookie => {
-            count_cookie(|counters| &mut counters.tc_cookie_sent);
+            count(|counters| &mut counters.tc_cookie_sent);
             return send_back(tc);
         }
         Verdict::Answer => {
-            count_reply(|counters| &mut counters.tc_answered);
+            count(|counters| &mut counters.tc_answered);
             return send_back(tc);
         }
         Verdict::Reset => return send_back(tc),

@@ -13,7 +13,7 @@ use crate::{
     budgets::Spent,
     guard::{self, Verdict},
     hook::Xdp,
-    maps::{VLANS, count, count_cookie, count_reply},
+    maps::{VLANS, count},
 };
 
 #[xdp(frags)]
@@ -38,11 +38,11 @@ pub fn http01_xdp(ctx: XdpContext) -> u32 {
             XDP_PASS
         }
         Verdict::Cookie => {
-            count_cookie(|counters| &mut counters.xdp_cookie_sent);
+            count(|counters| &mut counters.xdp_cookie_sent);
             XDP_TX
         }
         Verdict::Answer => {
-            count_reply(|counters| &mut counters.xdp_answered);
+            count(|counters| &mut counters.xdp_answered);
             XDP_TX
         }
         Verdict::Reset => XDP_TX,

@@ -18,7 +18,7 @@ use aya::{
 };
 use aya_obj::programs::XdpAttachType;
 use proxy_common::datapath::{
-    Address, Budgets, CookieCounters, Counters, ReplyCounters,
+    Address, Budgets, Counters,
     challenge::{self, HostKey, THUMBPRINT_LENGTH},
     name,
 };
@@ -121,23 +121,13 @@ impl Programs {
 
     /// The counters that are not zero, which are then reset.
     pub fn take_counts(&mut self) -> Result<Vec<(&'static str, u64)>> {
-        let mut counts = self.take(name::COUNTERS, Counters::NAMES)?;
-        counts.extend(self.take(name::COOKIE_COUNTERS, CookieCounters::NAMES)?);
-        counts.extend(self.take(name::REPLY_COUNTERS, ReplyCounters::NAMES)?);
-        Ok(counts)
-    }
-
-    fn take<const N: usize>(
-        &mut self,
-        map: &str,
-        names: [&'static str; N],
-    ) -> Result<Vec<(&'static str, u64)>> {
-        let mut map: PerCpuArray<_, [u64; N]> =
-            self.0.map_mut(map).context("no map")?.try_into()?;
+        const COUNT: usize = Counters::NAMES.len();
+        let mut map: PerCpuArray<_, [u64; COUNT]> =
+            self.0.map_mut(name::COUNTERS).context("no map")?.try_into()?;
         let cpus = map.get(&0, 0)?;
-        map.set(0, vec![[0; N]; cpus.len()].try_into()?, 0)?;
+        map.set(0, vec![[0; COUNT]; cpus.len()].try_into()?, 0)?;
         let sums = (0..).map(|slot| cpus.iter().map(|cpu| cpu[slot]).sum());
-        Ok(names.into_iter().zip(sums).filter(|(_, sum)| *sum > 0).collect())
+        Ok(Counters::NAMES.into_iter().zip(sums).filter(|(_, sum)| *sum > 0).collect())
     }
 }
 

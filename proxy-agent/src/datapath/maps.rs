@@ -11,7 +11,7 @@ use aya::{
 };
 use proxy_common::{
     datapath::{
-        Address, CookieCounters, Counters, ReplyCounters,
+        Address, Counters,
         challenge::{self, HostKey, THUMBPRINT_LENGTH},
         listener_slot, name,
     },
@@ -26,8 +26,6 @@ pub struct Maps {
     vips: HashMap<MapData, Octets, u8>,
     never_answered: HashMap<MapData, Octets, u8>,
     counters: PerCpuArray<MapData, [u64; Counters::NAMES.len()]>,
-    cookie_counters: PerCpuArray<MapData, [u64; CookieCounters::NAMES.len()]>,
-    reply_counters: PerCpuArray<MapData, [u64; ReplyCounters::NAMES.len()]>,
     /// The tags that a frame may have had, whether tc is attached, and whether XDP has missed one.
     vlans: Array<MapData, [u8; 3]>,
     unseen: HashMap<MapData, u32, Octets>,
@@ -53,8 +51,6 @@ impl Maps {
             vips: take(ebpf, name::VIPS)?,
             never_answered: take(ebpf, name::NEVER_ANSWERED)?,
             counters: take(ebpf, name::COUNTERS)?,
-            cookie_counters: take(ebpf, name::COOKIE_COUNTERS)?,
-            reply_counters: take(ebpf, name::REPLY_COUNTERS)?,
             vlans: take(ebpf, name::VLANS)?,
             unseen: take(ebpf, name::UNSEEN)?,
             diverted: take(ebpf, name::DIVERTED)?,
@@ -97,10 +93,9 @@ impl Maps {
 
     /// Each counter, summed over the CPUs.
     pub fn counters(&self) -> BTreeMap<String, u64> {
-        let mut counters = sums(&self.counters, Counters::NAMES);
-        counters.extend(sums(&self.cookie_counters, CookieCounters::NAMES));
-        counters.extend(sums(&self.reply_counters, ReplyCounters::NAMES));
-        counters
+        let Ok(cpus) = self.counters.get(&0, 0) else { return BTreeMap::new() };
+        let sums = (0..).map(|slot| cpus.iter().map(|cpu| cpu[slot]).sum());
+        Counters::NAMES.into_iter().map(str::to_owned).zip(sums).collect()
     }
 
     /// By interface index, the last caller that reached the agent without passing the guard.
@@ -130,15 +125,6 @@ pub fn host_keys(settings: &Settings) -> impl Iterator<Item = HostKey> {
 
 pub fn take<M: TryFrom<Map, Error = MapError>>(ebpf: &mut Ebpf, name: &str) -> Result<M, MapError> {
     ebpf.take_map(name).ok_or_else(|| MapError::InvalidName { name: name.to_owned() })?.try_into()
-}
-
-fn sums<const N: usize>(
-    map: &PerCpuArray<MapData, [u64; N]>,
-    names: [&str; N],
-) -> BTreeMap<String, u64> {
-    let Ok(cpus) = map.get(&0, 0) else { return BTreeMap::new() };
-    let sum = |slot: usize| cpus.iter().map(|cpu| cpu[slot]).sum();
-    names.into_iter().enumerate().map(|(slot, name)| (name.to_owned(), sum(slot))).collect()
 }
 
 fn address(octets: Octets) -> IpAddr {

@@ -1,21 +1,20 @@
 //! A count for each thing that can happen to a packet for an API VIP's port 80.
 
 macro_rules! counters {
-    ($group:ident: $($(#[$doc:meta])* $name:ident,)*) => {
+    ($($(#[$doc:meta])* $name:ident,)*) => {
         /// Fields, not array slots, so that `bpftool map dump` shows their names.
         #[repr(C)]
-        pub struct $group {
+        pub struct Counters {
             $($(#[$doc])* pub $name: u64,)*
         }
 
-        impl $group {
+        impl Counters {
             pub const NAMES: [&str; size_of::<Self>() / 8] = [$(stringify!($name)),*];
         }
     };
 }
 
 counters! {
-    Counters:
     /// tc gave a SYN to the listener.
     tc_steered,
     /// tc left a SYN to the socket that already has its four-tuple.
@@ -38,20 +37,12 @@ counters! {
     lookup_steered,
     /// sk_lookup had no listener, or an earlier program, such as an older agent's, had chosen one.
     lookup_declined,
-}
-
-counters! {
-    CookieCounters:
     /// tc answered a SYN with a cookie.
     tc_cookie_sent,
     /// XDP answered a SYN with a cookie.
     xdp_cookie_sent,
     /// An ACK returned a cookie, and was charged and passed.
     cookie_redeemed,
-}
-
-counters! {
-    ReplyCounters:
     /// tc answered a challenge for the account.
     tc_answered,
     /// XDP answered a challenge for the account.

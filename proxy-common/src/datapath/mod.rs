@@ -8,11 +8,10 @@ pub mod checksum;
 mod counters;
 pub mod packet;
 pub mod reply;
-pub mod syn_ack;
 
 pub use address::Address;
 pub use budget::{Budget, Budgets};
-pub use counters::{CookieCounters, Counters, ReplyCounters};
+pub use counters::Counters;
 
 /// The port that ACME validates on.
 pub const HTTP_PORT: u16 = 80;
@@ -31,12 +30,10 @@ pub mod name {
     pub const LISTENERS: &str = "http01_sockets";
     pub const COUNTERS: &str = "http01_counters";
     pub const UNSEEN: &str = "http01_unseen";
-    pub const COOKIE_COUNTERS: &str = "http01_cookies";
     pub const COOKIE_LEASES: &str = "http01_leases";
     pub const LEASE_REQUESTS: &str = "http01_requests";
     pub const NEVER_ANSWERED: &str = "http01_no_reply";
     pub const DIVERTED: &str = "http01_dnat";
-    pub const REPLY_COUNTERS: &str = "http01_replies";
     pub const HOSTS: &str = "http01_hosts";
     pub const VLANS: &str = "http01_vlans";
 

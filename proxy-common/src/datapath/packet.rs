@@ -120,12 +120,6 @@ struct Payload {
 }
 
 #[inline(always)]
-pub fn parse<F: Frame + ?Sized>(frame: &F) -> Option<Segment> {
-    locate(frame).map(|packet| packet.segment)
-}
-
-/// Like [`parse`], for a caller that will read or rewrite more of the frame.
-#[inline(always)]
 pub fn locate<F: Frame + ?Sized>(frame: &F) -> Option<Packet> {
     if is_plainly_not_ours(frame) {
         return None;

@@ -6,7 +6,7 @@
 use super::{
     HTTP_PORT,
     checksum::{Checksum, fold, long_sum, pseudo_header, sum},
-    packet::{ACK, FIN, PSH, RST, Segment, TCP},
+    packet::{ACK, FIN, PSH, RST, SYN, Segment, TCP},
 };
 
 /// Without options.
@@ -19,16 +19,36 @@ const WINDOW: u16 = 2048;
 
 /// The headers of a segment for the sender of `to`.
 pub struct Reply<'a> {
-    pub(super) to: &'a Segment,
-    pub(super) sequence: u32,
-    pub(super) acknowledgment: u32,
-    pub(super) flags: u8,
-    pub(super) options_length: u8,
+    to: &'a Segment,
+    sequence: u32,
+    acknowledgment: u32,
+    flags: u8,
+    options_length: u8,
     /// The length and the [`sum`] of what follows the fixed header: options, or data.
-    pub(super) rest: (u16, u64),
+    rest: (u16, u64),
+}
+
+/// The one option of a SYN-ACK: the maximum segment size.
+#[inline(always)]
+pub const fn mss_option(mss: u16) -> [u8; 4] {
+    let [high, low] = mss.to_be_bytes();
+    [2, 4, high, low]
 }
 
 impl<'a> Reply<'a> {
+    /// Answers `syn`, with `cookie` as its sequence number.
+    #[inline(always)]
+    pub fn syn_ack(syn: &'a Segment, cookie: u32, option: &[u8; 4]) -> Self {
+        Self {
+            to: syn,
+            sequence: cookie,
+            acknowledgment: syn.sequence.wrapping_add(1),
+            flags: SYN | ACK,
+            options_length: 4,
+            rest: (4, sum(option)),
+        }
+    }
+
     /// Acknowledges a request of `request_length` bytes, carries the first `length` bytes of
     /// `response`, and ends the connection. The rest of `response` must be zero.
     #[inline(always)]
