@@ -39,6 +39,12 @@ fuzz_target!(|frame: &[u8]| {
         assert_eq!(acknowledged, tcp.sequence_number().wrapping_add(1));
     }
     match (ours, transport) {
+        // A long chain of extension headers hides the ports, and counts as a SYN.
+        (Some(ours), _)
+            if ours.is_indirect && ours.opens && (ours.from_port, ours.sequence) == (0, 0) =>
+        {
+            assert_eq!((ours.from, ours.to), (from.into(), to.into()));
+        }
         (Some(ours), Some(TransportSlice::Tcp(tcp))) => {
             assert_eq!((ours.from, ours.to), (from.into(), to.into()));
             assert_eq!((ours.from_port, HTTP_PORT), (tcp.source_port(), tcp.destination_port()));

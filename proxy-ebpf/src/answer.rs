@@ -26,7 +26,7 @@ const _: () = assert!(SEGMENT.is_power_of_two());
 pub enum Outcome {
     /// It has no data. The request will follow.
     Empty,
-    /// It is now the response. The request had this many bytes.
+    /// It is now the response, all of which this number acknowledges.
     Answered(u32),
     /// The kernel refused to rewrite it, and it is garbage.
     Ruined,
@@ -40,12 +40,12 @@ pub fn is_on() -> bool {
 /// Judges an ACK that returns a cookie. `None` leaves it as it is, for the agent.
 #[inline(always)]
 pub fn answer(hook: &impl Hook, packet: &Packet, acknowledged: u32) -> Option<Outcome> {
-    if !is_on() || packet.has_fin() || !reply::is_possible(hook, packet) {
+    if !is_on() || !reply::is_possible(hook, packet) {
         return None;
     }
     let (header, length) = tcp_lengths(hook, packet)?;
     if length == header {
-        return Some(Outcome::Empty);
+        return (!packet.has_fin()).then_some(Outcome::Empty);
     }
     // SAFETY: the value belongs to this CPU, and tc and XDP do not interrupt each other.
     let exchange = unsafe { &mut *EXCHANGE.get_ptr_mut(0)? };
@@ -63,10 +63,12 @@ pub fn answer(hook: &impl Hook, packet: &Packet, acknowledged: u32) -> Option<Ou
     // SAFETY: the agent fills this map before it attaches a program, and never changes it.
     let thumbprint = unsafe { HOSTS.get(matcher.host()) }?;
     let length = matcher.respond(thumbprint, response)?;
-    let headers =
-        Reply::response(&packet.segment, acknowledged, request_length, response, length as u16);
+    // A caller that has closed its side may send the request again together with its FIN.
+    let taken = request_length + u32::from(packet.has_fin());
+    let headers = Reply::response(&packet.segment, acknowledged, taken, response, length as u16);
     let written = reply::write(hook, packet, &headers, response.get(..length)?);
-    Some(written.map_or(Outcome::Ruined, |()| Outcome::Answered(request_length)))
+    let after_fin = acknowledged.wrapping_add(length as u32 + 1);
+    Some(written.map_or(Outcome::Ruined, |()| Outcome::Answered(after_fin)))
 }
 
 /// The lengths of the TCP header and of the whole segment, if they are sound and small enough. The

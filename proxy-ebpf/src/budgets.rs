@@ -4,9 +4,15 @@
 use core::intrinsics::{AtomicOrdering, atomic_xadd};
 
 use aya_ebpf::{bindings::BPF_NOEXIST, btf_maps::LruHashMap};
-use proxy_common::datapath::{Address, Budget};
+use proxy_common::datapath::{Address, Budget, packet::Segment};
 
-use crate::maps::{BUDGETS, Bucket, PREFIXES, PROVEN_SOURCES, SOURCES, Source, TOTALS, count, now};
+use crate::maps::{
+    BUDGETS, Bucket, Flow, PREFIXES, PROVEN_SOURCES, REOPENING_SOURCES, SOURCES, STRAYS, Source,
+    TOTALS, count, now,
+};
+
+/// For how long one token pays for the ACKs of a connection that has no socket.
+const STRAY_PAID_NS: u64 = 10_000_000_000;
 
 /// Which budget had no token.
 #[derive(Clone, Copy)]
@@ -26,14 +32,42 @@ pub fn charge_syn(from: Address, now: u64) -> Result<(), Spent> {
     charge_total(BUDGETS.load().total, now)
 }
 
+/// Charges an ACK that has neither a socket nor a cookie. Conntrack starts an entry from it, so it
+/// pays as a SYN does. It may also belong to a connection that the node forwards, which must not be
+/// slowed. So one token pays for many, as they all share one entry.
+#[inline(always)]
+pub fn charge_stray(ack: &Segment) -> Result<(), Spent> {
+    let (flow, now) = (Flow { from: ack.from, to: ack.to, from_port: ack.from_port.into() }, now());
+    // SAFETY: the map is preallocated, so a value stays readable even while it is replaced.
+    if unsafe { STRAYS.get(&flow) }.is_some_and(|&paid_until| now < paid_until) {
+        return Ok(());
+    }
+    charge_syn(ack.from, now)?;
+    let _ = STRAYS.insert(&flow, now + STRAY_PAID_NS, 0);
+    Ok(())
+}
+
 /// Charges an ACK that returns a cookie. Its source is real, but it can replay the cookie.
-///
+#[inline(always)]
+pub fn charge_handshake(from: Address) -> Result<(), Spent> {
+    charge_real_host(&PROVEN_SOURCES, from)
+}
+
+/// Charges a SYN for a port in TIME_WAIT, whose source was real a minute ago at most.
+#[inline(always)]
+pub fn charge_reopening(from: Address) -> Result<(), Spent> {
+    charge_real_host(&REOPENING_SOURCES, from)
+}
+
 /// One machine can own enough quiet sources to spend the total. So the reserve is for quiet sources
 /// in other prefixes. It comes on top of the total, and so costs that machine's neighbours nothing.
 #[inline(always)]
-pub fn charge_handshake(from: Address) -> Result<(), Spent> {
+fn charge_real_host<const N: usize>(
+    sources: &LruHashMap<Address, Source, N>,
+    from: Address,
+) -> Result<(), Spent> {
     let now = now();
-    let source = charge_source(&PROVEN_SOURCES, from, now)?;
+    let source = charge_source(sources, from, now)?;
     let is_quiet = source_was_quiet(source, now);
     charge_total(BUDGETS.load().handshakes(is_quiet), now).or_else(|spent| {
         let is_drawn = is_quiet

@@ -19,7 +19,7 @@ use proxy_common::datapath::{
 use crate::{
     hook::Hook,
     maps::{COOKIE_LEASES, HAS_COOKIE_HELPERS, LEASE_REQUESTS, NEVER_ANSWERED},
-    reply, socket,
+    reply,
 };
 
 /// How soon the agent is asked again, if it has not granted a lease.
@@ -35,25 +35,23 @@ pub struct Cookie {
     pub mss: u16,
 }
 
-/// The cookie for `packet`, if it is a SYN that may have one.
+/// Whether `packet` is a SYN that may have a cookie.
 #[inline(always)]
-pub fn make(hook: &impl Hook, packet: &Packet, now: u64) -> Option<Cookie> {
+pub fn is_possible(hook: &impl Hook, packet: &Packet, now: u64) -> bool {
     let syn = &packet.segment;
     if HAS_COOKIE_HELPERS.load() == 0 || !packet.is_ordinary_syn() {
-        return None;
+        return false;
     }
     renew_lease(syn.is_ipv6, now);
-    if !has_lease(syn, now)
-        || !reply::is_possible(hook, packet)
-        || NEVER_ANSWERED.get_ptr(syn.from).is_some()
-    {
-        return None;
-    }
-    // The ACK would go to that socket and not to the listener, so the cookie would be useless.
-    if socket::exists(hook, syn) {
-        return None;
-    }
+    has_lease(syn, now)
+        && reply::is_possible(hook, packet)
+        && NEVER_ANSWERED.get_ptr(syn.from).is_none()
+}
 
+/// The cookie for a SYN for which one [`is_possible`].
+#[inline(always)]
+pub fn make(hook: &impl Hook, packet: &Packet) -> Option<Cookie> {
+    let syn = &packet.segment;
     let mut offset = [0];
     hook.load(packet.tcp_at + 12, &mut offset)?;
     let options = (usize::from(offset[0] >> 4) * 4).checked_sub(20)?;

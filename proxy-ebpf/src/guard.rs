@@ -1,5 +1,5 @@
-//! The flood guard, which tc and XDP share. It meters the two packets that can open a connection,
-//! before conntrack sees them: a SYN, and an ACK that returns a SYN cookie.
+//! The flood guard, which tc and XDP share. It meters the packets that can start a conntrack entry,
+//! before conntrack sees them: a SYN, and an ACK that has no socket.
 //!
 //! Forged SYNs can spend any budget. Later SYNs are then answered with a cookie, which leaves no
 //! state on the node. Only a real host can return one, and there are tokens for it that no SYN can
@@ -16,9 +16,9 @@ use crate::{
     answer::{self, Outcome},
     budgets::{self, Spent},
     cookie,
-    history::{Entry, State},
+    history::{CookieEntry, Entry, State},
     hook::Hook,
-    maps::{PACKET, TRACE, count, is_held, now},
+    maps::{DIVERTED, PACKET, TRACE, count, is_held, now},
     reply,
     socket::{self, Socket},
 };
@@ -66,10 +66,14 @@ pub fn check(hook: &impl Hook, packet: &Packet) -> Verdict {
     let now = now();
     let verdict = if packet.segment.opens {
         check_syn(hook, packet, now)
-    } else if packet.acknowledges() {
+    } else if packet.is_reset() && !packet.segment.is_indirect {
+        // A reset starts no entry. But what looks like one in a fragment may be the frame's padding.
+        None
+    } else if packet.acknowledges() || packet.is_reset() {
         check_ack(hook, packet)
     } else {
-        None
+        // No TCP sends this. A socket in TIME_WAIT would answer it, and that starts an entry.
+        Some(absorb())
     };
     let verdict = verdict.unwrap_or(Verdict::Pass);
     if matches!(verdict, Verdict::Pass | Verdict::Admit { .. } | Verdict::Redeem)
@@ -90,26 +94,50 @@ fn check_syn(hook: &impl Hook, packet: &Packet, now: u64) -> Option<Verdict> {
         let is_retransmission = state == State::Readmitted;
         return (!previous.is_tc()).then_some(Verdict::Admit { is_retransmission });
     }
-    if !budgets::are_off()
-        && let Err(spent) = budgets::charge_syn(syn.from, now)
-    {
-        if let Some(cookie) = cookie::make(hook, packet, now) {
-            let option = mss_option(cookie.mss);
-            let syn_ack = Reply::syn_ack(syn, cookie.sequence, &option);
-            let written = reply::write(hook, packet, &syn_ack, &option);
-            return Some(written.map_or(Verdict::Drop(spent), |()| Verdict::Cookie));
+    let mut spent =
+        if budgets::are_off() { None } else { budgets::charge_syn(syn.from, now).err() };
+    // The caller will return the first cookie that reaches it. If its repeat had been admitted, the
+    // kernel would expect another number, and reset it.
+    let sent = CookieEntry::of(syn)?;
+    let had_cookie = sent.is_for(syn.sequence);
+    if (spent.is_some() || had_cookie) && cookie::is_possible(hook, packet, now) {
+        let gets_cookie = match socket::of(hook, syn) {
+            None => true,
+            // Its ACK would go to that socket, and not to the listener.
+            Some(Socket::Open) => false,
+            // The same holds here, as only a SYN that reaches the kernel ends TIME_WAIT. But the
+            // programs' own answers need no listener.
+            Some(Socket::TimeWait) if had_cookie && answer::is_on() => true,
+            Some(Socket::TimeWait) => {
+                spent = spent.filter(|_| budgets::charge_reopening(syn.from).is_err());
+                spent.is_some() && answer::is_on()
+            }
+        };
+        if gets_cookie && let Some(verdict) = send_cookie(hook, packet, &sent) {
+            return Some(verdict);
         }
-        if let Spent::Source = spent {
-            return Some(Verdict::Drop(spent));
-        }
-        if !budgets::draw_reserve(syn.from, state == State::Dropped, now) {
+    }
+    match spent {
+        Some(Spent::Source) => return Some(Verdict::Drop(Spent::Source)),
+        Some(Spent::Total) if !budgets::draw_reserve(syn.from, state == State::Dropped, now) => {
             entry.set(State::Dropped, hook.id());
-            return Some(Verdict::Drop(spent));
+            return Some(Verdict::Drop(Spent::Total));
         }
+        _ => {}
     }
     let is_retransmission = state.is_admitted();
     entry.set(if is_retransmission { State::Readmitted } else { State::Admitted }, hook.id());
     Some(Verdict::Admit { is_retransmission })
+}
+
+#[inline(always)]
+fn send_cookie(hook: &impl Hook, packet: &Packet, sent: &CookieEntry) -> Option<Verdict> {
+    let cookie = cookie::make(hook, packet)?;
+    sent.set(&packet.segment, cookie.sequence);
+    let option = mss_option(cookie.mss);
+    let syn_ack = Reply::syn_ack(&packet.segment, cookie.sequence, &option);
+    let written = reply::write(hook, packet, &syn_ack, &option);
+    Some(written.map_or(Verdict::Drop(Spent::Total), |()| Verdict::Cookie))
 }
 
 #[inline(always)]
@@ -118,37 +146,60 @@ fn check_ack(hook: &impl Hook, packet: &Packet) -> Option<Verdict> {
     hook.load(packet.tcp_at + 8, &mut acknowledged)?;
     let acknowledged = u32::from_be_bytes(acknowledged);
     let syn_state = take_syn_state(hook, ack)?;
-    let has_ended = match socket::of(hook, ack) {
+    let is_in_time_wait = match socket::of(hook, ack) {
         Some(Socket::Open) => return None,
-        // The caller repeats its FIN if our last ACK was lost, and the socket is there to answer it.
-        Some(Socket::TimeWait) if packet.has_fin() && packet.is_ack() => return None,
-        // That socket would answer with an ACK, from which conntrack starts an entry for five days.
-        // A drop is not enough, as Open vSwitch has tracked the packet before tc sees it.
         Some(Socket::TimeWait) => true,
-        None if was_answered(ack) && packet.has_fin() => true,
-        // The kernel would reset it, and some systems then discard a response that is still unread.
-        None if was_answered(ack) => return Some(absorb()),
         None => false,
     };
-    if has_ended {
+    let was_answered = was_answered(ack, acknowledged);
+    // The kernel would reset either. Some systems then discard a response that is still unread, and
+    // a caller whose first segment or response was lost could not send its request again.
+    if was_answered && !packet.has_fin()
+        || CookieEntry::of(ack)?.is_returned_out_of_order(ack, acknowledged)
+    {
+        return Some(absorb());
+    }
+    if packet.is_ack() && cookie::is_returned_by(ack, acknowledged) {
+        return redeem(hook, packet, acknowledged, syn_state, is_in_time_wait);
+    }
+    // A socket in TIME_WAIT would start its wait again, and answer with an ACK that starts an entry.
+    if was_answered || is_in_time_wait {
         return Some(reset(hook, packet, acknowledged));
     }
-    // An ACK with no cookie is left alone, as its connection may be one that the node forwards.
-    if !packet.is_ack() || !cookie::is_returned_by(ack, acknowledged) {
+    if budgets::are_off() || DIVERTED.get_ptr(ack.to).is_some() {
         return None;
     }
+    budgets::charge_stray(ack).err().map(Verdict::Drop)
+}
+
+/// Judges an ACK that returns a cookie.
+#[inline(always)]
+fn redeem(
+    hook: &impl Hook,
+    packet: &Packet,
+    acknowledged: u32,
+    syn_state: State,
+    is_in_time_wait: bool,
+) -> Option<Verdict> {
+    let ack = &packet.segment;
     let entry = Entry::of_ack(ack)?;
     if entry.arrive_at(hook.id()).is_some() {
         return Some(Verdict::Redeem);
     }
     // The kernel may have answered an admitted SYN with a cookie. That connection has paid.
-    if !syn_state.is_admitted() && !budgets::are_off() {
+    let has_paid = syn_state.is_admitted() || budgets::are_off();
+    if !has_paid {
         match answer::answer(hook, packet, acknowledged) {
-            Some(Outcome::Answered(length)) => return Some(answered(hook, ack, length)),
+            Some(Outcome::Answered(end)) => return Some(answered(hook, ack, end)),
             Some(Outcome::Empty) => return Some(absorb()),
             Some(Outcome::Ruined) => return Some(Verdict::Drop(Spent::Total)),
             None => {}
         }
+    }
+    if is_in_time_wait {
+        return Some(absorb());
+    }
+    if !has_paid {
         if let Err(spent) = budgets::charge_handshake(ack.from) {
             return Some(Verdict::Drop(spent));
         }
@@ -158,19 +209,19 @@ fn check_ack(hook: &impl Hook, packet: &Packet) -> Option<Verdict> {
     Some(Verdict::Redeem)
 }
 
-/// Remembers an answer, so that what the caller sends after it is recognised.
+/// Remembers an answer, so that what the caller sends once it has all of it is recognised.
 #[inline(always)]
-fn answered(hook: &impl Hook, request: &Segment, length: u32) -> Verdict {
-    if let Some(entry) = Entry::of_answer(request, request.sequence.wrapping_add(length)) {
+fn answered(hook: &impl Hook, request: &Segment, response_end: u32) -> Verdict {
+    if let Some(entry) = Entry::of_answer(request, response_end) {
         entry.set(State::Admitted, hook.id());
     }
     Verdict::Answer
 }
 
 #[inline(always)]
-fn was_answered(ack: &Segment) -> bool {
+fn was_answered(ack: &Segment, acknowledged: u32) -> bool {
     answer::is_on()
-        && Entry::of_answer(ack, ack.sequence).is_some_and(|entry| entry.state().is_admitted())
+        && Entry::of_answer(ack, acknowledged).is_some_and(|entry| entry.state().is_admitted())
 }
 
 #[inline(always)]

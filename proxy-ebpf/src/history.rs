@@ -2,13 +2,13 @@
 //!
 //! Each packet has one slot in a table, and the last writer wins. A flood makes such a table forget
 //! gradually, where an LRU map would forget everything above one rate. A forgotten packet is only
-//! charged again, or left for the kernel to reset.
+//! charged again.
 
 use proxy_common::datapath::{Address, packet::Segment};
 
 use crate::{
     hook::HookId,
-    maps::{HISTORY, HISTORY_SLOTS, Record},
+    maps::{HISTORY, HISTORY_SLOTS, Record, SENT_COOKIE_SLOTS, SENT_COOKIES, SentCookie},
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -49,24 +49,16 @@ impl Entry {
         Self::of(ack, 1 << 32 | u64::from(ack.sequence))
     }
 
-    /// The entry for a challenge that the programs answered. Its request ended before `sequence`.
+    /// The entry for a challenge that the programs answered, whose response `acknowledged` covers.
     #[inline(always)]
-    pub fn of_answer(segment: &Segment, sequence: u32) -> Option<Self> {
-        Self::of(segment, 2 << 32 | u64::from(sequence))
+    pub fn of_answer(segment: &Segment, acknowledged: u32) -> Option<Self> {
+        Self::of(segment, 2 << 32 | u64::from(acknowledged))
     }
 
     /// Sequence numbers are secret, so nobody off the path can aim at a caller's slot.
     #[inline(always)]
     fn of(segment: &Segment, sequence: u64) -> Option<Self> {
-        let mix = |hash: u64, word: u64| {
-            (hash.rotate_left(32) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15)
-        };
-        let mix_address = |hash, address: Address| {
-            let address = u128::from_ne_bytes(address.octets);
-            mix(mix(hash, address as u64), (address >> 64) as u64)
-        };
-        let hash = mix(0, sequence << 16 | u64::from(segment.from_port));
-        let hash = mix(mix_address(mix_address(hash, segment.from), segment.to), 0);
+        let hash = fingerprint(segment, sequence);
         let slot = HISTORY.get_ptr_mut((hash >> (u64::BITS - HISTORY_SLOTS.ilog2())) as u32)?;
         Some(Self { slot, tag: (hash >> 8) as u32 & !STATE_BITS })
     }
@@ -110,4 +102,59 @@ impl Entry {
         // SAFETY: as above. A race between CPUs loses one record.
         unsafe { self.slot.write_volatile(record) }
     }
+}
+
+/// One connection's place in the table of the cookies that were sent. A flood fills that table, so
+/// it is apart from the other.
+pub struct CookieEntry {
+    slot: *mut SentCookie,
+    tag: u32,
+}
+
+impl CookieEntry {
+    #[inline(always)]
+    pub fn of(segment: &Segment) -> Option<Self> {
+        let hash = fingerprint(segment, 0);
+        let index = hash >> (u64::BITS - SENT_COOKIE_SLOTS.ilog2());
+        Some(Self { slot: SENT_COOKIES.get_ptr_mut(index as u32)?, tag: (hash >> 8) as u32 })
+    }
+
+    #[inline(always)]
+    pub fn set(&self, syn: &Segment, cookie: u32) {
+        let sent = SentCookie { sequence: self.tag ^ syn.sequence, cookie: self.tag ^ cookie };
+        // SAFETY: the slot is a map's value. A race between CPUs loses one record.
+        unsafe { self.slot.write_volatile(sent) }
+    }
+
+    /// Whether the SYN with this sequence number was sent a cookie.
+    #[inline(always)]
+    pub fn is_for(&self, sequence: u32) -> bool {
+        self.read().sequence == self.tag ^ sequence
+    }
+
+    /// Whether `ack` acknowledges the cookie, but does not start at its caller's first byte. The
+    /// kernel cannot check the cookie in such a segment.
+    #[inline(always)]
+    pub fn is_returned_out_of_order(&self, ack: &Segment, acknowledged: u32) -> bool {
+        self.read().cookie == self.tag ^ acknowledged.wrapping_sub(1)
+            && !self.is_for(ack.sequence.wrapping_sub(1))
+    }
+
+    #[inline(always)]
+    fn read(&self) -> SentCookie {
+        // SAFETY: the slot is a map's value, and any bits are valid in it.
+        unsafe { self.slot.read_volatile() }
+    }
+}
+
+#[inline(always)]
+fn fingerprint(segment: &Segment, sequence: u64) -> u64 {
+    let mix =
+        |hash: u64, word: u64| (hash.rotate_left(32) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let mix_address = |hash, address: Address| {
+        let address = u128::from_ne_bytes(address.octets);
+        mix(mix(hash, address as u64), (address >> 64) as u64)
+    };
+    let hash = mix(0, sequence << 16 | u64::from(segment.from_port));
+    mix(mix_address(mix_address(hash, segment.from), segment.to), 0)
 }

@@ -64,6 +64,24 @@ pub static SOURCES: LruHashMap<Address, Source, 8192> = LruHashMap::new();
 #[btf_map(name = "http01_proven")]
 pub static PROVEN_SOURCES: LruHashMap<Address, Source, 4096> = LruHashMap::new();
 
+/// The sources that have called again from a port in TIME_WAIT, past a budget. Such a SYN may be
+/// forged, so it must not spend what a source has for returning cookies.
+#[btf_map(name = "http01_reopened")]
+pub static REOPENING_SOURCES: LruHashMap<Address, Source, 1024> = LruHashMap::new();
+
+/// A connection to port 80 of a VIP.
+#[repr(C)]
+pub struct Flow {
+    pub from: Address,
+    pub to: Address,
+    /// Wider than a port, as a key must have no padding.
+    pub from_port: u64,
+}
+
+/// The connections that have no socket on this node, and until when each has paid for its ACKs.
+#[btf_map(name = "http01_strays")]
+pub static STRAYS: LruHashMap<Flow, u64, 1024> = LruHashMap::new();
+
 /// For each prefix, a bucket that is spent when one of its quiet sources finds the total spent.
 #[btf_map(name = "http01_prefixes")]
 pub static PREFIXES: LruHashMap<Address, Bucket, 4096> = LruHashMap::new();
@@ -91,6 +109,20 @@ pub const HISTORY_SLOTS: usize = 1 << 17;
 
 #[btf_map(name = "http01_history")]
 pub static HISTORY: Array<Record, HISTORY_SLOTS> = Array::new();
+
+/// The last cookie that a connection was sent, and its SYN's sequence number. Each is mixed with the
+/// connection's fingerprint, so that it matches for no other. See `history`.
+#[repr(C, align(8))]
+#[derive(Clone, Copy)]
+pub struct SentCookie {
+    pub sequence: u32,
+    pub cookie: u32,
+}
+
+pub const SENT_COOKIE_SLOTS: usize = 1 << 16;
+
+#[btf_map(name = "http01_sent")]
+pub static SENT_COOKIES: Array<SentCookie, SENT_COOKIE_SLOTS> = Array::new();
 
 /// The agent's promise that a listener accepts cookies. See `cookie`.
 #[repr(C)]

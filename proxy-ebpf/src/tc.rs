@@ -20,7 +20,7 @@ use crate::{
 
 /// Lets the interface's other programs run, where "OK" would end the chain.
 const NEXT: i32 = TC_ACT_UNSPEC;
-const PACKET_HOST: u32 = 0;
+const PACKET_OTHERHOST: u32 = 3;
 
 #[classifier]
 pub fn http01_tc(ctx: TcContext) -> i32 {
@@ -29,8 +29,9 @@ pub fn http01_tc(ctx: TcContext) -> i32 {
     let segment = &packet.segment;
     // SAFETY: the context is valid for as long as the program runs.
     let kind = unsafe { (*ctx.skb.skb).pkt_type };
-    // A promiscuous interface also shows frames for other hosts.
-    if kind != PACKET_HOST {
+    // A promiscuous interface also shows frames for other hosts. Conntrack sees all the rest, even
+    // a broadcast.
+    if kind == PACKET_OTHERHOST {
         return NEXT;
     }
     match guard::check(tc, packet) {

@@ -79,7 +79,15 @@ impl Caller {
 
     /// Gets a SYN-ACK and does not acknowledge it yet. Says whether it came from the flood guard.
     pub fn open(&mut self) -> Result<bool> {
-        let syn = |header: &mut TcpHeader| (header.syn, header.ack) = (true, false);
+        self.open_with(|_| {})
+    }
+
+    /// Like [`open`](Self::open), after `change` has had its way with the SYN.
+    pub fn open_with(&mut self, change: impl Fn(&mut TcpHeader)) -> Result<bool> {
+        let syn = |header: &mut TcpHeader| {
+            (header.syn, header.ack) = (true, false);
+            change(header);
+        };
         let reply = self.ask(&[], syn, |reply| reply.header.syn)?;
         (self.sequence, self.acknowledged) = (reply.header.acknowledgment_number, reply.end());
         Ok(reply.header.window_size == COOKIE_WINDOW)

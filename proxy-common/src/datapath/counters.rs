@@ -23,9 +23,9 @@ counters! {
     tc_failed,
     /// tc passed a packet that is not a SYN, or left a SYN to sk_lookup.
     tc_passed,
-    /// tc dropped a SYN or a cookie's ACK: its source's budget was spent.
+    /// tc dropped a packet that could start a conntrack entry: its source's budget was spent.
     tc_dropped_source,
-    /// tc dropped a SYN or a cookie's ACK: the total budget was spent.
+    /// The same, when the total budget was spent.
     tc_dropped_total,
     /// XDP charged a SYN or a cookie's ACK, and passed it.
     xdp_passed,
@@ -47,8 +47,8 @@ counters! {
     tc_answered,
     /// XDP answered a challenge for the account.
     xdp_answered,
-    /// An ACK came before or after such a challenge, and nothing had to be done with it.
+    /// A segment was of no use, and the kernel might have reset its caller for it.
     ack_absorbed,
-    /// A caller that had its answer closed, or one sent a late ACK, and was reset.
+    /// A caller that had its answer closed, or one sent a segment after its connection's end, and was reset.
     reset_sent,
 }

@@ -23,7 +23,7 @@ impl Frame for [u8] {
     }
 }
 
-/// A TCP segment to port 80.
+/// A TCP segment to port 80, or a packet that may hide one.
 #[derive(Clone, Copy, Debug)]
 pub struct Segment {
     pub from: Address,
@@ -33,7 +33,7 @@ pub struct Segment {
     pub is_ipv6: bool,
     /// It may not reach TCP as it is: it is a first fragment, is authenticated, or is routed on.
     pub is_indirect: bool,
-    /// SYN is set and ACK is clear.
+    /// SYN is set and ACK is clear, or the flags cannot be read.
     pub opens: bool,
 }
 
@@ -43,7 +43,7 @@ pub struct Packet {
     pub segment: Segment,
     pub ip_at: usize,
     pub tcp_at: usize,
-    /// The TCP flags, or zero if they are in a later fragment.
+    /// The TCP flags, or zero if they cannot be read.
     pub flags: u8,
 }
 
@@ -54,10 +54,15 @@ impl Packet {
         self.flags & (SYN | ACK | RST) == ACK
     }
 
-    /// Whether it has the ACK flag and is no reset. A SYN-ACK counts too.
+    /// Whether it has the ACK flag. A SYN-ACK counts too.
     #[inline(always)]
     pub const fn acknowledges(&self) -> bool {
-        self.flags & (ACK | RST) == ACK
+        self.flags & ACK != 0
+    }
+
+    #[inline(always)]
+    pub const fn is_reset(&self) -> bool {
+        self.flags & RST != 0
     }
 
     #[inline(always)]
@@ -117,6 +122,8 @@ pub(super) const ACK: u8 = 0x10;
 struct Payload {
     at: usize,
     is_indirect: bool,
+    /// The extension headers go on past the last that we read, or into another fragment.
+    is_hidden: bool,
 }
 
 #[inline(always)]
@@ -126,10 +133,14 @@ pub fn locate<F: Frame + ?Sized>(frame: &F) -> Option<Packet> {
     }
     let (ip, is_ipv6) = network_header(frame)?;
     let tcp = if is_ipv6 { ipv6_payload(frame, ip) } else { ipv4_payload(frame, ip) }?;
-    if frame.read(tcp.at + 2)? != HTTP_PORT.to_be_bytes() {
-        return None;
-    }
-    let (flags, opens) = match frame.read(tcp.at + 13) {
+    // Conntrack reads any chain to its end, and may find a SYN for port 80 there.
+    let [from_high, from_low, _, _, sequence @ ..] = match tcp.is_hidden {
+        true => [0; 8],
+        false => {
+            frame.read::<8>(tcp.at).filter(|tcp| [tcp[2], tcp[3]] == HTTP_PORT.to_be_bytes())?
+        }
+    };
+    let (flags, opens) = match frame.read(tcp.at + 13).filter(|_| !tcp.is_hidden) {
         Some([flags]) => (flags, flags & (SYN | ACK) == SYN),
         // Flags in the next fragment may be a SYN's, and must not slip past the guard.
         None if tcp.is_indirect => (0, true),
@@ -139,8 +150,8 @@ pub fn locate<F: Frame + ?Sized>(frame: &F) -> Option<Packet> {
     let segment = Segment {
         from,
         to,
-        from_port: u16::from_be_bytes(frame.read(tcp.at)?),
-        sequence: u32::from_be_bytes(frame.read(tcp.at + 4)?),
+        from_port: u16::from_be_bytes([from_high, from_low]),
+        sequence: u32::from_be_bytes(sequence),
         is_ipv6,
         is_indirect: tcp.is_indirect,
         opens,
@@ -220,15 +231,18 @@ fn ipv4_payload<F: Frame + ?Sized>(frame: &F, ip: usize) -> Option<Payload> {
     let fragment = u16::from_be_bytes([high, low]);
     // Later fragments carry no TCP header, so their port is unknowable.
     let readable = protocol == TCP && first >> 4 == 4 && length >= 20 && fragment & 0x1fff == 0;
-    readable.then_some(Payload { at: ip + length, is_indirect: fragment & 0x2000 != 0 })
+    let is_indirect = fragment & 0x2000 != 0;
+    readable.then_some(Payload { at: ip + length, is_indirect, is_hidden: false })
 }
 
 #[inline(always)]
 fn ipv6_payload<F: Frame + ?Sized>(frame: &F, ip: usize) -> Option<Payload> {
-    let [first, .., mut kind] = frame.read::<7>(ip)?;
-    let mut payload = Payload { at: ip + 40, is_indirect: false };
+    let [first, _, _, _, high, low, mut kind] = frame.read(ip)?;
+    let end = ip + 40 + usize::from(u16::from_be_bytes([high, low]));
+    let mut payload = Payload { at: ip + 40, is_indirect: false, is_hidden: false };
     for _ in 0..MAX_EXTENSION_HEADERS {
-        if !matches!(kind, HOP_BY_HOP | ROUTING | FRAGMENT | AUTHENTICATION | DESTINATION_OPTIONS) {
+        // What follows a fragment in its frame is padding, which the sender can make look like a header.
+        if !is_extension(kind) || payload.is_indirect && payload.at + 8 > end {
             break;
         }
         let [next, length, high, low] = frame.read(payload.at)?;
@@ -243,5 +257,12 @@ fn ipv6_payload<F: Frame + ?Sized>(frame: &F, ip: usize) -> Option<Payload> {
             matches!((kind, low), (FRAGMENT | AUTHENTICATION, _) | (ROUTING, 1..));
         kind = next;
     }
-    (kind == TCP && first >> 4 == 6).then_some(payload)
+    payload.is_hidden = is_extension(kind);
+    payload.is_indirect |= payload.is_hidden;
+    ((kind == TCP || payload.is_hidden) && first >> 4 == 6).then_some(payload)
+}
+
+#[inline(always)]
+const fn is_extension(kind: u8) -> bool {
+    matches!(kind, HOP_BY_HOP | ROUTING | FRAGMENT | AUTHENTICATION | DESTINATION_OPTIONS)
 }

@@ -49,7 +49,7 @@ impl<'a> Reply<'a> {
         }
     }
 
-    /// Acknowledges a request of `request_length` bytes, carries the first `length` bytes of
+    /// Acknowledges `request_length` sequence numbers, carries the first `length` bytes of
     /// `response`, and ends the connection. The rest of `response` must be zero.
     #[inline(always)]
     pub fn response<const N: usize>(

@@ -181,6 +181,9 @@ fn only_a_sound_segment_with_a_cookie_is_answered() -> Result<()> {
             table.answers(&frame, request.len(), "token")?;
         }
 
+        let with_fin = table.after(&syn(family), request, |header| header.fin = true)?;
+        table.answers(&with_fin, request.len() + 1, "token")?;
+
         let tcp_at = IP + [20, 40][family];
         for frame in [
             // `token` becomes `Token`, and the checksum stays.
@@ -188,7 +191,7 @@ fn only_a_sound_segment_with_a_cookie_is_answered() -> Result<()> {
             patched(table.request(request)?, tcp_at + 12, 0x40),
             patched(table.request(request)?, 6, 0x01),
             cut(table.request(request)?, 1),
-            table.after(&syn(family), request, |header| header.fin = true)?,
+            table.after(&syn(family), "", |header| header.fin = true)?,
         ] {
             table.meters(&frame)?;
         }
@@ -196,8 +199,8 @@ fn only_a_sound_segment_with_a_cookie_is_answered() -> Result<()> {
         let guessed =
             table.after(&syn(family), request, |header| header.acknowledgment_number ^= 1 << 20)?;
         let wanted = match table.hook {
-            Tc => effect(TC_NEXT, &guessed, &["tc_passed"]),
-            Xdp => effect(XDP_PASS, &guessed, &[]),
+            Tc => effect(TC_DROP, &guessed, &["tc_dropped_total"]),
+            Xdp => effect(XDP_DROP, &guessed, &["xdp_dropped_total"]),
         };
         assert_eq!(table.run(&guessed)?, wanted);
         Ok(())
@@ -216,8 +219,17 @@ fn the_acks_around_an_answer_are_absorbed_a_repeat_is_answered_and_the_fin_is_re
         let response = table.answers(&frame, request.len(), "token")?;
 
         let sequence = tcp_header_of(&response).acknowledgment_number;
-        table.absorbs(&answer(&response, sequence, &[], |_| {}))?;
-        let fin = answer(&response, sequence, &[], |header| header.fin = true);
+        let (first, length) = (tcp_header_of(&response).sequence_number, data_length_of(&response));
+        let after = |acknowledged: u32, has_fin| {
+            answer(&response, sequence, &[], |header| {
+                (header.acknowledgment_number, header.fin) =
+                    (first.wrapping_add(acknowledged), has_fin);
+            })
+        };
+        // This caller has closed its side, and may never have had the response.
+        table.absorbs(&after(0, true))?;
+        table.absorbs(&after(length + 1, false))?;
+        let fin = after(length + 1, true);
         let reset = answer(&fin, tcp_header_of(&fin).acknowledgment_number, &[], |header| {
             (header.rst, header.ack, header.acknowledgment_number) = (true, false, 0);
         });

@@ -57,6 +57,18 @@ fn a_syn_that_xdp_charged_is_not_charged_again_by_tc() -> Result<()> {
 }
 
 #[test]
+fn acks_with_no_socket_pay_once_for_each_connection_whichever_hooks_they_cross() -> Result<()> {
+    let programs = &mut load(3, 100)?;
+    let ack = |port| {
+        frames::tcp(stranger(0), API_VIPS[1], 80, |tcp| (tcp.ack, tcp.source_port) = (true, port))
+    };
+    assert_eq!(bpf::run(programs.xdp()?, &ack(1))?.0, XDP_PASS);
+    assert_eq!(passed(programs, &[1; 50].map(ack)), 50);
+    assert_eq!(passed(programs, &[2, 3, 4, 5].map(ack)), 2);
+    Ok(())
+}
+
+#[test]
 fn the_reserve_is_bounded_and_only_for_repeats() -> Result<()> {
     let programs = &mut load(100, 1)?;
     assert!(passes(programs, stranger(0), 0));

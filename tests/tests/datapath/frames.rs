@@ -60,13 +60,24 @@ pub fn ipv4_syn(change: fn(&mut Ipv4Header)) -> Vec<u8> {
 
 /// An IPv6 SYN behind extension headers, each given as its kind and its bytes after the first.
 pub fn ipv6_syn(extensions: &[(u8, &[u8])]) -> Vec<u8> {
-    let mut frame = syn(1);
+    extended(syn(1), extensions)
+}
+
+pub fn extended(mut frame: Vec<u8>, extensions: &[(u8, &[u8])]) -> Vec<u8> {
     for &(kind, rest) in extensions.iter().rev() {
         let next = std::mem::replace(&mut frame[IP + 6], kind);
         frame.splice(IP + 40..IP + 40, [&[next], rest].concat());
         frame[IP + 5] += 1 + rest.len() as u8;
     }
     frame
+}
+
+/// Destination options that hold only padding.
+pub const OPTIONS: (u8, &[u8]) = (60, &[0, 1, 4, 0, 0, 0, 0]);
+
+/// Conntrack ignores a signature, and TCP discards the segment without a reset.
+pub fn sign_with_md5(header: &mut TcpHeader) {
+    header.set_options_raw(&[[1, 1, 19, 18], [7; 4], [7; 4], [7; 4], [7; 4]].concat()).unwrap();
 }
 
 pub fn tagged(mut frame: Vec<u8>, tags: &[u8]) -> Vec<u8> {
@@ -89,6 +100,11 @@ pub fn tcp_header_of(frame: &[u8]) -> TcpHeader {
         Some(TransportSlice::Tcp(tcp)) => tcp.to_header(),
         _ => panic!("no TCP in {frame:02x?}"),
     }
+}
+
+pub fn data_length_of(frame: &[u8]) -> u32 {
+    let payload = SlicedPacket::from_ethernet(frame).unwrap().ip_payload().unwrap().payload.len();
+    (payload - tcp_header_of(frame).header_len()) as u32
 }
 
 /// The SYN-ACK that should carry `cookie` back to the sender of `syn`.

@@ -14,6 +14,7 @@ mod frames;
 mod guarded;
 mod layouts;
 mod lifecycle;
+mod losses;
 mod packets;
 mod steering;
 mod trunks;

@@ -25,11 +25,15 @@ enum Kind {
     Unanswered,
     /// Like that, but left to sk_lookup, as it may not reach TCP as it is.
     Indirect,
+    /// An ACK with no socket and no cookie. Its connection is charged once.
+    Stray,
+    /// Ours, and dropped whatever the budgets.
+    Absorbed,
     /// Ours, and only counted.
     Counted,
     Ignored,
 }
-use Kind::{Counted, Ignored, Indirect, Ordinary, Unanswered};
+use Kind::{Absorbed, Counted, Ignored, Indirect, Ordinary, Stray, Unanswered};
 
 #[rustfmt::skip]
 fn table() -> Vec<(String, Vec<u8>, Kind)> {
@@ -60,8 +64,12 @@ fn table() -> Vec<(String, Vec<u8>, Kind)> {
             ("SYN from no address", syn_from(["0.0.0.0", "::"][family]), Unanswered),
             ("SYN from loopback", syn_from(["127.0.0.1", "::1"][family]), Unanswered),
             ("SYN from a multicast group", syn_from(["224.0.0.1", "ff02::1"][family]), Unanswered),
-            ("SYN with ACK", ours(&|h| (h.syn, h.ack) = (true, true)), Counted),
-            ("ACK", ours(&|h| h.ack = true), Counted),
+            ("SYN with ACK", ours(&|h| (h.syn, h.ack, h.source_port) = (true, true, 1)), Stray),
+            ("ACK", ours(&|h| (h.ack, h.source_port) = (true, 2)), Stray),
+            ("ACK with a signature", ours(&|h| { (h.ack, h.source_port) = (true, 3); sign_with_md5(h) }), Stray),
+            ("ACK with FIN", ours(&|h| (h.ack, h.fin, h.source_port) = (true, true, 4)), Stray),
+            ("FIN alone", ours(&|h| h.fin = true), Absorbed),
+            ("no flags", ours(&|_| {}), Absorbed),
             ("RST", ours(&|h| h.rst = true), Counted),
             ("the API's port", syn_to(API_VIPS, 6443), Ignored),
             ("80 with its bytes swapped", syn_to(API_VIPS, 80 << 8), Ignored),
@@ -75,6 +83,8 @@ fn table() -> Vec<(String, Vec<u8>, Kind)> {
             ("not IP", patched(syn(family), 13, 0x06), Ignored),
         ].map(|(what, frame, kind)| (format!("IPv{}: {what}", 4 + 2 * family), frame, kind))
     };
+    // Its length covers only the first two of its three extension headers.
+    let chain_in_fragment = patched(ipv6_syn(&[(44, &[0, 0, 1, 0, 0, 0, 9]), OPTIONS, OPTIONS]), IP + 5, 16);
     let particular = [
         ("from the broadcast address", syn_from("255.255.255.255"), Unanswered),
         ("from the subnet's broadcast address", syn_from("192.0.2.255"), Unanswered),
@@ -85,11 +95,14 @@ fn table() -> Vec<(String, Vec<u8>, Kind)> {
         ("an IPv4 header past the end", patched(syn(0), IP, 0x4f), Ignored),
         ("a first IPv4 fragment", ipv4_syn(|h| h.more_fragments = true), Indirect),
         ("a fragment that hides the flags", cut(ipv4_syn(|h| h.more_fragments = true), 12), Indirect),
+        ("a fragment whose padding looks like a reset", patched(patched(ipv4_syn(|h| h.more_fragments = true), IP + 3, 28), IP + 33, 0x04), Stray),
         ("a later IPv4 fragment", ipv4_syn(|h| h.fragment_offset = 1.try_into().unwrap()), Ignored),
         ("hop-by-hop options", ipv6_syn(&[(0, PADDING)]), Unanswered),
         ("a chain of extensions", ipv6_syn(&[(0, PADDING), (60, LONG_PADDING), (43, &[0; 7])]), Unanswered),
         ("eight extensions", ipv6_syn(&[(60, PADDING); 8]), Unanswered),
-        ("nine extensions", ipv6_syn(&[(60, PADDING); 9]), Ignored),
+        ("nine extensions", ipv6_syn(&[(60, PADDING); 9]), Indirect),
+        ("a chain that goes on in the next fragment", cut(chain_in_fragment.clone(), 28), Indirect),
+        ("the same, with padding that looks like the end of the chain", patched(chain_in_fragment, IP + 56, 17), Indirect),
         ("a route with segments left", ipv6_syn(&[(43, &[0, 0, 1, 0, 0, 0, 0])]), Indirect),
         ("an authentication header", ipv6_syn(&[(51, &[1, 0, 0, 0, 0, 0, 9, 0, 0, 0, 1])]), Indirect),
         ("a first IPv6 fragment", ipv6_syn(&[(44, &[0, 0, 1, 0, 0, 0, 9])]), Indirect),
@@ -130,7 +143,9 @@ pub fn run(programs: &mut Programs, hook: Hook, frame: &[u8]) -> Result<Effect> 
 /// What happens to a frame that opens no connection, whatever the budgets.
 fn untouched(hook: Hook, kind: Kind, frame: &[u8]) -> Effect {
     match (hook, kind) {
-        (Tc, Counted) => effect(TC_NEXT, frame, &["tc_passed"]),
+        (Tc, Absorbed) => effect(TC_DROP, frame, &["ack_absorbed"]),
+        (Xdp, Absorbed) => effect(XDP_DROP, frame, &["ack_absorbed"]),
+        (Tc, Counted | Stray) => effect(TC_NEXT, frame, &["tc_passed"]),
         (Tc, _) => effect(TC_NEXT, frame, &[]),
         (Xdp, _) => effect(XDP_PASS, frame, &[]),
     }
@@ -144,12 +159,12 @@ fn load(budgets: Budgets) -> Result<Programs> {
 }
 
 #[test]
-fn within_the_budgets_every_packet_goes_on_unchanged() -> Result<()> {
+fn within_the_budgets_every_sound_packet_goes_on_unchanged() -> Result<()> {
     for hook in [Tc, Xdp] {
         let programs = &mut load(never_refilled(1000, 1000))?;
         for (what, frame, kind) in table() {
             let wanted = match (hook, kind) {
-                (_, Counted | Ignored) => untouched(hook, kind, &frame),
+                (_, Stray | Absorbed | Counted | Ignored) => untouched(hook, kind, &frame),
                 (Tc, Indirect) => effect(TC_NEXT, &frame, &["tc_passed"]),
                 // There is no agent here, so tc finds no listener when it tries to steer.
                 (Tc, _) => effect(TC_NEXT, &frame, &["tc_failed"]),
@@ -171,7 +186,7 @@ fn past_budget(
 ) -> Effect {
     let cookie = |mss| syn_ack_of(frame, tcp_header_of(reply).sequence_number, mss);
     match (hook, kind) {
-        (_, Counted | Ignored) => untouched(hook, kind, frame),
+        (_, Absorbed | Counted | Ignored) => untouched(hook, kind, frame),
         (Tc, Ordinary(mss)) => effect(TC_REDIRECT, &cookie(mss), &["tc_cookie_sent"]),
         (Xdp, Ordinary(mss)) => effect(XDP_TX, &cookie(mss), &["xdp_cookie_sent"]),
         (Tc, _) => effect(TC_DROP, frame, &dropped[..1]),
@@ -218,7 +233,7 @@ fn past_the_total_an_ordinary_syn_becomes_a_cookie_that_can_be_redeemed() -> Res
                     Tc => effect(TC_NEXT, &right, &["tc_passed", "cookie_redeemed"]),
                     Xdp => effect(XDP_PASS, &right, &["xdp_passed", "cookie_redeemed"]),
                 };
-                let wanted = [untouched(hook, Counted, &wrong), redeemed];
+                let wanted = [past_budget(hook, Stray, &wrong, &wrong, dropped), redeemed];
                 let found = [run(programs, hook, &wrong)?, run(programs, hook, &right)?];
                 assert_eq!(found, wanted, "{hook:?}, the ACKs after {what}");
             }
