@@ -3,6 +3,7 @@
 use std::{
     net::{IpAddr, Ipv4Addr, SocketAddr},
     path::PathBuf,
+    time::Duration,
 };
 
 use clap::{Args, Parser};
@@ -31,6 +32,9 @@ pub enum Command {
         settings: Settings,
         #[command(flatten)]
         admin: Admin,
+        /// The time between sweeps of conntrack, which tests shorten.
+        #[arg(long, hide = true, value_parser = humantime::parse_duration)]
+        sweep_interval: Option<Duration>,
     },
     /// Print a running agent's state. Exits 0 only if it is ready.
     Status(Query),

@@ -1,24 +1,25 @@
 //! Serves ACME HTTP-01 challenges on a cluster's API VIP, and nothing else.
 //!
-//! Modules import one way. From the bottom: `source`, `logging`, `node` and `listeners`; then
-//! `datapath` and `proxy`, which do not know each other; then `admin`; and `run` on top.
+//! Modules import one way. From the bottom: `source`, `logging`, `netlink` and `listeners`; `node` and
+//! `sweeper`; then `datapath` and `proxy`, which do not know each other; then `admin`; and `run` on top.
 
 mod admin;
 mod cli;
 mod datapath;
 mod listeners;
 mod logging;
+mod netlink;
 mod node;
 mod privileges;
 mod proxy;
 mod run;
 mod source;
+mod sweeper;
 
 use std::{io, process::ExitCode};
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
-use tokio::runtime::{Builder, LocalOptions};
 
 use crate::cli::Command;
 
@@ -30,11 +31,11 @@ fn main() -> ExitCode {
 }
 
 fn execute(command: Command) -> Result<ExitCode> {
-    // All of the work is on one thread, so nothing needs a lock.
-    let runtime = Builder::new_current_thread().enable_all().build_local(LocalOptions::default())?;
     match command {
-        Command::Run { settings, admin } => runtime.block_on(run::run(settings, admin))?,
-        Command::Status(query) => return Ok(runtime.block_on(admin::print_status(&query))?),
+        Command::Run { settings, admin, sweep_interval } => {
+            run::run(settings, admin, sweep_interval.unwrap_or(sweeper::INTERVAL))?
+        }
+        Command::Status(query) => return Ok(run::runtime()?.block_on(admin::print_status(&query))?),
         Command::Completions { shell } => {
             clap_complete::generate(
                 shell,

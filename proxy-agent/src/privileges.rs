@@ -1,4 +1,5 @@
-//! Privilege is for starting. It is all gone, for good, before a client's first byte is read.
+//! Privilege is for starting. It is all gone, for good, before a client's first byte is read. Only
+//! the sweeper, which reads none, keeps a capability.
 
 use std::{io, path::Path};
 
@@ -61,7 +62,15 @@ pub fn confine(socket: Option<&Path>) -> Result<bool, Error> {
 }
 
 pub fn drop_capabilities() -> Result<(), Error> {
-    let none = CapabilitySet::empty();
-    let sets = CapabilitySets { effective: none, permitted: none, inheritable: none };
+    keep_only(CapabilitySet::empty())
+}
+
+pub fn keep_only_net_admin() -> Result<(), Error> {
+    keep_only(CapabilitySet::NET_ADMIN)
+}
+
+fn keep_only(kept: CapabilitySet) -> Result<(), Error> {
+    let sets =
+        CapabilitySets { effective: kept, permitted: kept, inheritable: CapabilitySet::empty() };
     Ok(set_capabilities(None, sets).map_err(io::Error::from)?)
 }

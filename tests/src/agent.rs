@@ -1,9 +1,10 @@
 //! The agent as it ships, run on a host and asked through its own admin socket.
 
 use std::{
+    fs::{self, Permissions},
     io::{Read, Write},
     net::IpAddr,
-    os::unix::net::UnixStream,
+    os::unix::{fs::PermissionsExt, net::UnixStream},
     path::{Path, PathBuf},
     process::Command,
 };
@@ -52,6 +53,8 @@ impl Agent {
 
     pub fn launch(mut command: Command) -> Result<Self> {
         let dir = TempDir::with_prefix("http01-lab-")?;
+        // The agent may run as another user.
+        fs::set_permissions(&dir, Permissions::from_mode(0o777))?;
         command.env(ADMIN_SOCKET_VARIABLE, dir.path().join("admin"));
         let agent = Self { daemon: Daemon::start("the agent", &mut command)?, dir };
         agent.wait_for_status("/ready", true)?;
@@ -99,7 +102,12 @@ impl Agent {
         Ok(String::from_utf8(output.stdout)?)
     }
 
+    /// The id of the process that sweeps conntrack.
+    pub fn sweeper(&self) -> Result<u32> {
+        self.daemon.children()?.pop().context("the agent has no sweeper")
+    }
+
     pub fn descriptors(&self) -> Result<usize> {
-        Ok(std::fs::read_dir(format!("/proc/{}/fd", self.daemon.pid()))?.count())
+        Ok(fs::read_dir(format!("/proc/{}/fd", self.daemon.pid()))?.count())
     }
 }

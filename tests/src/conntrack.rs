@@ -15,8 +15,13 @@ pub struct Entry {
 }
 
 pub fn entries(node: &Host) -> Result<Vec<Entry>> {
+    Ok(table(node)?.lines().filter_map(parse).collect())
+}
+
+/// Every entry, whoever's it is, as the kernel prints it.
+pub fn table(node: &Host) -> Result<String> {
     let table = node.enter(|| fs::read_to_string("/proc/thread-self/net/nf_conntrack"));
-    Ok(table.context("this test needs conntrack in /proc")?.lines().filter_map(parse).collect())
+    table.context("this test needs conntrack in /proc")
 }
 
 /// Either end may come first, as Open vSwitch starts an entry from a packet that leaves.

@@ -2,6 +2,7 @@
 
 use std::{
     fs,
+    iter::Sum,
     process::{Child, Command, ExitStatus, Stdio},
     time::Duration,
 };
@@ -68,31 +69,56 @@ impl Daemon {
         self.wait()
     }
 
+    pub fn children(&self) -> Result<Vec<u32>> {
+        let processes = fs::read_dir("/proc")?.flatten();
+        let pids = processes.filter_map(|process| process.file_name().to_str()?.parse().ok());
+        let is_child =
+            |&pid: &u32| proc_number(pid, "status", "PPid").ok() == Some(self.pid().into());
+        Ok(pids.filter(is_child).collect())
+    }
+
     /// The time that all of its threads have spent on a CPU, in user space and in the kernel.
     pub fn cpu_time(&self) -> Result<Duration> {
-        Ok(Duration::from_nanos(self.sum_of_schedstat(0)?))
+        cpu_time(self.pid())
     }
 
     /// How often any of its threads has been given a CPU.
     pub fn wake_ups(&self) -> Result<u64> {
-        self.sum_of_schedstat(2)
-    }
-
-    fn sum_of_schedstat(&self, column: usize) -> Result<u64> {
-        let of_thread = |thread: std::io::Result<fs::DirEntry>| {
-            let counts = fs::read_to_string(thread?.path().join("schedstat"))?;
-            Ok(counts.split_whitespace().nth(column).unwrap_or_default().parse::<u64>()?)
-        };
-        fs::read_dir(format!("/proc/{}/task", self.pid()))?.map(of_thread).sum()
+        wake_ups(self.pid())
     }
 
     /// A number from a `Key: value` file of this process, such as `Pss` in `smaps_rollup`.
     pub fn proc_number(&self, file: &str, key: &str) -> Result<u64> {
-        let text = fs::read_to_string(format!("/proc/{}/{file}", self.pid()))?;
-        let value = text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(':'));
-        let value = value.with_context(|| format!("{file} has no {key}"))?;
-        Ok(value.trim().trim_end_matches(" kB").parse()?)
+        proc_number(self.pid(), file, key)
     }
+
+    /// The sum of `measure` over this process and its children.
+    pub fn with_children<T: Sum>(&self, measure: impl Fn(u32) -> Result<T>) -> Result<T> {
+        self.children()?.into_iter().chain([self.pid()]).map(measure).sum()
+    }
+}
+
+pub fn cpu_time(pid: u32) -> Result<Duration> {
+    Ok(Duration::from_nanos(sum_of_schedstat(pid, 0)?))
+}
+
+pub fn wake_ups(pid: u32) -> Result<u64> {
+    sum_of_schedstat(pid, 2)
+}
+
+fn sum_of_schedstat(pid: u32, column: usize) -> Result<u64> {
+    let of_thread = |thread: std::io::Result<fs::DirEntry>| {
+        let counts = fs::read_to_string(thread?.path().join("schedstat"))?;
+        Ok(counts.split_whitespace().nth(column).unwrap_or_default().parse::<u64>()?)
+    };
+    fs::read_dir(format!("/proc/{pid}/task"))?.map(of_thread).sum()
+}
+
+pub fn proc_number(pid: u32, file: &str, key: &str) -> Result<u64> {
+    let text = fs::read_to_string(format!("/proc/{pid}/{file}"))?;
+    let value = text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(':'));
+    let value = value.with_context(|| format!("{file} has no {key}"))?;
+    Ok(value.trim().trim_end_matches(" kB").parse()?)
 }
 
 impl Drop for Daemon {

@@ -30,7 +30,8 @@ const TOOLS: &[Tool] = &[
     Debian("/usr/lib/x86_64-linux-gnu/libxdp.so.1", "libxdp1"),
 ];
 const MODULES: &str = "virtio_pci virtio_net 9pnet_virtio 9p crc32c_generic 8021q bonding bridge dummy \
-    macvlan nft_chain_nat nft_ct nft_fib_inet nft_nat nft_numgen openvswitch overlay sch_ingress tcp_diag veth vrf";
+    macvlan nf_conntrack_netlink nft_chain_nat nft_ct nft_fib_inet nft_nat nft_numgen openvswitch \
+    overlay sch_ingress tcp_diag veth vrf";
 /// Two NICs that reach only each other, and the files.
 const DEVICES: &str = "-netdev hubport,id=a,hubid=0 -device virtio-net-pci,netdev=a,romfile= \
     -netdev hubport,id=b,hubid=0 -device virtio-net-pci,netdev=b,romfile= \

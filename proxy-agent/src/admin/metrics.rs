@@ -78,6 +78,12 @@ pub fn render(agent: &Agent) -> String {
         ),
         Family("guard_drops", Counter, "Packets that the flood guard dropped.", drops.collect()),
         Family(
+            "swept_conntrack_entries",
+            Counter,
+            "Conntrack entries for port 80 of an API VIP that the sweeper deleted.",
+            vec![(vec![], counters.swept_conntrack_entries)],
+        ),
+        Family(
             "challenges",
             Counter,
             "Challenges, forwarded or answered for the account.",
@@ -115,6 +121,9 @@ impl Collector for Family {
         let mut family = encoder.encode_descriptor(name, help, None, *kind)?;
         for (labels, value) in samples {
             match kind {
+                MetricType::Counter if labels.is_empty() => {
+                    family.encode_counter::<NoLabelSet, _, u64>(value, None)?
+                }
                 MetricType::Counter => family
                     .encode_family(labels)?
                     .encode_counter::<NoLabelSet, _, u64>(value, None)?,

@@ -51,6 +51,7 @@ impl Agent {
             },
             connections: self.server.open_connections(),
             counters: Counters {
+                swept_conntrack_entries: self.data_path.swept_entries(),
                 packets: self.data_path.counters(),
                 challenges: tally.challenges(),
                 refusals: tally.refusals(),

@@ -62,6 +62,7 @@ impl fmt::Display for Text<'_> {
 
         row("Connections", status.connections.to_string())?;
         row("Packets", counted(&counters.packets))?;
+        row("Conntrack", format!("{} entries swept", counters.swept_conntrack_entries))?;
         row("Challenges", counted(&counters.challenges))?;
         row("Refusals", counted(&counters.refusals))?;
         row("Path checks", counted(&counters.path_checks))?;

@@ -36,11 +36,12 @@ pub use self::{
     programs::Namespace,
     warnings::{Warning, WarningKind},
 };
-use crate::{listeners::Listeners, node::Node};
+use crate::{listeners::Listeners, node::Node, sweeper::Sweeper};
 
 pub struct DataPath {
     settings: Rc<Settings>,
     node: Rc<Node>,
+    sweeper: Rc<Sweeper>,
     state: RefCell<Loaded>,
     cookies: Cookies,
     /// Until [`follow`](Self::follow) takes them.
@@ -62,6 +63,7 @@ impl DataPath {
     pub fn attach(
         settings: Rc<Settings>,
         node: Rc<Node>,
+        sweeper: Rc<Sweeper>,
         namespace: Namespace,
         listeners: &Listeners,
     ) -> Result<Self, programs::Error> {
@@ -86,6 +88,7 @@ impl DataPath {
         Ok(Self {
             settings,
             node,
+            sweeper,
             state: Loaded { programs, maps, hooks, placement: Placement::default(), missing }
                 .into(),
             cookies,
@@ -133,6 +136,10 @@ impl DataPath {
 
     pub fn counters(&self) -> BTreeMap<String, u64> {
         self.state.borrow().maps.counters()
+    }
+
+    pub fn swept_entries(&self) -> u64 {
+        self.sweeper.deleted()
     }
 
     /// Whether a caller past the budgets gets its challenge answered by the programs.

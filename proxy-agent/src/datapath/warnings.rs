@@ -19,6 +19,7 @@ pub enum WarningKind {
     NoSynCookies,
     StrictConntrack,
     VlanStripped,
+    NoSweep,
 }
 
 impl DataPath {
@@ -44,6 +45,9 @@ impl DataPath {
                  answered by its target, which bypasses the agent and its challenge filter"
             );
             warn(WarningKind::Dnat, sentence);
+        }
+        if let Some(fault) = self.sweeper.fault() {
+            warn(WarningKind::NoSweep, format!("callers can fill conntrack's table, as {fault}"));
         }
         if self.settings.sends_cookies() {
             warnings.extend(self.cookie_warning(&state));

@@ -7,7 +7,7 @@ use std::{
 
 use netlink_packet_core::NLM_F_DUMP;
 
-use super::netlink::{Netlink, attribute};
+use crate::netlink::{Netlink, attribute};
 
 /// The size of `struct ifaddrmsg`, which the attributes follow.
 const HEADER: usize = 8;

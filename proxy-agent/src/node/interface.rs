@@ -5,7 +5,7 @@ use std::io;
 use netlink_packet_core::NLM_F_DUMP;
 use rustix::{io::Errno, net::netdevice::name_to_index};
 
-use super::netlink::{Netlink, attribute, encode_attribute, number};
+use crate::netlink::{Netlink, attribute, encode_attribute, number};
 
 /// The size of `struct ifinfomsg`, which the attributes follow.
 const HEADER: usize = 16;

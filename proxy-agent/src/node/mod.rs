@@ -5,7 +5,6 @@
 
 mod addresses;
 mod interface;
-mod netlink;
 mod routes;
 
 use std::{
@@ -18,11 +17,12 @@ use futures_util::FutureExt;
 use netlink_packet_core::NetlinkBuffer;
 use netlink_sys::{AsyncSocket, AsyncSocketExt, SocketAddr, TokioSocket, protocols::NETLINK_ROUTE};
 
+use self::routes::Uplink;
 pub use self::{
     addresses::Assignment,
     interface::{Interface, Kind, Medium},
 };
-use self::{netlink::Netlink, routes::Uplink};
+use crate::netlink::{self, Netlink};
 
 const EVENTS: i32 = libc::RTMGRP_LINK
     | libc::RTMGRP_IPV4_IFADDR
@@ -57,7 +57,7 @@ impl Node {
         let mut events = TokioSocket::new(NETLINK_ROUTE)?;
         events.socket_mut().bind(&SocketAddr::new(0, EVENTS as u32))?;
         Ok(Self {
-            netlink: Netlink::open()?,
+            netlink: Netlink::open(NETLINK_ROUTE)?,
             events,
             addresses: RefCell::default(),
             are_addresses_current: false.into(),

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, io, iter, net::IpAddr};
 
 use netlink_packet_core::NLM_F_DUMP;
 
-use super::netlink::{Netlink, attribute, encode_attribute, number};
+use crate::netlink::{Netlink, attribute, encode_attribute, number};
 
 /// The size of `struct rtmsg`, which the attributes follow.
 const HEADER: usize = 12;

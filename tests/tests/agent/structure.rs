@@ -6,9 +6,9 @@ use anyhow::Result;
 
 /// A module may import only from the rows above its own.
 const LAYERS: &[&[&str]] = &[
-    &["cli", "listeners", "privileges", "source"],
+    &["cli", "listeners", "netlink", "privileges", "source"],
     &["logging"],
-    &["node"],
+    &["node", "sweeper"],
     &["datapath", "proxy"],
     &["admin"],
     &["run"],

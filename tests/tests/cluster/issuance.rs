@@ -44,7 +44,7 @@ fn a_certificate_is_issued_even_without_the_api_and_deletion_leaves_nothing() ->
     assert!(is_healthy && report.contains("3 of 3 agents are ready"), "{report}");
     assert!(report.contains("2001:db8::100 reaches the ingress"), "{report}");
     let status = kubectl.run("exec daemonset/cert-manager-http01-proxy -- proxy-agent status")?;
-    assert!(status.contains("192.0.2.100"), "{status}");
+    assert!(status.contains("192.0.2.100") && !status.contains("sweeper"), "{status}");
 
     let mut objects = Vec::new();
     for node in &cluster.nodes {
@@ -57,6 +57,9 @@ fn a_certificate_is_issued_even_without_the_api_and_deletion_leaves_nothing() ->
             assert!(status.contains(line), "{status}");
         }
         objects.extend(bpf_objects(&agent)?);
+        let sweeper = node.processes("http01-sweeper")?.pop().context("no sweeper runs")?;
+        let status = fs::read_to_string(sweeper.join("status"))?;
+        assert!(status.contains("CapPrm:\t0000000000001000"), "only CAP_NET_ADMIN: {status}");
     }
     assert!(objects.iter().filter(|object| object.starts_with("link")).count() > 3, "{objects:?}");
 

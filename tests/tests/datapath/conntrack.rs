@@ -1,20 +1,31 @@
-//! However a caller ends its connection, conntrack forgets it within two minutes, in every zone.
+//! No packet starts an entry without paying, and no caller keeps one, in any zone.
 
-use std::net::{IpAddr, Ipv4Addr};
-
-use anyhow::{Result, ensure};
-use etherparse::TcpHeader;
-use proxy_lab::{caller::Caller, conntrack, http, lan::API_VIPS, packet::stranger, wait_for};
-
-use crate::{
-    cookies::{BY_COOKIE, spend_total},
-    guarded::{Guarded, modes},
+use std::{
+    io::Write,
+    net::{IpAddr, Ipv4Addr},
+    time::Instant,
 };
 
-/// Conntrack's default for a connection that has ended.
+use anyhow::{Context, Result, ensure};
+use etherparse::{TcpHeader, TcpOptionElement::Timestamp};
+use proxy_lab::{
+    caller::Caller,
+    conntrack, http,
+    lan::API_VIPS,
+    packet::{self, Wire, stranger},
+    site::NODE,
+    wait_for,
+};
+
+use crate::{
+    cookies::{BY_COOKIE, SMALL_TOTAL, spend_total},
+    frames::{OPTIONS, extended, sign_with_md5},
+    guarded::{Guarded, modes},
+    sweeper::{OFTEN, while_paused},
+};
+
+/// The longest that an entry may outlive its connection.
 const TWO_MINUTES: u32 = 120;
-/// Its default for an entry that has seen packets in one direction only.
-const FIVE_MINUTES: u32 = 300;
 
 type Step = fn(&mut Caller) -> Result<()>;
 
@@ -22,51 +33,60 @@ struct Conduct {
     name: &'static str,
     /// What it does after the SYN-ACK.
     first: Step,
-    /// What it does once its entries have expired.
-    late: Option<Step>,
-    /// The most seconds that an entry may then have left.
-    limit: u32,
+    /// What it then does again and again.
+    repeated: Step,
 }
 
-const fn conduct(name: &'static str, first: Step) -> Conduct {
-    Conduct { name, first, late: None, limit: TWO_MINUTES }
+const fn once(name: &'static str, first: Step) -> Conduct {
+    Conduct { name, first, repeated: |_| Ok(()) }
 }
 
-const CONDUCTS: [Conduct; 12] = [
-    conduct("closes well", close),
-    conduct("never closes", Caller::pass_challenge),
-    conduct("sends no request", |caller| caller.ack()),
-    conduct("acknowledges no response", |caller| caller.request().map(drop)),
-    conduct("takes a little and then closes its window", |caller| {
-        caller.window = 16;
+const fn after_closing(name: &'static str, repeated: Step) -> Conduct {
+    Conduct { name, first: close, repeated }
+}
+
+const CONDUCTS: [Conduct; 16] = [
+    once("closes well", close),
+    once("never closes", Caller::pass_challenge),
+    once("sends no request", |caller| caller.ack()),
+    once("acknowledges no response", |caller| caller.request().map(drop)),
+    once("takes a little and then closes its window", |caller| {
+        caller.window = 100;
         (caller.acknowledged, caller.window) = (caller.request()?.end(), 0);
         caller.ack()
     }),
-    conduct("resets", |caller| caller.ack().and_then(|()| caller.reset(0))),
-    conduct("sends two ACKs after closing", |caller| close(caller).and_then(|()| two_acks(caller))),
-    conduct("closes, and sends an old SYN and two ACKs", |caller| {
-        close(caller)?;
-        caller.send(&[], |header| {
-            (header.syn, header.ack, header.sequence_number) = (true, false, 1)
-        })?;
-        two_acks(caller)
+    once("resets", |caller| caller.ack().and_then(|()| caller.reset(0))),
+    once("signs its handshake's ACK", |caller| caller.send(&[], sign_with_md5)),
+    once("ends its handshake with an old timestamp", |caller| {
+        let stamped =
+            |time| move |tcp: &mut TcpHeader| tcp.set_options(&[Timestamp(time, 0)]).unwrap();
+        caller.reset(0)?;
+        caller.from.set_port(caller.from.port() + 1);
+        caller.open_with(stamped(1000))?;
+        caller.send(&[], stamped(1))
     }),
-    Conduct { late: Some(two_acks), ..conduct("sends two late ACKs", close_and_reset) },
-    Conduct {
-        late: Some(|caller| (0..2).try_for_each(|_| late_syn_ack(caller))),
-        ..conduct("sends two late SYN-ACKs", close_and_reset)
-    },
-    Conduct {
-        late: Some(|caller| repeat_fin(caller).and_then(|()| two_acks(caller))),
-        limit: FIVE_MINUTES,
-        ..conduct("sends a late FIN and two ACKs", close_and_reset)
-    },
-    Conduct {
-        name: "sends a late FIN",
-        first: close_and_reset,
-        late: Some(repeat_fin),
-        limit: FIVE_MINUTES,
-    },
+    once("resets with FIN", |caller| {
+        caller.ask(b"GET", |_| {}, |_| true)?;
+        caller.sequence += 3;
+        caller.send(&[], |tcp| (tcp.rst, tcp.fin) = (true, true))
+    }),
+    once("closes, and sends an old SYN", |caller| {
+        close(caller)?;
+        caller.send(&[], |tcp| (tcp.syn, tcp.ack, tcp.sequence_number) = (true, false, 1))
+    }),
+    after_closing("repeats an old ACK", |caller| caller.send(&[], |tcp| tcp.sequence_number -= 1)),
+    after_closing("repeats a SYN-ACK", |caller| caller.send(&[], |tcp| tcp.syn = true)),
+    after_closing("repeats its FIN", |caller| {
+        caller.send(&[], |tcp| (tcp.fin, tcp.sequence_number) = (true, tcp.sequence_number - 1))
+    }),
+    after_closing("repeats a FIN without ACK", |caller| {
+        caller.send(&[], |tcp| (tcp.fin, tcp.ack) = (true, false))
+    }),
+    // TCP ignores it, so the socket stays in TIME_WAIT.
+    after_closing("repeats an inexact reset", |caller| caller.reset(1)),
+    after_closing("repeats an old segment with no flags", |caller| {
+        caller.send(&[], |tcp| (tcp.ack, tcp.sequence_number) = (false, tcp.sequence_number - 1))
+    }),
 ];
 
 fn close(caller: &mut Caller) -> Result<()> {
@@ -74,112 +94,160 @@ fn close(caller: &mut Caller) -> Result<()> {
     caller.close()
 }
 
-/// The socket stays in TIME_WAIT, and conntrack takes the connection for reset.
-fn close_and_reset(caller: &mut Caller) -> Result<()> {
-    close(caller)?;
-    caller.reset(1)
-}
-
-/// The first is old, so that a socket in TIME_WAIT would answer it.
-fn two_acks(caller: &mut Caller) -> Result<()> {
-    caller.ask(&[], |header| header.sequence_number -= 1, |_| true)?;
-    caller.ack()
-}
-
-fn late_syn_ack(caller: &mut Caller) -> Result<()> {
-    let old = |header: &mut TcpHeader| (header.syn, header.sequence_number) = (true, 1);
-    caller.ask(&[], old, |_| true).map(drop)
-}
-
-fn repeat_fin(caller: &mut Caller) -> Result<()> {
-    let again = |header: &mut TcpHeader| {
-        (header.fin, header.sequence_number) = (true, header.sequence_number - 1)
-    };
-    caller.ask(&[], again, |_| true).map(drop)
-}
-
-/// Runs a caller of each conduct in each family. `first_port` keeps them apart from earlier ones.
-pub fn none_stays_long(guarded: &Guarded, by_cookie: bool, first_port: u16) -> Result<()> {
-    let Guarded { site, agent, flooder, .. } = guarded;
-    // Only so that the test need not wait 10 s for a reset connection's entry to expire.
-    site.node.sysctl("netfilter/nf_conntrack_tcp_timeout_close", "1")?;
-    if by_cookie {
-        spend_total(guarded)?;
-    }
+/// A caller of each conduct in each family, after its first step.
+fn callers(guarded: &Guarded, by_cookie: bool) -> Result<Vec<(&'static Conduct, Caller)>> {
     let mut callers = Vec::new();
     for vip in API_VIPS {
         for conduct in &CONDUCTS {
             let n = callers.len() as u8;
-            let from: IpAddr = if vip.is_ipv4() {
-                Ipv4Addr::new(203, 0, 113, 1 + n).into()
-            } else {
-                stranger(n.into())
+            let from: IpAddr = match vip {
+                IpAddr::V4(_) => Ipv4Addr::new(203, 0, 113, 1 + n).into(),
+                IpAddr::V6(_) => stranger(n.into()),
             };
-            let mut caller =
-                Caller::new(flooder, (from, first_port + 50 * u16::from(n)).into(), vip)?;
+            // Apart from an earlier run's sockets in TIME_WAIT.
+            let port = if by_cookie { 6000 } else { 2000 } + 100 * u16::from(n);
+            let mut caller = Caller::new(&guarded.flooder, (from, port).into(), vip)?;
             if by_cookie {
                 caller.open_by_cookie()?
             } else {
                 ensure!(!caller.open()?)
             }
-            (conduct.first)(&mut caller).map_err(|error| error.context(conduct.name))?;
+            (conduct.first)(&mut caller).context(conduct.name)?;
             callers.push((conduct, caller));
         }
     }
-    let entries_of = |caller: &Caller, entries: &[conntrack::Entry]| -> Vec<(u32, String)> {
-        let own = entries.iter().filter(|entry| entry.caller_port == caller.from.port());
-        own.map(|entry| (entry.seconds_left, entry.line.clone())).collect()
-    };
-    for (conduct, caller) in &mut callers {
-        let Some(late) = conduct.late else { continue };
-        wait_for("an entry to expire", || {
-            let left = entries_of(caller, &conntrack::entries(&site.node)?);
-            ensure!(left.is_empty(), "{}: {left:?}", conduct.name);
-            Ok(())
-        })?;
-        let socket = site.node.run(&format!("ss -Htn state time-wait dst {}", caller.from))?;
-        ensure!(!socket.is_empty(), "{}: its socket has left TIME_WAIT already", conduct.name);
-        late(caller).map_err(|error| error.context(conduct.name))?;
-    }
-    // These come after the callers' last packets, and use the kernel's own TCP.
-    for vip in API_VIPS.repeat(if by_cookie { 2 } else { 15 }) {
-        http::validate(&site.client, vip, "token")?;
-    }
-    agent.wait_for_status("/connections", 0)?;
+    Ok(callers)
+}
 
-    let entries = conntrack::entries(&site.node)?;
-    let mut too_long = Vec::new();
-    for entry in &entries {
-        let caller = callers.iter().find(|(_, caller)| caller.from.port() == entry.caller_port);
-        let (name, limit) =
-            caller.map_or(("another", TWO_MINUTES), |(conduct, _)| (conduct.name, conduct.limit));
-        // An earlier run's callers have been judged already.
-        if entry.seconds_left > limit && entry.caller_port >= first_port {
-            too_long.push(format!("{name}: {}", entry.line));
+/// The agent must sweep [`OFTEN`]. Gives the entries that there were before it did.
+pub fn no_caller_keeps_an_entry(
+    guarded: &Guarded,
+    by_cookie: bool,
+) -> Result<Vec<conntrack::Entry>> {
+    let node = &guarded.site.node;
+    // Only so that a handshake that never ends is given up in three seconds, and not in a minute.
+    node.sysctl("ipv4/tcp_synack_retries", "1")?;
+    if by_cookie {
+        spend_total(guarded)?;
+    }
+    let (mut callers, before) = while_paused(&guarded.agent, || {
+        Ok((callers(guarded, by_cookie)?, conntrack::entries(node)?))
+    })?;
+    ensure!(before.iter().any(|entry| entry.seconds_left > TWO_MINUTES), "none would last");
+
+    let mut repeat_and_find_none = || {
+        callers.iter_mut().try_for_each(|(conduct, caller)| (conduct.repeated)(caller))?;
+        let named = |entry: &conntrack::Entry| {
+            let caller = callers.iter().find(|(_, caller)| caller.from.port() == entry.caller_port);
+            format!("{}: {}", caller.map_or("another", |(conduct, _)| conduct.name), entry.line)
+        };
+        let left: Vec<_> = conntrack::entries(node)?.iter().map(named).collect();
+        ensure!(left.is_empty(), "{left:#?}");
+        Ok(())
+    };
+    wait_for("every entry to go", &mut repeat_and_find_none)?;
+    // A socket in TIME_WAIT answers such segments twice a second at most.
+    let start = Instant::now();
+    while_paused(&guarded.agent, || {
+        while start.elapsed().as_millis() < 700 {
+            repeat_and_find_none().context("an entry has come back")?;
+        }
+        Ok(before)
+    })
+}
+
+/// The agent must sweep [`OFTEN`]. The node loses its routes by `link`.
+pub fn no_entry_stays_after_the_link_was_down(guarded: &Guarded, link: &str) -> Result<()> {
+    const CALLERS: usize = 200;
+    let Guarded { site, agent, .. } = guarded;
+    let _streams = while_paused(agent, || {
+        let begin = |_| {
+            let mut stream = http::connect(None, (API_VIPS[0], 80).into())?;
+            stream.write_all(b"GET /")?;
+            anyhow::Ok(stream)
+        };
+        let streams = site.client.enter(|| (0..CALLERS).map(begin).collect::<Result<Vec<_>>>())?;
+        agent.wait_for_status("/connections", CALLERS)?;
+        // The agent gives them up, and its resets cannot leave.
+        site.node.run(&format!("ip link set {link} down"))?;
+        agent.wait_for_status("/connections", 0)?;
+        site.node.run(&format!("ip link set {link} up"))?;
+        let entries = conntrack::entries(&site.node)?;
+        let lasting = entries.iter().filter(|entry| entry.seconds_left > TWO_MINUTES).count();
+        ensure!(lasting >= CALLERS, "only {lasting} would last");
+        Ok(streams)
+    })?;
+    wait_for("every entry to go", || {
+        let left = conntrack::entries(&site.node)?;
+        ensure!(left.is_empty(), "{} are left, such as {:?}", left.len(), left[0]);
+        Ok(())
+    })
+}
+
+/// The agent must have a [`SMALL_TOTAL`], and must not sweep meanwhile.
+pub fn every_forged_packet_is_metered(guarded: &Guarded) -> Result<()> {
+    type Shape = (&'static str, fn(&mut TcpHeader), fn(Vec<u8>) -> Vec<u8>);
+    const EACH: u32 = 150;
+    let ack = |tcp: &mut TcpHeader| tcp.ack = true;
+    let syn = |tcp: &mut TcpHeader| tcp.syn = true;
+    let signed_ack = |tcp: &mut TcpHeader| {
+        tcp.ack = true;
+        sign_with_md5(tcp);
+    };
+    let shapes: [Shape; 4] = [
+        ("an ACK with a signature", signed_ack, |frame| frame),
+        ("an authenticated ACK", ack, |frame| {
+            extended(frame, &[(51, &[2, 0, 0, 0, 0, 0, 9, 0, 0, 0, 1, 0, 0, 0, 0])])
+        }),
+        ("a SYN behind nine extension headers", syn, |frame| extended(frame, &[OPTIONS; 9])),
+        ("a SYN to every hardware address", syn, |frame| [&[0xff; 6], &frame[6..]].concat()),
+    ];
+    let (wire, start, mut unmetered) =
+        (Wire::on(&guarded.flooder.host)?, Instant::now(), Vec::new());
+    for ((name, flags, wrap), port) in shapes.into_iter().zip(1000..) {
+        for n in 0..EACH {
+            let mut tcp = TcpHeader::new(port, 80, n, 65535);
+            flags(&mut tcp);
+            wire.send(&wrap(packet::segment(NODE, stranger(n), API_VIPS[1], tcp, &[])?))?;
+        }
+        // This comes after them, so the node has seen them all when it refuses it.
+        ensure!(
+            guarded.flooder.host.enter(|| http::connect(None, (API_VIPS[1], 81).into())).is_err()
+        );
+        let entries = conntrack::entries(&guarded.site.node)?;
+        let count = entries.iter().filter(|entry| entry.caller_port == port).count() as u64;
+        // The first shape takes the total's burst.
+        let burst = if port == 1000 { 64 } else { 0 };
+        if !(burst..=burst + 1 + start.elapsed().as_secs()).contains(&count) {
+            unmetered.push(format!("{name}: {count} entries"));
         }
     }
-    ensure!(too_long.is_empty(), "{too_long:#?}");
-    ensure!(
-        entries.len() >= if by_cookie { 4 } else { 30 },
-        "conntrack is not at work: {entries:#?}"
-    );
+    ensure!(unmetered.is_empty(), "{unmetered:#?}");
     Ok(())
 }
 
-fn calm_and_by_cookie(hook: &'static str) -> Result<()> {
-    let [forwarding, account] = modes();
-    none_stays_long(&Guarded::by(hook, &account)?, false, 2000)?;
-    none_stays_long(&Guarded::by(hook, &format!("{forwarding} {BY_COOKIE}"))?, true, 2000)
+macro_rules! entries {
+    ($module:ident, $hook:literal) => {
+        mod $module {
+            use super::*;
+
+            #[test]
+            fn forged_packets_of_every_shape_are_metered() -> Result<()> {
+                every_forged_packet_is_metered(&Guarded::by($hook, SMALL_TOTAL)?)
+            }
+
+            #[test]
+            fn no_caller_keeps_an_entry_and_no_outage_leaves_one() -> Result<()> {
+                let [forwarding, account] = modes();
+                let by_cookie = Guarded::by($hook, &format!("{OFTEN} {forwarding} {BY_COOKIE}"))?;
+                no_caller_keeps_an_entry(&by_cookie, true)?;
+                let calm = Guarded::by($hook, &format!("{OFTEN} {account}"))?;
+                no_caller_keeps_an_entry(&calm, false)?;
+                no_entry_stays_after_the_link_was_down(&calm, "eth0")
+            }
+        }
+    };
 }
 
-#[test]
-fn no_entry_stays_long_behind_xdp() -> Result<()> {
-    calm_and_by_cookie("xdp")
-}
-
-mod with_tcx {
-    #[test]
-    fn no_entry_stays_long_behind_tc() -> anyhow::Result<()> {
-        super::calm_and_by_cookie("tc")
-    }
-}
+entries!(with_tcx, "tc");
+entries!(xdp, "xdp");

@@ -17,6 +17,7 @@ mod lifecycle;
 mod losses;
 mod packets;
 mod steering;
+mod sweeper;
 mod trunks;
 mod with_tcx;
 mod without_tcx;

@@ -60,14 +60,21 @@ fn xdp_alone_sends_cookies_for_a_vip_beside_a_vlan() -> Result<()> {
 }
 
 mod with_tcx {
-    use proxy_lab::{conntrack, open_vswitch::ZONE, trunk::Nic};
+    use proxy_lab::{
+        open_vswitch::{BRIDGE, ZONE},
+        trunk::Nic,
+    };
 
     use super::*;
     use crate::{
         answers::{an_answer_leaves_nothing, clients_are_answered},
-        conntrack::none_stays_long,
+        conntrack::{
+            every_forged_packet_is_metered, no_caller_keeps_an_entry,
+            no_entry_stays_after_the_link_was_down,
+        },
         cookies::BY_COOKIE,
         guarded::account_mode,
+        sweeper::{OFTEN, only_ours_are_deleted},
     };
 
     fn on_open_vswitch(nic: Nic) -> Result<Guarded> {
@@ -97,15 +104,22 @@ mod with_tcx {
 
     #[test]
     #[ignore = "needs Open vSwitch: cargo xtask test --kernel 6.12"]
-    fn on_open_vswitch_no_entry_stays_long_in_either_zone() -> Result<()> {
-        let guarded = on_open_vswitch(Nic::Veth)?;
-        none_stays_long(&guarded, false, 2000)?;
-        let entries = conntrack::entries(&guarded.site.node)?;
+    fn on_open_vswitch_no_caller_keeps_an_entry_in_either_zone() -> Result<()> {
+        let guarded = Guarded::on(Site::on_open_vswitch(Nic::Veth)?, "tc", SMALL_TOTAL)?;
+        every_forged_packet_is_metered(&guarded)?;
+        let guarded = guarded.restart("tc", &format!("{OFTEN} {BY_COOKIE}"))?;
+        no_caller_keeps_an_entry(&guarded, true)?;
+        let guarded = guarded.restart("tc", &format!("{OFTEN} {}", account_mode()))?;
+        let entries = no_caller_keeps_an_entry(&guarded, false)?;
         let in_zone = entries.iter().filter(|entry| entry.line.contains(&format!("zone={ZONE}")));
-        assert!(in_zone.count() >= 30, "Open vSwitch is not tracking: {entries:#?}");
-        let guarded = guarded.restart("tc", &account_mode())?;
-        none_stays_long(&guarded, false, 4000)?;
-        none_stays_long(&guarded.restart("tc", BY_COOKIE)?, true, 6000)
+        assert!(in_zone.count() >= 20, "Open vSwitch is not tracking: {entries:#?}");
+        no_entry_stays_after_the_link_was_down(&guarded, BRIDGE)
+    }
+
+    #[test]
+    #[ignore = "needs Open vSwitch: cargo xtask test --kernel 6.12"]
+    fn on_open_vswitch_other_connections_keep_their_entries_in_both_zones() -> Result<()> {
+        only_ours_are_deleted(Site::on_open_vswitch(Nic::Veth)?, "")
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! Sends one rtnetlink request, and hands over the replies as bytes.
+//! Sends one netlink request, and hands over the replies as bytes.
 //!
 //! Callers decode only the fields that they need. A reply has dozens, which vary with the kernel
 //! and the driver, and one that a decoder rejected would stop the agent from following the VIP.
@@ -12,16 +12,18 @@ use netlink_packet_core::{
     NLA_HEADER_SIZE, NLM_F_MULTIPART, NLM_F_REQUEST, NLMSG_DONE, NLMSG_ERROR, NetlinkBuffer,
     NlasIterator,
 };
-use netlink_sys::{Socket, protocols::NETLINK_ROUTE};
+use netlink_sys::Socket;
 
 /// The size of `struct nlmsghdr`.
 const HEADER: usize = 16;
+/// The kernel makes each part of a dump as large as the reader's buffer, up to this.
+const DATAGRAM: usize = 32 * 1024;
 
 pub struct Netlink(Socket);
 
 impl Netlink {
-    pub fn open() -> io::Result<Self> {
-        let socket = Socket::new(NETLINK_ROUTE)?;
+    pub fn open(protocol: isize) -> io::Result<Self> {
+        let socket = Socket::new(protocol)?;
         // The kernel has answered by the time that `send` returns.
         socket.set_non_blocking(true)?;
         Ok(Self(socket))
@@ -44,17 +46,21 @@ impl Netlink {
         request.set_message_type(kind);
         request.set_flags(NLM_F_REQUEST | flags);
         self.0.send(&bytes, 0)?;
+        let mut datagram = Vec::with_capacity(DATAGRAM);
         loop {
-            let (datagram, _) = self.0.recv_from_full()?;
+            let length = self.0.recv(&mut &mut [0_u8; 0][..], libc::MSG_PEEK | libc::MSG_TRUNC)?;
+            datagram.clear();
+            datagram.reserve(length);
+            self.0.recv(&mut datagram, 0)?;
             let mut rest = datagram.as_slice();
             while !rest.is_empty() {
                 let reply = NetlinkBuffer::new_checked(rest).map_err(io::Error::other)?;
                 match (reply.message_type(), reply.payload()) {
-                    (NLMSG_DONE, _) => return Ok(()),
-                    (NLMSG_ERROR, &[a, b, c, d, ..]) => {
-                        return Err(io::Error::from_raw_os_error(-i32::from_ne_bytes([
-                            a, b, c, d,
-                        ])));
+                    (NLMSG_DONE | NLMSG_ERROR, code) => {
+                        return match number(code) {
+                            None | Some(0) => Ok(()),
+                            Some(code) => Err(io::Error::from_raw_os_error(-(code as i32))),
+                        };
                     }
                     (_, payload) => each(payload),
                 }
@@ -74,10 +80,12 @@ pub fn attribute(attributes: &[u8], kind: u16) -> Option<&[u8]> {
     found.into_inner().get(NLA_HEADER_SIZE..end)
 }
 
-/// An attribute for a request. The length of `value` must be a multiple of four.
+/// An attribute for a request.
 pub fn encode_attribute(kind: u16, value: &[u8]) -> Vec<u8> {
     let length = (NLA_HEADER_SIZE + value.len()) as u16;
-    [&length.to_ne_bytes(), &kind.to_ne_bytes(), value].concat()
+    let mut bytes = [&length.to_ne_bytes(), &kind.to_ne_bytes(), value].concat();
+    bytes.resize(bytes.len().next_multiple_of(4), 0);
+    bytes
 }
 
 pub fn number(bytes: &[u8]) -> Option<u32> {
