@@ -15,9 +15,6 @@ use super::{Cores, pin};
 pub const AGENT: &str = "proxy-agent";
 pub const PEERS: [&str; 2] = ["nginx", "haproxy"];
 pub const DNAT: &str = "kernel DNAT";
-/// It accepts at the handshake and waits for the caller to close, as the agent does. It shows what
-/// that costs, and no target is judged against it.
-pub const WAITING_NGINX: &str = "nginx, waiting";
 pub const PROXIES: [&str; 3] = [AGENT, PEERS[0], PEERS[1]];
 
 const CHALLENGE: &str = r"^/\.well-known/acme-challenge/([-_A-Za-z0-9]{1,255})$";
@@ -83,10 +80,6 @@ impl Contender {
         let node = &self.site.node;
         self.process = match self.name {
             "nginx" => Some(nginx(node, &self.dir, &nginx_proxy(self.mode))?),
-            WAITING_NGINX => {
-                let servers = nginx_proxy(self.mode).replace(" deferred", "");
-                Some(nginx(node, &self.dir, &format!("lingering_close always; {servers}"))?)
-            }
             "haproxy" => {
                 let config = self.dir.path().join("haproxy.cfg");
                 fs::write(&config, haproxy_proxy(self.mode))?;

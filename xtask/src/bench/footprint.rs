@@ -10,6 +10,7 @@ use anyhow::{Context, Result, ensure};
 use proxy_lab::{
     Daemon, binary,
     cluster::footprint,
+    daemon,
     flood::{HalfSent, raise_file_limit},
     lan::{API_VIPS, addresses},
     site::CLIENT,
@@ -31,7 +32,8 @@ pub const SIZE: &str = "Size, MB";
 pub const IMAGE: &str = "image";
 
 const SETTLE: Duration = Duration::from_secs(12);
-const REST: Duration = Duration::from_secs(20);
+/// As long as the time between two of the agent's sweeps of conntrack.
+const REST: Duration = Duration::from_secs(30);
 
 pub fn proxies(results: &mut Results, cores: Cores) -> Result<()> {
     // The peers inherit it.
@@ -50,7 +52,7 @@ pub fn proxies(results: &mut Results, cores: Cores) -> Result<()> {
     }
     // The last request's timers run out first.
     thread::sleep(SETTLE);
-    let naps = |one| process(one)?.wake_ups();
+    let naps = |one| process(one)?.with_children(daemon::wake_ups);
     let before = contenders.iter().map(naps).collect::<Result<Vec<_>>>()?;
     thread::sleep(REST);
     for (contender, before) in contenders.iter().zip(before) {
@@ -97,7 +99,8 @@ fn process(contender: &Contender) -> Result<&Daemon> {
 }
 
 fn megabytes(contender: &Contender) -> Result<f64> {
-    Ok(process(contender)?.proc_number("smaps_rollup", "Pss")? as f64 * 1024.0 / 1e6)
+    let pss = |pid| daemon::proc_number(pid, "smaps_rollup", "Pss");
+    Ok(process(contender)?.with_children(pss)? as f64 * 1024.0 / 1e6)
 }
 
 pub fn operator(results: &mut Results, image: &Path) -> Result<()> {

@@ -10,6 +10,7 @@ mod forged;
 mod node;
 mod requests;
 mod results;
+mod sweep;
 mod targets;
 
 use std::path::PathBuf;
@@ -53,6 +54,7 @@ enum Part {
     Forged,
     Crowd,
     Node,
+    Sweep,
     Operator,
 }
 
@@ -87,6 +89,7 @@ pub fn run(sh: &Shell, Options { only, out }: &Options) -> Result<()> {
             Part::Forged => forged::measure(results, cores),
             Part::Crowd => crowd::measure(results, cores),
             Part::Node => node::measure(results),
+            Part::Sweep => sweep::measure(results),
             Part::Operator => footprint::operator(results, &sh.current_dir().join(ARCHIVE)),
         };
         // What was measured before a failure is still worth having.

@@ -5,6 +5,7 @@ use std::{fs, path::Path};
 use anyhow::{Context, Result, ensure};
 use proxy_common::probe::CHALLENGE_PREFIX;
 use proxy_lab::{
+    daemon,
     lan::{API_NAME, API_VIPS},
     solver::THUMBPRINT,
 };
@@ -12,7 +13,7 @@ use tempfile::NamedTempFile;
 
 use super::{
     Cores,
-    contender::{Contender, DNAT, Mode, PROXIES, WAITING_NGINX},
+    contender::{Contender, DNAT, Mode, PROXIES},
     results::Results,
     rounds,
 };
@@ -72,7 +73,7 @@ pub fn measure(results: &mut Results, cores: Cores) -> Result<()> {
         // DNAT can neither refuse nor answer.
         let dnat = (load.status == 200 && load.mode == Mode::Forward).then_some(DNAT);
         let mut contenders = Vec::new();
-        for name in PROXIES.into_iter().chain([WAITING_NGINX]).chain(dnat) {
+        for name in PROXIES.into_iter().chain(dnat) {
             let contender = contenders.push_mut(Contender::prepare(name, cores)?);
             contender.restart(load.mode)?;
             // A warm-up, which does not count.
@@ -118,7 +119,7 @@ fn sample(results: &mut Results, contender: &Contender, load: &Load, script: &Pa
 
 fn process_us(contender: &Contender) -> Result<f64> {
     let Some(process) = &contender.process else { return Ok(0.0) };
-    Ok(process.cpu_time()?.as_secs_f64() * 1e6)
+    Ok(process.with_children(daemon::cpu_time)?.as_secs_f64() * 1e6)
 }
 
 /// The busy time of all cores. It includes wrk and the ingress, and is how DNAT can be compared.

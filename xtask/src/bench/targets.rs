@@ -14,6 +14,7 @@ use super::{
     node::CHURN,
     requests::{ANSWERED_CPU, FORWARDED_CPU},
     results::{Results, figure},
+    sweep::SWEEP,
 };
 
 #[derive(Serialize)]
@@ -56,7 +57,8 @@ pub fn judge(results: &Results) -> Vec<Target> {
             lead(crowd::ANSWER),
         ),
         at_most("a busy node: at most 5% of a core", 5.0, median(CHURN, AGENT)),
-        at_most("idle agent: at most 5 MB", 5.0, median(IDLE, AGENT)),
+        at_most("sweeping a large table: at most 2% of a core", 2.0, median(SWEEP, AGENT)),
+        at_most("idle agent with its sweeper: at most 5 MB", 5.0, median(IDLE, AGENT)),
         at_most("idle agent: at most 12 wake-ups a minute", 12.0, median(WAKE_UPS, AGENT)),
         at_most("idle operator: at most 15 MB", 15.0, median(OPERATOR_IDLE, CLUSTERS[0])),
         at_most(
