@@ -3,6 +3,7 @@
 use std::{
     io,
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
+    os::fd::AsRawFd,
     time::Duration,
 };
 
@@ -61,9 +62,6 @@ impl Listeners {
 }
 
 /// Connections inherit every option, so none costs a system call later.
-///
-/// `TCP_DEFER_ACCEPT` and `TCP_USER_TIMEOUT` must stay off. Each lets the kernel forget a silent
-/// caller without a reset, and conntrack would then keep its entry for five days.
 fn listen(address: SocketAddr) -> io::Result<(Socket, u16)> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)?;
     // Without this, one steered connection would stop a router from binding 0.0.0.0:80.
@@ -78,8 +76,28 @@ fn listen(address: SocketAddr) -> io::Result<(Socket, u16)> {
     socket.set_recv_buffer_size(BUFFER)?;
     // A connection that has not ended when it is closed is reset, even if the agent is killed.
     socket.set_linger(Some(Duration::ZERO))?;
+    defer_accept(&socket)?;
     socket.bind(&address.into())?;
     socket.listen(BACKLOG)?;
     let bound = socket.local_addr()?.as_socket().unwrap_or(address);
     Ok((socket, bound.port()))
+}
+
+/// Wakes the agent only once a request is there, or the caller has been silent for a second. That is
+/// less than a stopping agent goes on accepting.
+#[expect(unsafe_code)]
+fn defer_accept(socket: &Socket) -> io::Result<()> {
+    let seconds: libc::c_int = 1;
+    let (value, length) = ((&raw const seconds).cast(), size_of_val(&seconds) as libc::socklen_t);
+    // SAFETY: the length is the value's own, and the kernel only reads it.
+    let result = unsafe {
+        libc::setsockopt(
+            socket.as_raw_fd(),
+            libc::IPPROTO_TCP,
+            libc::TCP_DEFER_ACCEPT,
+            value,
+            length,
+        )
+    };
+    if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }

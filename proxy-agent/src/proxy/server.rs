@@ -5,14 +5,15 @@
 use std::{
     cell::RefCell,
     io,
-    net::IpAddr,
+    net::{IpAddr, TcpStream},
     rc::Rc,
     time::{Duration, SystemTime},
 };
 
 use rustix::io::Errno;
+use socket2::Socket;
 use tokio::{
-    net::{TcpListener, TcpStream},
+    io::{Interest, unix::AsyncFd},
     sync::Notify,
     task::{JoinSet, spawn_local, yield_now},
     time::{Instant, sleep, timeout},
@@ -63,10 +64,13 @@ impl Server {
         self.connections.borrow().len()
     }
 
+    #[expect(unsafe_code)]
     pub fn serve(self: Rc<Self>, listeners: Listeners) -> io::Result<Accepting> {
         let mut accepting = JoinSet::new();
         for (_, socket) in listeners.sockets {
-            accepting.spawn_local(self.clone().accept(TcpListener::from_std(socket.into())?));
+            // SAFETY: the socket owns its descriptor.
+            let listener = unsafe { AsyncFd::register_with_interest(socket, Interest::READABLE) }?;
+            accepting.spawn_local(self.clone().accept(listener));
         }
         spawn_local(self.sweep());
         Ok(accepting)
@@ -83,10 +87,14 @@ impl Server {
         drop(accepting);
     }
 
-    async fn accept(self: Rc<Self>, listener: TcpListener) {
+    async fn accept(self: Rc<Self>, listener: AsyncFd<Socket>) {
+        let accept = |listener: &Socket| {
+            let (socket, caller) = listener.accept4(libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC)?;
+            Ok((socket.into(), caller.as_socket().ok_or(io::ErrorKind::InvalidData)?.ip()))
+        };
         loop {
-            let evicted = match listener.accept().await {
-                Ok((socket, caller)) => Vec::from_iter(self.admit(socket, caller.ip())),
+            let evicted = match listener.async_io(Interest::READABLE, accept).await {
+                Ok((socket, caller)) => Vec::from_iter(self.admit(socket, caller)),
                 Err(error) => self.recover(&error).await,
             };
             for caller in evicted {
