@@ -94,6 +94,16 @@ spec:
                 x-kubernetes-validations:
                 - message: give exactly one of thumbprint and issuer
                   rule: has(self.thumbprint) != has(self.issuer)
+              allowedAccounts:
+                description: |-
+                  When forwarding, the thumbprints of ACME accounts whose answers are passed on, besides those
+                  that the operator learns from Issuers in the Certificate's namespace. `any` relays every
+                  reply, so that whoever holds the name at the ingress can get its certificate.
+                items:
+                  maxLength: 64
+                  type: string
+                maxItems: 32
+                type: array
               apiPort:
                 description: |-
                   The API's port on those addresses, from which the operator fetches its certificate. If
@@ -615,6 +625,44 @@ spec:
                 items:
                   type: string
                 type: array
+              learnedAccounts:
+                description: When forwarding, the account of each Issuer that has
+                  had a Challenge for one of the hosts.
+                items:
+                  properties:
+                    challengeTime:
+                      description: When the newest Challenge that has been seen was
+                        created. Older ones are ignored.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    challenges:
+                      description: The Challenges that have been seen with that time,
+                        which is in whole seconds.
+                      items:
+                        type: string
+                      type: array
+                    issuer:
+                      description: The Issuer that the thumbprint is learnt from.
+                      nullable: true
+                      properties:
+                        name:
+                          description: The Issuer's name.
+                          type: string
+                        namespace:
+                          description: The Issuer's namespace.
+                          type: string
+                      required:
+                      - name
+                      - namespace
+                      type: object
+                    thumbprint:
+                      description: The account's thumbprint. It is absent until the
+                        Issuer's first Challenge.
+                      nullable: true
+                      type: string
+                  type: object
+                type: array
               observedGeneration:
                 description: The generation of the spec that this status describes.
                 format: int64
@@ -711,6 +759,24 @@ rules:
     verbs: [create]
 ---
 # Source: http01-proxy/templates/rbac.yaml
+# To learn which ACME account is yours, and to watch the renewal. It reads no Secret.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: http01-proxy-operator-certificates
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: http01-proxy-operator-certificates
+    app.kubernetes.io/part-of: http01-proxy
+rules:
+  - apiGroups: [acme.cert-manager.io]
+    resources: [challenges]
+    verbs: [list, watch]
+  - apiGroups: [cert-manager.io]
+    resources: [certificates, issuers]
+    verbs: [list, watch]
+---
+# Source: http01-proxy/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
@@ -723,6 +789,24 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
   name: http01-proxy-operator
+subjects:
+  - kind: ServiceAccount
+    name: http01-proxy-operator
+    namespace: "cert-manager-operator"
+---
+# Source: http01-proxy/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: http01-proxy-operator-certificates
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: http01-proxy-operator-certificates
+    app.kubernetes.io/part-of: http01-proxy
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: http01-proxy-operator-certificates
 subjects:
   - kind: ServiceAccount
     name: http01-proxy-operator

@@ -30,13 +30,12 @@ fuzz_target!(|bytes: &[u8]| {
         let length = plain.respond(&[b'T'; _], &mut response).unwrap();
         let body = format!("{}.{}", challenge.token(), "T".repeat(43));
         assert!(response[..length].ends_with(format!(": {}\r\n\r\n{body}", body.len()).as_bytes()));
-        assert!(!challenge.is_head() && !request.is_http_10);
+        assert!(request.method == "GET" && !request.is_http_10);
     }
 
     let (token, forwarded) = (challenge.token(), challenge.to_request());
     assert!((1..=255).contains(&token.len()) && token.chars().all(|c| BASE64URL.contains(c)));
-    let method = if challenge.is_head() { "HEAD" } else { "GET" };
-    assert_eq!([request.method, forwarded.method().as_str()], [method; 2]);
+    assert!(matches!(request.method, "GET" | "HEAD") && forwarded.method() == "GET");
     assert_eq!(forwarded.uri().to_string(), format!("{CHALLENGE_PREFIX}{token}"));
     assert_eq!(
         format!("{:?}", forwarded.headers()),

@@ -14,9 +14,10 @@ use proxy_common::settings::{
 
 const EXAMPLES: &str = "\
 Examples:
-  proxy-agent run --api-vip 192.0.2.100 --ingress-vip 192.0.2.101 --host api.example.com
+  proxy-agent run --api-vip 192.0.2.100 --ingress-vip 192.0.2.101 --host api.example.com \\
+      --allow-account THUMBPRINT
   proxy-agent run --api-vip 192.0.2.100,2001:db8::100 --ingress-vip 192.0.2.101 \\
-      --host api.example.com --xdp-interface eth0 --log-format json
+      --host api.example.com --allow-account THUMBPRINT --xdp-interface eth0 --log-format json
   proxy-agent run --api-vip 192.0.2.100 --host api.example.com --account THUMBPRINT
   proxy-agent status
   proxy-agent completions bash > /etc/bash_completion.d/proxy-agent";

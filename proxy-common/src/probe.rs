@@ -80,7 +80,7 @@ impl PathCheck {
     /// `None` means that something other than an agent replied. An unknown hint is ignored.
     pub fn from_response(status: u16, hint: Option<&str>, body: &[u8]) -> Option<Self> {
         let (hint, body) = (hint.and_then(|hint| hint.parse().ok()), str::from_utf8(body).ok()?);
-        let thumbprint = body.rsplit_once('.').and_then(|(_, last)| last.parse().ok());
+        let thumbprint = Thumbprint::of_key_authorization(TOKEN, body);
         let fixed = [
             Self::Passed(hint),
             Self::IngressDown(hint),

@@ -28,10 +28,11 @@ pub fn list(addresses: &[IpAddr]) -> String {
     addresses.iter().map(ToString::to_string).collect::<Vec<_>>().join(",")
 }
 
-/// `program run` with the lab's VIPs and name, which a flag in `flags` overrides.
+/// `program run` with the lab's VIPs, name and account, which a flag in `flags` overrides.
 pub fn command(node: &Host, program: &Path, flags: &str) -> Command {
     let mut command = node.command(program);
     command.arg("run").args(flags.split_whitespace()).env("HTTP01_PROXY_HOST", API_NAME);
+    command.env("HTTP01_PROXY_ALLOW_ACCOUNT", crate::solver::THUMBPRINT);
     command.env("HTTP01_PROXY_API_VIP", list(&API_VIPS));
     command.env("HTTP01_PROXY_INGRESS_VIP", list(&INGRESS_VIPS));
     command

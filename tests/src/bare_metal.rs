@@ -19,8 +19,9 @@ pub struct BareMetal {
     pub nodes: Vec<Host>,
     /// The CA's host.
     pub outside: Host,
-    router: Host,
+    pub router: Host,
     pub ca: Ca,
+    pub owner: Account,
     ingress: Option<Ingress>,
     _lan: Lan,
 }
@@ -41,11 +42,23 @@ impl BareMetal {
         let ingress = Ingress::start(&router, &INGRESS_VIPS)?;
         let ca = Ca::start(&outside, addresses(CLIENT)[0], records)?;
         wait_until_held(&nodes[0], &API_VIPS)?;
-        Ok(Self { keepalived, nodes, outside, router, ca, ingress: Some(ingress), _lan: lan })
+        let owner = ca.account()?;
+        Ok(Self {
+            keepalived,
+            nodes,
+            outside,
+            router,
+            ca,
+            owner,
+            ingress: Some(ingress),
+            _lan: lan,
+        })
     }
 
+    /// They forward for the account that [`Self::order`] uses.
     pub fn start_agents(&self) -> Result<Vec<Agent>> {
-        self.nodes.iter().map(|node| Agent::start(node, "")).collect()
+        let flags = format!("--allow-account {}", self.owner.thumbprint);
+        self.nodes.iter().map(|node| Agent::start(node, &flags)).collect()
     }
 
     /// In account mode.
@@ -70,7 +83,7 @@ impl BareMetal {
     }
 
     pub fn order(&self) -> Result<String> {
-        self.ca.order(&self.router)
+        self.order_as(&self.owner)
     }
 
     pub fn order_as(&self, account: &Account) -> Result<String> {

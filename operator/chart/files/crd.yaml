@@ -80,6 +80,16 @@ spec:
                 x-kubernetes-validations:
                 - message: give exactly one of thumbprint and issuer
                   rule: has(self.thumbprint) != has(self.issuer)
+              allowedAccounts:
+                description: |-
+                  When forwarding, the thumbprints of ACME accounts whose answers are passed on, besides those
+                  that the operator learns from Issuers in the Certificate's namespace. `any` relays every
+                  reply, so that whoever holds the name at the ingress can get its certificate.
+                items:
+                  maxLength: 64
+                  type: string
+                maxItems: 32
+                type: array
               apiPort:
                 description: |-
                   The API's port on those addresses, from which the operator fetches its certificate. If
@@ -588,6 +598,44 @@ spec:
                 description: The ingress VIPs in use.
                 items:
                   type: string
+                type: array
+              learnedAccounts:
+                description: >-
+                  When forwarding, the account of each Issuer that has had a Challenge for one of
+                  the hosts.
+                items:
+                  properties:
+                    challengeTime:
+                      description: >-
+                        When the newest Challenge that has been seen was created. Older ones are
+                        ignored.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    challenges:
+                      description: The Challenges that have been seen with that time, which is in whole seconds.
+                      items:
+                        type: string
+                      type: array
+                    issuer:
+                      description: The Issuer that the thumbprint is learnt from.
+                      nullable: true
+                      properties:
+                        name:
+                          description: The Issuer's name.
+                          type: string
+                        namespace:
+                          description: The Issuer's namespace.
+                          type: string
+                      required:
+                      - name
+                      - namespace
+                      type: object
+                    thumbprint:
+                      description: The account's thumbprint. It is absent until the Issuer's first Challenge.
+                      nullable: true
+                      type: string
+                  type: object
                 type: array
               observedGeneration:
                 description: The generation of the spec that this status describes.

@@ -74,3 +74,30 @@ subjects:
     name: http01-proxy-operator
     namespace: {{ $.Release.Namespace | quote }}
 {{- end }}
+{{- $namespace := ternary "openshift-config" "kube-system" (ne "" (include "http01-proxy.openshift" (list "config.openshift.io/v1" .))) }}
+---
+# To learn which ACME account is yours, and to watch the renewal. It reads no Secret.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "http01-proxy.metadata" (list "operator-certificates" $namespace) | nindent 2 }}
+rules:
+  - apiGroups: [acme.cert-manager.io]
+    resources: [challenges]
+    verbs: [list, watch]
+  - apiGroups: [cert-manager.io]
+    resources: [certificates, issuers]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "http01-proxy.metadata" (list "operator-certificates" $namespace) | nindent 2 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: http01-proxy-operator-certificates
+subjects:
+  - kind: ServiceAccount
+    name: http01-proxy-operator
+    namespace: {{ .Release.Namespace | quote }}

@@ -10,7 +10,7 @@ use kube::ResourceExt;
 use model::{
     AGENT, ALLOW_POLICY, Certificate, Challenge, ClusterProxy, DAEMON_SET, DENY_POLICY,
     Infrastructure, Issuer, IssuerName, NAME_LABEL, ProxyObject, SecurityContextConstraints, Seen,
-    Snapshot, api,
+    Snapshot, api, decide::plan::plan,
 };
 
 use super::{Cluster, Query, Selection};
@@ -82,9 +82,21 @@ async fn fill(cluster: &Cluster, namespace: &str, snapshot: &mut Snapshot) -> Op
         read(&mut snapshot.issuer, find).await?;
     }
     let issuer = proxy.issuer().or(certificates_issuer);
-    let is_ours = |challenge: &Challenge| issuer.iter().any(|issuer| challenge.is_from(issuer));
-    let challenges = challenges(proxy)?;
-    read(&mut snapshot.issuer_challenges, cluster.list_where(&challenges, &is_ours)).await
+    let (namespace, mut hosts) = (snapshot.challenge_namespace()?, Vec::new());
+    if proxy.forwards() {
+        let plan = proxy.spec.as_ref().ok().and_then(|spec| plan(spec, snapshot).ok());
+        hosts.extend(plan.into_iter().flat_map(|plan| plan.settings.hosts));
+        let issuers = Query::<Issuer>::all().within(&namespace);
+        let names = async {
+            cluster.list(&issuers).await.map(|all| all.iter().map(Issuer::name_any).collect())
+        };
+        read(&mut snapshot.issuer_names, names).await?;
+    }
+    let is_ours = |challenge: &Challenge| {
+        challenge.is_for(&hosts) || issuer.iter().any(|issuer| challenge.is_from(issuer))
+    };
+    read(&mut snapshot.challenges, cluster.list_where(&Query::all().within(&namespace), &is_ours))
+        .await
 }
 
 fn issuer_of(certificate: &Certificate) -> Option<IssuerName> {
@@ -114,16 +126,21 @@ pub fn inputs(namespace: &str) -> Vec<Selection> {
 }
 
 /// The inputs that the spec chooses, in cert-manager's kinds.
-pub fn named_inputs(proxy: &ProxyObject) -> Vec<Selection> {
-    let mut inputs = Vec::from_iter(challenges(proxy).map(|query| query.selection));
-    if let Some(named) = proxy.certificate() {
-        inputs.push(Query::<Certificate>::named(&named.name).within(&named.namespace).selection);
-        inputs.push(Query::<Issuer>::all().within(&named.namespace).selection);
+pub fn named_inputs(snapshot: &Snapshot) -> Vec<Selection> {
+    let named = snapshot.proxy.found().and_then(ProxyObject::certificate);
+    let mut inputs = Vec::new();
+    let mut issuers_namespace = named.as_ref().map(|named| named.namespace.clone());
+    if let Some(namespace) = snapshot.challenge_namespace() {
+        inputs.push(Query::<Challenge>::all().within(&namespace).selection);
+        issuers_namespace.get_or_insert(namespace);
     }
+    inputs.extend(
+        issuers_namespace.map(|namespace| Query::<Issuer>::all().within(&namespace).selection),
+    );
+    inputs.extend(
+        named.map(|named| {
+            Query::<Certificate>::named(&named.name).within(&named.namespace).selection
+        }),
+    );
     inputs
-}
-
-fn challenges(proxy: &ProxyObject) -> Option<Query<Challenge>> {
-    let namespace = proxy.issuer().map(|issuer| issuer.namespace);
-    Some(Query::all().within(&namespace.or_else(|| Some(proxy.certificate()?.namespace))?))
 }

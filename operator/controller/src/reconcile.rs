@@ -89,7 +89,7 @@ impl<'a> Reconciler<'a> {
         proxy: &ProxyObject,
         mut snapshot: Snapshot,
     ) -> Result<Option<Duration>, ApiError> {
-        self.watches.follow(observe::named_inputs(proxy));
+        self.watches.follow(observe::named_inputs(&snapshot));
         let decision = decide(&snapshot);
 
         let (decision, write_error) =

@@ -6,7 +6,7 @@ use kube::{
     Resource,
     runtime::events::{Event, EventType},
 };
-use model::{ConditionType, ProxyObject, Status, Truth};
+use model::{ConditionType, ProxyObject, Status, Truth, api::AccountStatus};
 use tracing::{info, warn};
 
 /// The API server's limit on an Event's note, in bytes.
@@ -21,8 +21,8 @@ pub async fn announce(cluster: &Cluster, proxy: &ProxyObject, new: &Status) {
         !old.conditions.iter().any(is_same)
     };
     let transitions = new.conditions.iter().filter(is_news).map(transition);
-    let changes = [account_change(old, new), root_change(old, new)];
-    for mut event in changes.into_iter().flatten().chain(transitions) {
+    let accounts = new.accounts().filter_map(|account| account_change(old, account));
+    for mut event in accounts.chain(root_change(old, new)).chain(transitions) {
         let note = event.note.get_or_insert_default();
         info!(reason = event.reason, "{note}");
         note.truncate(note.floor_char_boundary(MAX_NOTE));
@@ -50,17 +50,18 @@ fn transition(condition: &Condition) -> Event {
     }
 }
 
-fn account_change(old: &Status, new: &Status) -> Option<Event> {
-    let issuer = new.account.as_ref()?.issuer.as_ref()?;
-    let is_same_issuer = old.account.as_ref().is_some_and(|it| it.issuer.as_ref() == Some(issuer));
-    let (reason, note) = match (old.thumbprint().filter(|_| is_same_issuer), new.thumbprint()?) {
-        (None, new) => ("AccountLearned", format!("Issuer {issuer} uses ACME account {new}.")),
-        (Some(old), new) if old == new => return None,
-        (Some(old), new) => (
-            "AccountChanged",
-            format!("Issuer {issuer} has a new key: its ACME account was {old}, and is {new}."),
-        ),
-    };
+fn account_change(old: &Status, new: &AccountStatus) -> Option<Event> {
+    let issuer = new.issuer.as_ref()?;
+    let before = old.accounts().find(|account| account.issuer == new.issuer);
+    let (reason, note) =
+        match (before.and_then(|old| old.thumbprint.as_ref()), new.thumbprint.as_ref()?) {
+            (None, new) => ("AccountLearned", format!("Issuer {issuer} uses ACME account {new}.")),
+            (Some(old), new) if old == new => return None,
+            (Some(old), new) => (
+                "AccountChanged",
+                format!("Issuer {issuer} has a new key: its ACME account was {old}, and is {new}."),
+            ),
+        };
     let (reason, action) = (reason.to_owned(), "Account".to_owned());
     Some(Event { type_: EventType::Normal, reason, note: Some(note), action, secondary: None })
 }

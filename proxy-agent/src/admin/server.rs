@@ -42,6 +42,14 @@ pub struct Error {
     source: io::Error,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Caller {
+    /// On the Unix socket, or on loopback.
+    Local,
+    /// Such as any pod, which is not shown who has called with which token.
+    Remote,
+}
+
 /// Replaces a socket at `path`, as an agent cannot remove its own at exit. Any other file stays.
 pub fn bind_socket(path: &Path) -> Result<UnixListener, Error> {
     if fs::symlink_metadata(path).is_ok_and(|file| file.file_type().is_socket()) {
@@ -56,16 +64,18 @@ pub fn serve(agent: Agent, socket: Option<UnixListener>) {
         let callers = stream::poll_fn(move |cx| {
             socket.poll_accept(cx).map_ok(|(stream, _)| stream).map(Some)
         });
-        spawn_local(answer_all(agent.clone(), callers, |_| true));
+        spawn_local(answer_all(agent.clone(), callers, |_| Some(Caller::Local)));
     }
     spawn_local(async move {
         let (listener, settings) = (bind_port(&agent).await, agent.settings.clone());
         let callers = stream::poll_fn(move |cx| {
             listener.poll_accept(cx).map_ok(|(stream, _)| stream).map(Some)
         });
-        // A wildcard address takes in the VIPs, which face the internet.
         answer_all(agent, callers, |stream| {
-            stream.local_addr().is_ok_and(|local| !settings.is_vip(local.ip()))
+            // A wildcard address takes in the VIPs, which face the internet.
+            stream.local_addr().ok().filter(|local| !settings.is_vip(local.ip()))?;
+            let is_local = stream.peer_addr().ok()?.ip().to_canonical().is_loopback();
+            Some(if is_local { Caller::Local } else { Caller::Remote })
         })
         .await;
     });
@@ -92,29 +102,29 @@ async fn bind_port(agent: &Agent) -> TcpListener {
 async fn answer_all<S: AsyncRead + AsyncWrite + Unpin>(
     agent: Rc<Agent>,
     callers: impl Stream<Item = io::Result<S>>,
-    is_welcome: impl Fn(&S) -> bool,
+    admit: impl Fn(&S) -> Option<Caller>,
 ) {
-    let service = service_fn(|request| {
-        std::future::ready(Ok::<_, Infallible>(route(&agent, &request).map(Full::new)))
-    });
-    let answer = async |caller: io::Result<S>| match caller {
-        Ok(stream) if is_welcome(&stream) => {
-            let connection = http1::Builder::new()
-                .keep_alive(false)
-                .half_close(true)
-                .max_buf_size(8192)
-                .header_read_timeout(None)
-                .serve_connection(TokioIo::new(stream), service);
-            let _ = timeout(CONNECTION_TIMEOUT, connection).await;
-        }
-        Ok(_) => {}
-        // Out of descriptors, most likely: trying again at once would spin.
-        Err(_) => sleep(Duration::from_secs(1)).await,
+    let answer = async |accepted: io::Result<S>| {
+        let Ok(stream) = accepted else {
+            // Out of descriptors, most likely: trying again at once would spin.
+            return sleep(Duration::from_secs(1)).await;
+        };
+        let Some(caller) = admit(&stream) else { return };
+        let service = service_fn(|request| {
+            std::future::ready(Ok::<_, Infallible>(route(&agent, caller, &request).map(Full::new)))
+        });
+        let connection = http1::Builder::new()
+            .keep_alive(false)
+            .half_close(true)
+            .max_buf_size(8192)
+            .header_read_timeout(None)
+            .serve_connection(TokioIo::new(stream), service);
+        let _ = timeout(CONNECTION_TIMEOUT, connection).await;
     };
     callers.for_each_concurrent(MAX_OPEN, &answer).await;
 }
 
-fn route(agent: &Agent, request: &Request<Incoming>) -> Response<Bytes> {
+fn route(agent: &Agent, caller: Caller, request: &Request<Incoming>) -> Response<Bytes> {
     if !matches!(*request.method(), Method::GET | Method::HEAD) {
         return text(StatusCode::METHOD_NOT_ALLOWED, "only GET and HEAD are served\n");
     }
@@ -128,8 +138,12 @@ fn route(agent: &Agent, request: &Request<Incoming>) -> Response<Bytes> {
         },
         "/metrics" => response(StatusCode::OK, metrics::CONTENT_TYPE, metrics::render(agent)),
         "/status" => {
-            let json = serde_json::to_string_pretty(&agent.status())
-                .expect("the status has only text keys");
+            let mut status = agent.status();
+            if caller == Caller::Remote {
+                status.recent_challenges.clear();
+            }
+            let json =
+                serde_json::to_string_pretty(&status).expect("the status has only text keys");
             response(StatusCode::OK, "application/json", json + "\n")
         }
         _ => {

@@ -39,6 +39,7 @@ impl Agent {
             port: self.port,
             hosts: settings.hosts.iter().map(ToString::to_string).collect(),
             account: settings.account.as_ref().map(ToString::to_string),
+            allowed_accounts: settings.allowed_accounts.iter().map(ToString::to_string).collect(),
             steering: settings.steering,
             flood_guard: settings.guard,
             landlock: self.landlock,

@@ -31,6 +31,7 @@ impl fmt::Display for Text<'_> {
             None => {
                 let vips = list(ingress.vips.iter().map(ToString::to_string));
                 row("Ingress", format!("{vips}, port {}", ingress.port))?;
+                row("Allowed", status.allowed_accounts.join(", "))?;
             }
         }
         if let Some(error) = &ingress.error {
@@ -71,9 +72,9 @@ impl fmt::Display for Text<'_> {
         }
         for one in &status.recent_challenges {
             let result = one
-                .status
-                .map(|status| status.to_string())
-                .or_else(|| one.error.clone())
+                .error
+                .clone()
+                .or_else(|| one.status.map(|status| status.to_string()))
                 .unwrap_or_default();
             row(
                 "Recent",

@@ -48,6 +48,12 @@ pub fn failure(failure: Failure, hint: Option<Hint>) -> Response {
     text(status, format!("http01-proxy: {failure}{hint}\n"))
 }
 
+/// In place of a reply that is not passed on.
+pub fn withheld(status: StatusCode, why: &str) -> Response {
+    let body = format!("http01-proxy: the ingress answered {}, {why}\n", status.as_u16());
+    text(StatusCode::BAD_GATEWAY, body)
+}
+
 /// A browser that opens the ingress's page must not run it under the API's name.
 pub fn relayed(reply: Response) -> Response {
     reply

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use bytes::Bytes;
 use http_body_util::Empty;
 use hyper::{
-    Method, Request, Uri,
+    Request, Uri,
     header::{HOST, HeaderValue, VIA},
     http::uri::{Authority, Scheme},
 };
@@ -30,7 +30,6 @@ struct Host {
 
 /// The only parts of a caller's request that are used.
 pub struct Challenge {
-    is_head: bool,
     host: Rc<Host>,
     /// The challenges' prefix and a token, and nothing else.
     path: Uri,
@@ -67,7 +66,6 @@ pub fn classify(head: &Head, hosts: &Hosts) -> Result<Challenge, NotAChallenge> 
     // The path alone, without any scheme, authority, query or fragment.
     let path = head.target.path().parse().ok().filter(|path| token_of(path).is_some_and(is_token));
     Ok(Challenge {
-        is_head: head.method == "HEAD",
         path: path.ok_or(NotAChallenge::Path)?,
         host: hosts.find(authority.ok_or(NotAChallenge::Host)?)?,
     })
@@ -119,10 +117,9 @@ impl Hosts {
 }
 
 impl Challenge {
-    /// The request that the ingress gets.
+    /// The request that the ingress gets. It is a GET even for a HEAD, as the body must be checked.
     pub fn to_request(&self) -> Request<Empty<Bytes>> {
         let mut request = Request::new(Empty::new());
-        *request.method_mut() = if self.is_head { Method::HEAD } else { Method::GET };
         *request.uri_mut() = self.path.clone();
         request.headers_mut().insert(HOST, self.host.header.clone());
         request.headers_mut().insert(VIA, const { HeaderValue::from_static(OUR_VIA) });
@@ -135,10 +132,6 @@ impl Challenge {
 
     pub fn token(&self) -> &str {
         token_of(&self.path).unwrap_or_default()
-    }
-
-    pub fn is_head(&self) -> bool {
-        self.is_head
     }
 
     pub fn is_path_check(&self) -> bool {

@@ -1,5 +1,6 @@
 //! Serves port 80: one request for each connection, which is filtered, answered and counted.
 
+mod allowed;
 mod answers;
 mod challenge;
 mod connections;

@@ -36,7 +36,7 @@ fn from_agent(request: &[u8]) -> Option<String> {
     let head = Head::parse(request).ok()??;
     let challenge = classify(&head, &Hosts::new(&[HOST.parse().unwrap()])).ok()?;
     let thumbprint: Thumbprint = str::from_utf8(THUMBPRINT).unwrap().parse().unwrap();
-    let form = Form { is_http_10: head.is_http_10, is_head: challenge.is_head() };
+    let form = Form { is_http_10: head.is_http_10, is_head: head.method == "HEAD" };
     let response = answers::key_authorization(thumbprint.key_authorization(challenge.token()));
     let response = String::from_utf8(response.into_bytes(form, SystemTime::UNIX_EPOCH)).unwrap();
     Some(response.replace("date: Thu, 01 Jan 1970 00:00:00 GMT\r\n", ""))

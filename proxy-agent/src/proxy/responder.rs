@@ -5,10 +5,11 @@ use std::{cell::RefCell, net::IpAddr, rc::Rc};
 use hyper::StatusCode;
 use proxy_common::{
     probe::{Hint, PathCheck},
-    settings::{Account, Settings},
+    settings::{Account, AllowedAccount, Settings},
 };
 
 use super::{
+    allowed::{self, Answer},
     answers,
     challenge::{Challenge, Hosts, NotAChallenge, classify},
     head::Head,
@@ -81,8 +82,28 @@ impl Responder {
             return (served, answers::path_check(&verdict));
         }
         match reply {
-            Ok(reply) => (Served::Relayed(reply.status), answers::relayed(reply)),
+            Ok(reply) => self.pass_on(reply, challenge.token()),
             Err(failure) => (Served::Failed(failure), answers::failure(failure, hint)),
+        }
+    }
+
+    fn pass_on(&self, reply: Response, token: &str) -> (Served, Response) {
+        let (status, allowed) = (reply.status, &self.settings.allowed_accounts);
+        if allowed.contains(&AllowedAccount::Any) {
+            return (Served::Relayed(status), answers::relayed(reply));
+        }
+        match allowed::judge(&reply, token, allowed) {
+            Answer::Allowed(account) => (
+                Served::Relayed(StatusCode::OK),
+                answers::key_authorization(account.key_authorization(token)),
+            ),
+            Answer::Refused(account) => (
+                Served::AccountRefused(account),
+                answers::withheld(status, "for an ACME account that is not allowed"),
+            ),
+            Answer::Missing => {
+                (Served::NoAnswer(status), answers::withheld(status, "with no key authorization"))
+            }
         }
     }
 }

@@ -13,8 +13,6 @@ pub struct Response {
     /// These types cannot hold a line break, so the ingress's values cannot add a header.
     pub headers: Vec<(HeaderName, HeaderValue)>,
     pub body: Vec<u8>,
-    /// For Content-Length. A reply to HEAD has no body, and may state the length of a GET's.
-    pub length: Option<u64>,
 }
 
 /// What a request decides about the form of its response.
@@ -26,8 +24,7 @@ pub struct Form {
 
 impl Response {
     pub fn new(status: StatusCode, body: impl Into<Vec<u8>>) -> Self {
-        let body = body.into();
-        Self { status, headers: Vec::new(), length: Some(body.len() as u64), body }
+        Self { status, headers: Vec::new(), body: body.into() }
     }
 
     pub fn with(mut self, name: HeaderName, value: &'static str) -> Self {
@@ -36,7 +33,7 @@ impl Response {
     }
 
     pub fn into_bytes(self, form: Form, now: SystemTime) -> Vec<u8> {
-        let Self { status, headers, body, length } = self;
+        let Self { status, headers, body } = self;
         let mut bytes = Vec::with_capacity(256 + body.len());
         let mut add = |parts: &[&[u8]]| parts.iter().for_each(|part| bytes.extend_from_slice(part));
         let version = if form.is_http_10 { b"HTTP/1.0 " } else { b"HTTP/1.1 " };
@@ -47,9 +44,9 @@ impl Response {
         }
         add(&[b"connection: close\r\n"]);
         let is_bodiless = matches!(status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED);
-        if let Some(length) = length.filter(|_| !is_bodiless) {
+        if !is_bodiless {
             // Writing to a Vec cannot fail.
-            let _ = write!(bytes, "content-length: {length}\r\n");
+            let _ = write!(bytes, "content-length: {}\r\n", body.len());
         }
         let _ = write!(bytes, "date: {}\r\n\r\n", HttpDate::from(now));
         if !form.is_head {

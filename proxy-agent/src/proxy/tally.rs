@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, collections::BTreeMap, net::IpAddr, time::SystemTime};
 
 use hyper::StatusCode;
-use proxy_common::{probe::Hint, status::RecentChallenge};
+use proxy_common::{probe::Hint, settings::Thumbprint, status::RecentChallenge};
 use strum::{EnumCount, IntoStaticStr, VariantArray};
 use tracing::{Level, debug, info, warn};
 
@@ -30,9 +30,11 @@ pub enum Refusal {
 }
 
 /// What a challenge got.
-#[derive(Clone, Copy)]
 pub enum Served {
     Relayed(StatusCode),
+    /// The ingress replied with this status, and with no key authorization.
+    NoAnswer(StatusCode),
+    AccountRefused(Thumbprint),
     Failed(Failure),
     SelfAnswered,
     AccountPending,
@@ -42,10 +44,12 @@ pub enum Served {
 #[derive(Clone, Copy, PartialEq, EnumCount, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "snake_case")]
 enum Outcome {
-    /// The ingress answered with a 2xx.
+    /// The ingress's answer was passed on.
     Answered,
-    /// The ingress answered with another status, as it does when no solver is running.
+    /// The ingress had no answer, as when no solver is running.
     Declined,
+    /// It had one for an account that is not allowed.
+    AccountRefused,
     Unreachable,
     TimedOut,
     BadReply,
@@ -112,7 +116,9 @@ impl Tally {
             Outcome::Answered | Outcome::SelfAnswered => {
                 (logging::admit_answer(caller.into()), &mut self.answered)
             }
-            _ if served.error().is_some() => (logging::admit(Level::WARN), &mut self.unanswered),
+            _ if record.served.error().is_some() => {
+                (logging::admit(Level::WARN), &mut self.unanswered)
+            }
             _ => (logging::admit(Level::INFO), &mut self.unanswered),
         };
         if is_logged {
@@ -139,6 +145,7 @@ impl Tally {
     pub fn path_checks(&self) -> BTreeMap<String, u64> {
         let mut counts = named::<Outcome>(&self.path_checks);
         counts.remove(Outcome::Declined.into());
+        counts.remove(Outcome::AccountRefused.into());
         counts
     }
 }
@@ -171,11 +178,12 @@ impl Record {
 }
 
 impl Served {
-    fn outcome(self) -> Outcome {
+    fn outcome(&self) -> Outcome {
         use Failure::*;
         match self {
             Self::Relayed(status) if status.is_success() => Outcome::Answered,
-            Self::Relayed(_) => Outcome::Declined,
+            Self::Relayed(_) | Self::NoAnswer(_) => Outcome::Declined,
+            Self::AccountRefused(_) => Outcome::AccountRefused,
             Self::Failed(Unreachable(_) | NoSource) => Outcome::Unreachable,
             Self::Failed(TimedOut) => Outcome::TimedOut,
             Self::Failed(NoReply | CutShort | NotHttp | TooLarge) => Outcome::BadReply,
@@ -186,19 +194,25 @@ impl Served {
         }
     }
 
-    fn status(self) -> Option<u16> {
+    fn status(&self) -> Option<u16> {
         match self {
-            Self::Relayed(status) => Some(status.as_u16()),
+            Self::Relayed(status) | Self::NoAnswer(status) => Some(status.as_u16()),
             Self::SelfAnswered => Some(200),
-            Self::Failed(_) | Self::AccountPending => None,
+            Self::Failed(_) | Self::AccountPending | Self::AccountRefused(_) => None,
         }
     }
 
-    fn error(self) -> Option<String> {
+    fn error(&self) -> Option<String> {
         match self {
             Self::Failed(failure) => Some(failure.to_string()),
             Self::AccountPending => Some("the ACME account is not known yet".to_owned()),
-            Self::Relayed(_) | Self::SelfAnswered => None,
+            Self::AccountRefused(account) => Some(format!(
+                "refused an answer for ACME account {account}, which could be anyone's"
+            )),
+            Self::NoAnswer(status) if status.is_success() => {
+                Some("the reply is no key authorization".to_owned())
+            }
+            Self::Relayed(_) | Self::NoAnswer(_) | Self::SelfAnswered => None,
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The ACME account that an agent answers for in account mode.
+//! The ACME accounts that an agent answers for, or forwards for.
 
 use std::{fmt, str::FromStr};
 
@@ -15,6 +15,15 @@ pub enum Account {
     Known(Thumbprint),
 }
 
+/// Whose answers a forwarding agent passes on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum AllowedAccount {
+    /// Everyone's: the ingress's reply is relayed unchecked.
+    Any,
+    /// [`Account::Pending`] allows nobody, and so says that no account is known yet.
+    Only(Account),
+}
+
 /// It does not repeat the text, which may be a private key that was pasted by mistake.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error(
@@ -26,6 +35,7 @@ pub struct BadThumbprint {
     why: String,
 }
 
+const ANY: &str = "any";
 const PENDING: &str = "pending";
 
 impl Thumbprint {
@@ -36,6 +46,13 @@ impl Thumbprint {
     /// The right answer to a challenge (RFC 8555, section 8.1).
     pub fn key_authorization(&self, token: &str) -> String {
         [token, ".", &self.0].concat()
+    }
+
+    /// The account that this is the right answer of, if it is one for this token at all.
+    pub fn of_key_authorization(token: &str, answer: &str) -> Option<Self> {
+        let text = answer.strip_prefix(token)?.strip_prefix('.')?;
+        let is_thumbprint = text.len() == LENGTH && text.bytes().all(is_base64url);
+        (is_thumbprint && !token.is_empty()).then(|| Self(text.to_owned()))
     }
 }
 
@@ -66,6 +83,26 @@ impl FromStr for Account {
     }
 }
 
+impl FromStr for AllowedAccount {
+    type Err = BadThumbprint;
+
+    fn from_str(text: &str) -> Result<Self, BadThumbprint> {
+        if text.trim().eq_ignore_ascii_case(ANY) {
+            return Ok(Self::Any);
+        }
+        text.parse().map(Self::Only)
+    }
+}
+
+impl fmt::Display for AllowedAccount {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Any => f.write_str(ANY),
+            Self::Only(account) => account.fmt(f),
+        }
+    }
+}
+
 impl fmt::Display for Thumbprint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
@@ -92,6 +129,7 @@ mod tests {
         let thumbprint: Thumbprint = format!(" {GOOD}\r\n").parse().unwrap();
         assert_eq!(thumbprint.key_authorization("token"), format!("token.{GOOD}"));
         assert_eq!(" Pending".parse(), Ok(Account::Pending));
+        assert_eq!("ANY ".parse(), Ok(AllowedAccount::Any));
     }
 
     #[test]

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use tracing::Level;
 
 use super::{
-    Account, BadVip, DEFAULT_INGRESS_PORT, DEFAULT_PORT, DEFAULT_SOURCE_BURST, DEFAULT_SOURCE_RATE,
-    DEFAULT_TOTAL_BURST, DEFAULT_TOTAL_RATE, HostName, check_vips, flag,
+    Account, AllowedAccount, BadVip, DEFAULT_INGRESS_PORT, DEFAULT_PORT, DEFAULT_SOURCE_BURST,
+    DEFAULT_SOURCE_RATE, DEFAULT_TOTAL_BURST, DEFAULT_TOTAL_RATE, HostName, check_vips, flag,
 };
 
 /// The agent reads these from its command line, and the operator writes them there. Each field has
@@ -20,6 +20,7 @@ pub struct Settings {
     pub hosts: Vec<HostName>,
     /// `None` forwards challenges to the ingress.
     pub account: Option<Account>,
+    pub allowed_accounts: Vec<AllowedAccount>,
     pub port: u16,
     pub ingress_port: u16,
     pub ingress_proxy_protocol: bool,
@@ -58,6 +59,11 @@ pub enum Format {
 pub enum BadSettings {
     #[error("--{0} is empty")]
     Empty(&'static str),
+    #[error(
+        "whoever holds the name at the ingress could get its certificate, so name your own ACME \
+         account with --allow-account THUMBPRINT, or accept that with --allow-account any"
+    )]
+    NoAllowedAccount,
     #[error(transparent)]
     Vips(#[from] BadVip),
 }
@@ -69,6 +75,7 @@ impl Default for Settings {
             ingress_vips: Vec::new(),
             hosts: Vec::new(),
             account: None,
+            allowed_accounts: Vec::new(),
             port: DEFAULT_PORT,
             ingress_port: DEFAULT_INGRESS_PORT,
             ingress_proxy_protocol: false,
@@ -96,6 +103,9 @@ impl Settings {
         }
         if self.ingress_vips.is_empty() && self.account.is_none() {
             return Err(BadSettings::Empty(flag::INGRESS_VIP));
+        }
+        if self.allowed_accounts.is_empty() && self.account.is_none() {
+            return Err(BadSettings::NoAllowedAccount);
         }
         if self.hosts.is_empty() {
             return Err(BadSettings::Empty(flag::HOST));

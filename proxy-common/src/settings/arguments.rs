@@ -35,6 +35,8 @@ const FLAGS: &[Flag] = &[
         help: "The names whose challenges are served" },
     Flag { name: flag::ACCOUNT, takes: One("THUMBPRINT"), field: |s| &mut s.account,
         help: "Answer challenges for this ACME account, and forward none. \"pending\" answers 503" },
+    Flag { name: flag::ALLOW_ACCOUNT, takes: List("THUMBPRINT"), field: |s| &mut s.allowed_accounts,
+        help: "Pass on the ingress's answers only for these ACME accounts. \"any\" relays every reply, and \"pending\" none" },
     Flag { name: flag::PORT, takes: One("PORT"), field: |s| &mut s.port,
         help: "The loopback port to listen on. If it is taken, a free one is used" },
     Flag { name: flag::INGRESS_PORT, takes: One("PORT"), field: |s| &mut s.ingress_port,
@@ -102,7 +104,7 @@ impl Args for Settings {
                 flag::API_VIP | flag::HOST => arg.required(true),
                 flag::INGRESS_VIP => arg.required_unless_present(flag::ACCOUNT),
                 // One thumbprint in 64 begins with a hyphen.
-                flag::ACCOUNT => arg.allow_hyphen_values(true),
+                flag::ACCOUNT | flag::ALLOW_ACCOUNT => arg.allow_hyphen_values(true).num_args(1),
                 _ => arg,
             }
         }))
@@ -152,6 +154,7 @@ mod tests {
             ingress_vips: vec!["192.0.2.101".parse().unwrap()],
             hosts: vec!["api.example.com".parse().unwrap()],
             account: Some("-".repeat(43).parse().unwrap()),
+            allowed_accounts: vec!["-".repeat(43).parse().unwrap(), "any".parse().unwrap()],
             port: 1,
             ingress_port: 2,
             ingress_proxy_protocol: true,
@@ -199,6 +202,8 @@ mod tests {
                 "192.0.2.100",
                 "--host",
                 "a.example",
+                "--allow-account",
+                &thumbprint,
                 "--account",
                 &thumbprint,
             ]);

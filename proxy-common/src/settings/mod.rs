@@ -7,7 +7,7 @@ mod host;
 mod value;
 mod vip;
 
-pub use account::{Account, BadThumbprint, Thumbprint};
+pub use account::{Account, AllowedAccount, BadThumbprint, Thumbprint};
 pub use agent::{BadSettings, Format, Guard, Settings, Steering};
 pub use host::{BadHost, HostName};
 pub use value::{BadInterface, parse_choice, parse_interface, parse_port};
@@ -21,6 +21,7 @@ pub mod flag {
     pub const INGRESS_VIP: &str = "ingress-vip";
     pub const HOST: &str = "host";
     pub const ACCOUNT: &str = "account";
+    pub const ALLOW_ACCOUNT: &str = "allow-account";
     pub const PORT: &str = "port";
     pub const INGRESS_PORT: &str = "ingress-port";
     pub const INGRESS_PROXY_PROTOCOL: &str = "ingress-proxy-protocol";

@@ -6,7 +6,7 @@ use std::{fmt::Display, net::IpAddr};
 use clap::ValueEnum;
 use tracing::Level;
 
-use super::{Account, Format, HostName, MAX_BUDGET, Steering, parse_vip};
+use super::{Account, AllowedAccount, Format, HostName, MAX_BUDGET, Steering, parse_vip};
 
 pub(super) trait Value {
     /// Replaces the value or, for a list, adds to it.
@@ -103,6 +103,7 @@ macro_rules! value {
 
 value!(Vec<IpAddr>, parse_vip);
 value!(Vec<HostName>, str::parse);
+value!(Vec<AllowedAccount>, str::parse);
 value!(Vec<String>, parse_interface);
 value!(u16, parse_port, |port: &u16| Some(port.to_string()));
 value!(u32, |text| number(text, MAX_BUDGET), |budget: &u32| Some(budget.to_string()));

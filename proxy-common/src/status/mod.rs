@@ -19,6 +19,8 @@ pub struct Status {
     pub hosts: Vec<String>,
     /// In account mode, the thumbprint or "pending".
     pub account: Option<String>,
+    /// When forwarding: thumbprints, "any" or "pending".
+    pub allowed_accounts: Vec<String>,
     pub steering: Steering,
     pub flood_guard: Guard,
     pub landlock: bool,
@@ -27,7 +29,7 @@ pub struct Status {
     pub ingress: Ingress,
     pub connections: usize,
     pub counters: Counters,
-    /// The latest first.
+    /// The latest first. It is empty except on the Unix socket and on loopback.
     pub recent_challenges: Vec<RecentChallenge>,
 }
 
@@ -63,11 +65,4 @@ pub struct RecentChallenge {
     /// The HTTP status of the answer, if there was one.
     pub status: Option<u16>,
     pub error: Option<String>,
-}
-
-impl Status {
-    /// Whether the agent's node holds `vip`, or `None` if that is not one of its API VIPs.
-    pub fn holds(&self, vip: IpAddr) -> Option<bool> {
-        self.data_path.vips.iter().find(|one| one.address == vip).map(|one| one.held)
-    }
 }

@@ -11,7 +11,9 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use super::{
+    Key,
     account::{Account, EMAIL},
+    client::Client,
     https,
 };
 use crate::{Daemon, Host, ingress::SOLVER_ADDRESS, lan::API_NAME};
@@ -95,6 +97,17 @@ impl Ca {
              -in {}/certificates/{API_NAME}.crt",
             account.path().display()
         ))
+    }
+
+    /// Orders with a new account, whose answer `serve` must put behind the ingress. Fails with the
+    /// CA's reason unless the challenge passes.
+    pub fn validate_with<T>(&self, serve: impl FnOnce(String) -> Result<T>) -> Result<()> {
+        let (trust, key) =
+            (fs::read(self.https_certificate())?, Key::from_pkcs8(&Key::generate_pkcs8()?)?);
+        let client = Client::register(&self.host, &self.directory, &trust, key)?;
+        let order = client.order(&[API_NAME.to_owned()])?;
+        let _solver = serve(order.challenges[0].answer.clone())?;
+        client.accept(&order.challenges[0])
     }
 
     /// The self-signed certificate of the CA's own HTTPS server.

@@ -65,6 +65,8 @@ impl ControlPlane {
         this.serve_certificate("-1day", "90days")?;
         this.add_api_server()?;
         this.kubectl.run(&format!("create namespace {NAMESPACE}"))?;
+        // For the tests that play OpenShift, where the chart puts a Role in it.
+        this.kubectl.run("create namespace openshift-config")?;
         let label = "pod-security.kubernetes.io/enforce=privileged";
         this.kubectl.run(&format!("label namespace {NAMESPACE} {label}"))?;
         Ok(this)

@@ -91,10 +91,12 @@ impl Cluster {
         self.nodes.iter().try_for_each(|node| node.route_pods_from(host))
     }
 
-    /// [`Cluster::start`], and then the smallest object, until it is ready.
+    /// [`Cluster::start`], and then an object that forwards for the lab's solver, until it is ready.
     pub fn with_proxy(helm_arguments: &str) -> Result<Self> {
         let cluster = Self::start(helm_arguments)?;
-        cluster.kubectl.apply(&fixtures::object(json!({})))?;
+        cluster
+            .kubectl
+            .apply(&fixtures::object(json!({"allowedAccounts": [crate::solver::THUMBPRINT]})))?;
         cluster.kubectl.wait_for("Ready", "True", "ChallengePasses")?;
         Ok(cluster)
     }

@@ -53,7 +53,6 @@ pub fn load_balancer(host: &Host, vip: IpAddr, control_plane: &ControlPlane) -> 
 pub fn install(control_plane: &ControlPlane) -> Result<()> {
     let kubectl = &control_plane.kubectl;
     kubectl.define(&[API_SERVER, CLUSTER_OPERATOR])?;
-    kubectl.run(&format!("create namespace {CONFIG_NAMESPACE}"))?;
     // OpenShift creates it, so it has no record of a `kubectl apply`.
     let config = API_SERVER.object("cluster", json!({"spec": {"audit": {"profile": "Default"}}}));
     kubectl.feed("create -f -", &config.to_string())?;

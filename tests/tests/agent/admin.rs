@@ -1,5 +1,7 @@
 //! What the agent says of itself: routes, metrics, `proxy-agent status` and the log.
 
+use std::net::IpAddr;
+
 use anyhow::{Result, ensure};
 use proxy_lab::{
     Site, binary, http,
@@ -65,5 +67,23 @@ fn each_challenge_is_logged_or_counted_as_left_out() -> Result<()> {
     let left_out: u64 = lines.iter().filter_map(|line| line["count"].as_u64()).sum();
     assert!(logged >= 10 && left_out > 0);
     assert_eq!(logged + left_out, 200);
+    Ok(())
+}
+
+#[test]
+fn only_a_caller_on_the_node_sees_recent_callers_and_tokens() -> Result<()> {
+    let (site, agent, _solver) = Site::serving("--admin-address [::]:9780")?;
+    site.validate()?;
+    let recent = |host, address: IpAddr| {
+        let reply = http::send(host, (address, 9780), &http::request("node", "/status"))?;
+        let status: Value = serde_json::from_str(&reply.body)?;
+        assert_eq!(status["counters"]["challenges"]["answered"], 2);
+        anyhow::Ok(status["recent_challenges"].as_array().map(Vec::len))
+    };
+    for (node, loopback) in addresses(NODE).into_iter().zip(["127.0.0.1", "::1"]) {
+        assert_eq!(recent(&site.client, node)?, Some(0));
+        assert_eq!(recent(&site.node, loopback.parse()?)?, Some(2));
+    }
+    assert_eq!(agent.status("/recent_challenges/1/token")?, "token");
     Ok(())
 }

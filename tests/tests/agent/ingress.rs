@@ -16,6 +16,8 @@ use proxy_lab::{
     solver::{self, Server},
 };
 
+const ANY: &str = "--allow-account any";
+
 /// An ingress that gives `reply` to every request and then closes.
 pub fn replying(site: &Site, reply: String) -> Result<Server> {
     Server::start(&site.router, "[::]:80", move |_, mut stream| {
@@ -25,9 +27,10 @@ pub fn replying(site: &Site, reply: String) -> Result<Server> {
 }
 
 #[test]
-fn a_redirect_is_relayed_with_two_headers_in_a_sandbox_and_never_followed() -> Result<()> {
+fn for_any_account_a_redirect_is_relayed_with_two_headers_in_a_sandbox_and_never_followed()
+-> Result<()> {
     let site = Site::new()?;
-    let mut command = agent::command(&site.node, &binary("proxy-agent")?, "");
+    let mut command = agent::command(&site.node, &binary("proxy-agent")?, ANY);
     command.envs(
         ["http_proxy", "HTTP_PROXY", "ALL_PROXY"].map(|name| (name, "http://192.0.2.9:3128")),
     );
@@ -48,36 +51,46 @@ fn a_redirect_is_relayed_with_two_headers_in_a_sandbox_and_never_followed() -> R
 }
 
 #[test]
-fn a_length_that_is_no_number_or_is_not_allowed_is_not_relayed() -> Result<()> {
+fn only_an_allowed_answer_is_passed_on_and_none_of_the_ingresss_headers() -> Result<()> {
     let site = Site::new()?;
     let _agent = Agent::start(&site.node, "")?;
-    for (status, length) in [(200, "abc"), (204, "5")] {
-        let headers = format!("Connection: close\r\nContent-Length: {length}");
-        let _ingress = replying(&site, format!("HTTP/1.1 {status} OK\r\n{headers}\r\n\r\n"))?;
-        let reply = site.send(&http::challenge_request("token").replace("GET", "HEAD"))?;
-        assert_eq!((reply.status, reply.header("content-length")), (status, None));
-    }
-    Ok(())
-}
-
-#[test]
-fn head_is_forwarded_as_head_and_keeps_the_length() -> Result<()> {
-    let site = Site::new()?;
-    let ingress = replying(&site, "HTTP/1.1 200 OK\r\nContent-Length: 87\r\n\r\n".into())?;
-    let _agent = Agent::start(&site.node, "")?;
-    let reply = site.send(&http::challenge_request("token").replace("GET", "HEAD"))?;
+    let answer = solver::answer("token");
+    let reply_to = |method, status: &str, body: &str| {
+        let headers = format!(
+            "Location: /moved\r\nContent-Type: text/html\r\nContent-Length: {}",
+            body.len()
+        );
+        let ingress = replying(&site, format!("HTTP/1.1 {status}\r\n{headers}\r\n\r\n{body}"))?;
+        let reply = site.send(&http::challenge_request("token").replace("GET", method))?;
+        assert!(ingress.seen()[0].head.starts_with("GET "));
+        assert!(
+            reply.header("location").is_none() && reply.header("content-type") != Some("text/html")
+        );
+        anyhow::Ok(reply)
+    };
+    let reply = reply_to("GET", "200 OK", &format!("{answer}\r\n"))?;
+    assert_eq!((reply.status, &reply.body), (200, &answer));
+    let reply = reply_to("HEAD", "200 OK", &answer)?;
     assert_eq!(
         (reply.status, reply.header("content-length"), reply.body.as_str()),
-        (200, Some("87"), "")
+        (200, Some("49"), "")
     );
-    assert!(ingress.seen()[0].head.starts_with("HEAD "));
+    for (status, body) in
+        [("302 Found", &*answer), ("404 Not Found", "secret"), ("200 OK", "secret")]
+    {
+        let reply = reply_to("GET", status, body)?;
+        assert!(
+            reply.status == 502 && reply.body.contains(&status[..3]) && !reply.body.contains(body),
+            "{reply:?}"
+        );
+    }
     Ok(())
 }
 
 #[test]
 fn a_body_may_have_64_kib_however_it_is_framed() -> Result<()> {
     let site = Site::new()?;
-    let _agent = Agent::start(&site.node, "")?;
+    let _agent = Agent::start(&site.node, ANY)?;
     for (length, status) in [(65_536, 200), (65_537, 502)] {
         let body = "x".repeat(length);
         let chunked = format!(
@@ -117,7 +130,7 @@ fn a_reply_that_is_badly_framed_or_wrapped_in_too_much_is_refused() -> Result<()
 fn a_reply_in_ten_times_the_pieces_costs_about_ten_times_the_cpu() -> Result<()> {
     const HEAD: &str = "HTTP/1.1 200 OK\r\nConnection: close\r\nTransfer-Encoding: chunked\r\n\r\n";
     let site = Site::new()?;
-    let agent = Agent::start(&site.node, &format!("--ingress-vip {}", INGRESS_VIPS[0]))?;
+    let agent = Agent::start(&site.node, &format!("{ANY} --ingress-vip {}", INGRESS_VIPS[0]))?;
     for (start, piece, end) in [
         (HEAD, "1\r\nx\r\n".repeat(10), "0\r\n\r\n".to_owned()),
         ("", "HTTP/1.1 100 Continue\r\n\r\n".repeat(3), format!("{HEAD}0\r\n\r\n")),

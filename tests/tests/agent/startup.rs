@@ -35,6 +35,8 @@ fn bad_configuration_gets_one_sentence() -> Result<()> {
         ("--host https://api.example.com:6443", "it is a URL"),
         ("--host ,", "--host is empty"),
         ("--account abc", "it has 3 characters. A thumbprint is 43 letters"),
+        ("--allow-account ,", "name your own ACME account with --allow-account"),
+        ("--allow-account abc", "it has 3 characters"),
         ("--xdp-interface a\u{7}b", "is not an interface's name"),
         ("--steering nft", "choose one of tc, socket"),
         ("--source-rate 0", "from 1 to 1000000"),

@@ -58,8 +58,8 @@ fn sigterm_detaches_at_once_and_finishes_what_is_under_way() -> Result<()> {
 
     let late = http::exchange(&silent, "GET / HTTP/1.1\r\nHost: late\r\n\r\n")?;
     assert_eq!((late.status, late.header("connection")), (403, Some("close")));
-    pending.write_all(solver::ok("slow").as_bytes())?;
-    assert_eq!(http::exchange(&forwarded, "")?.body, "slow");
+    pending.write_all(solver::ok(&solver::answer("token")).as_bytes())?;
+    assert_eq!(http::exchange(&forwarded, "")?.body, solver::answer("token"));
     assert!(agent.daemon.wait()?.success());
     Ok(())
 }

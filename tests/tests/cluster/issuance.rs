@@ -33,11 +33,12 @@ fn a_certificate_is_issued_even_without_the_api_and_deletion_leaves_nothing() ->
 
     // The operator's pod has IPv4 alone, which must not keep a dual-stack proxy from being ready.
     kubectl.apply(&fixtures::bare_metal(&API_VIPS, &INGRESS_VIPS))?;
-    kubectl.apply(&fixtures::object(json!({})))?;
+    let owner = ca.account()?;
+    kubectl.apply(&fixtures::object(json!({"allowedAccounts": [owner.thumbprint]})))?;
     let message = kubectl.wait_for("Ready", "True", "FamilyNotRoutable")?;
     assert!(message.contains("192.0.2.100 reaches the ingress"), "{message}");
     kubectl.wait_for("PathVerified", "Unknown", "FamilyNotRoutable")?;
-    assert!(ca.order(&cluster.router)?.contains(API_NAME));
+    assert!(ca.order_as(&cluster.router, &owner)?.contains(API_NAME));
 
     let workstation = Workstation::new(&cluster.client, &cluster.control_plane, &API_VIPS);
     let (is_healthy, report) = workstation.check("")?;
@@ -70,7 +71,7 @@ fn a_certificate_is_issued_even_without_the_api_and_deletion_leaves_nothing() ->
     cluster.nodes[0].host.release(API_VIPS[0])?;
     cluster.nodes[2].host.hold(API_VIPS[0])?;
     cluster.client.run("ip neighbour flush all")?;
-    assert!(ca.order(&cluster.router)?.contains(API_NAME));
+    assert!(ca.order_as(&cluster.router, &owner)?.contains(API_NAME));
 
     // Deleting needs no operator either.
     cluster.control_plane.start_api_server()?;

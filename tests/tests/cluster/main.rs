@@ -4,6 +4,7 @@ mod account;
 mod certificate;
 mod cluster_proxy;
 mod faults;
+mod forwarding;
 mod git;
 mod issuance;
 mod monitoring;

@@ -38,7 +38,9 @@ fn prometheus_scrapes_both_binaries_and_its_alerts_see_a_fault() -> Result<()> {
     // Plain Kubernetes, which the other tests leave out.
     kubectl.run("delete crd infrastructures.config.openshift.io proxies.config.openshift.io")?;
     cluster.control_plane.serve_behind(&cluster.nodes[0].host, 6443)?;
-    kubectl.apply(&fixtures::explicit_object())?;
+    let mut object = fixtures::explicit_object();
+    object["spec"]["allowedAccounts"] = [proxy_lab::solver::THUMBPRINT].into();
+    kubectl.apply(&object)?;
     kubectl.wait_for("Ready", "True", "ChallengePasses")?;
 
     let rules = kubectl.get("prometheusrule/http01-proxy-operator")?["spec"].take();

@@ -20,9 +20,6 @@ fn neither_a_rollout_nor_an_image_that_cannot_start_loses_a_challenge() -> Resul
     let kubectl = &cluster.kubectl;
     let _solver = Server::solver(&cluster.router, SOLVER_ADDRESS)?;
     let roll = |change: &dyn Fn() -> Result<()>| -> Result<()> {
-        // Kubernetes keeps one timer for a DaemonSet's minReadySeconds. If new pods turn ready while
-        // it runs for the old ones, it can miss that they become available, and keep both.
-        kubectl.wait_until(DAEMON_SET, |agents| agents["status"]["numberAvailable"] == 3)?;
         let before = containers(&cluster)?;
         change()?;
         wait_within(CLUSTER_TIMEOUT, "new agents", || {

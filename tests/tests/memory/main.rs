@@ -21,7 +21,7 @@ use tempfile::TempDir;
 
 const POD_LIMIT: u64 = 64 << 20;
 /// Wide enough for every connection here, so that only the agent's own limits hold them.
-const FLAGS: &str = "--source-burst 20000 --total-burst 20000";
+const FLAGS: &str = "--allow-account any --source-burst 20000 --total-burst 20000";
 
 /// An agent in a cgroup of its own, callers that never read, and an ingress with large replies.
 struct Limited {

@@ -26,6 +26,8 @@ fn the_chart_installs_upgrades_and_keeps_its_definition() -> Result<()> {
         "get secrets",
         "create rolebindings",
         "list crds",
+        "list challenges.acme.cert-manager.io -n default",
+        "list secrets -n kube-system",
         "patch http01proxies",
     ] {
         assert!(!may("operator", forbidden), "{forbidden}");
@@ -52,14 +54,14 @@ fn the_chart_installs_upgrades_and_keeps_its_definition() -> Result<()> {
     assert!(kubectl.get(CRD)?.pointer(hosts).is_none());
     kubectl.define(&[fixtures::SCC])?;
     let digest = format!("sha256:{}", "0".repeat(64));
-    let notes = kubectl.install(&format!("--set image.digest={digest}"))?;
+    kubectl.install(&format!("--set image.digest={digest}"))?;
     assert!(kubectl.get(CRD)?.pointer(hosts).is_some());
     assert!(may("agent", "use securitycontextconstraints/http01-proxy-agent"));
     assert!(kubectl.run("get deployments -o wide")?.contains(&format!("http01-proxy@{digest}")));
 
-    // The chart holds no object, and the one in its notes is valid.
+    // The chart holds no object, and leaves ours.
     assert!(kubectl.list("http01proxies")?.is_empty());
-    kubectl.feed("apply -f -", notes.split("EOF").nth(1).unwrap())?;
+    kubectl.apply(&fixtures::explicit_object())?;
     kubectl.helm("uninstall http01-proxy")?;
     assert_eq!(kubectl.list("http01proxies")?.len(), 1);
     assert!(kubectl.list("deployments,securitycontextconstraints")?.is_empty());

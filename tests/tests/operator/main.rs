@@ -14,6 +14,7 @@ mod manual;
 mod migrate;
 mod neighbours;
 mod outcome;
+mod rollout;
 mod scheduling;
 mod status;
 

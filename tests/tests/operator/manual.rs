@@ -2,14 +2,13 @@
 
 use std::{env, fs, os::unix::fs::symlink};
 
-use anyhow::{Result, ensure};
-use proxy_lab::{Host, binary, lan::API_NAME, wait_for, workspace};
-use serde_json::{Value, json};
+use anyhow::Result;
+use proxy_lab::{Host, binary, workspace};
 
 use crate::Lab;
 
 #[test]
-fn the_examples_are_accepted_and_the_policy_reserves_the_name() -> Result<()> {
+fn the_examples_are_accepted() -> Result<()> {
     let lab = Lab::new()?;
     let kubectl = &lab.kubectl;
     for page in ["api", "install"] {
@@ -19,31 +18,7 @@ fn the_examples_are_accepted_and_the_policy_reserves_the_name() -> Result<()> {
         }
     }
     assert_eq!(kubectl.list("http01proxies")?.len(), 1);
-
-    let submit = |namespace: &str, spec: &Value| {
-        let ingress = json!({
-            "apiVersion": "networking.k8s.io/v1",
-            "kind": "Ingress",
-            "metadata": {"name": "claim", "namespace": namespace},
-            "spec": spec,
-        });
-        kubectl.feed("create --dry-run=server -f -", &ingress.to_string())
-    };
-    let backend = json!({"service": {"name": "solver", "port": {"number": 80}}});
-    for claim in [
-        json!({"rules": [{"host": "shop.example"}, {"host": API_NAME}]}),
-        json!({"rules": [{"host": "*.cluster.example"}]}),
-        json!({"rules": [{}]}),
-        json!({"defaultBackend": backend}),
-    ] {
-        wait_for("the policy", || {
-            let refusal = submit("default", &claim).err().map(|error| error.to_string());
-            ensure!(refusal.is_some_and(|it| it.contains("is reserved")), "{claim} is not refused");
-            Ok(())
-        })?;
-        submit("kube-system", &claim)?;
-    }
-    submit("default", &json!({"rules": [{"host": "shop.cluster.example"}]})).map(drop)
+    Ok(())
 }
 
 #[test]

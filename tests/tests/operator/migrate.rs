@@ -169,7 +169,7 @@ impl Upgrade {
         kubectl.wait_until("crd", |all| {
             all.to_string().matches(r#""plural":"http01proxies""#).count() == 2
         })?;
-        self.migrate("")?.success("Everything is up to date")?;
+        self.migrate("")?.success("up to date")?;
         kubectl.define(&[fixtures::RED_HATS_PROXY])
     }
 
@@ -189,7 +189,12 @@ fn in_each_group(stored: &Stored, then: impl Fn(&Upgrade) -> Result<()>) -> Resu
     let upgrade = Upgrade::on_openshift()?;
     for group in GROUPS {
         let before = upgrade.upgrade_from(stored, group)?;
-        upgrade.migrate("--yes")?.success("Copy the HTTP01Proxy")?;
+        let said = upgrade.migrate("--yes")?.success("Copy the HTTP01Proxy")?.stderr;
+        assert_eq!(
+            said.contains("spec.allowedAccounts"),
+            before.spec["account"].is_null(),
+            "{said}"
+        );
         upgrade.expect_migrated(&before)?;
         if group == GROUPS[0] {
             upgrade.reset()?;
@@ -211,11 +216,12 @@ fn an_object_of_the_first_release_gives_the_same_agents() -> Result<()> {
         // The stored agents were not on OpenShift.
         old["template"]["spec"]["containers"][0]["securityContext"]["seLinuxOptions"] =
             json!({"type": "spc_t"});
+        // With this, a rollout could stall.
+        old.as_object_mut().map(|spec| spec.remove("minReadySeconds"));
         assert_eq!(new, old);
         assert!(old_arguments.iter().all(|argument| arguments.contains(argument)), "{arguments:?}");
-        // Any further argument must only spell out what used to be the default.
         arguments.retain(|argument| !old_arguments.contains(argument));
-        assert_eq!(arguments, ["--log-format=text"]);
+        assert_eq!(arguments, ["--allow-account=pending", "--log-format=text"]);
         assert_eq!(upgrade.kubectl.get(OWNED[3])?["spec"], first_release()["allowPolicy"]["spec"]);
         Ok(())
     })

@@ -13,7 +13,7 @@ use proxy_lab::{
     lan::{API_NAME, API_VIPS, INGRESS_VIPS},
     load::challenges_during,
     manual,
-    solver::Server,
+    solver::{Server, THUMBPRINT},
     wait::wait_within,
 };
 use serde_json::{Value, json};
@@ -78,6 +78,9 @@ fn an_upgrade_loses_no_challenge_and_no_setting() -> Result<()> {
         // Refusing the new agents' pods holds the upgrade half way, for as long as we want to look.
         enforce("baseline")?;
         kubectl.install(UPGRADE)?;
+        // As the changelog tells the users of other ACME clients.
+        kubectl.apply(&fixtures::object(every_field()))?;
+        kubectl.set(json!({"allowedAccounts": [THUMBPRINT]}))?;
         manual::run(&cluster.control_plane, "proxy-operator migrate --yes")?;
         kubectl.wait_for("Degraded", "True", "PodsRefused")?;
         let operator = running(&cluster, "operator", 1, &image::name())?;
@@ -86,7 +89,9 @@ fn an_upgrade_loses_no_challenge_and_no_setting() -> Result<()> {
         println!("The earlier agents pass the new operator's path check.");
 
         enforce("privileged")?;
-        assert_eq!(settled(&cluster, &image::name(), OBJECT)?, before);
+        let mut expected = before.clone();
+        expected["spec"]["allowedAccounts"] = json!([THUMBPRINT]);
+        assert_eq!(settled(&cluster, &image::name(), OBJECT)?, expected);
         println!("Upgraded, with every setting as it was.");
         Ok(())
     })?;

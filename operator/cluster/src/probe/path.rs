@@ -8,8 +8,9 @@ use model::{PathResult, PathResults};
 use proxy_common::{
     route,
     settings::{DEFAULT_ADMIN_PORT, HostName},
-    status::Status,
+    status::Vip,
 };
+use serde::Deserialize;
 
 use super::request::{self, RequestError};
 
@@ -19,6 +20,11 @@ pub struct PathProbe {
     pub host: HostName,
     /// The agents' node addresses. They are asked who holds a VIP that does not connect.
     pub agents: Vec<IpAddr>,
+}
+
+#[derive(Deserialize)]
+struct AgentStatus {
+    vips: Vec<Vip>,
 }
 
 impl PathProbe {
@@ -48,7 +54,8 @@ impl PathProbe {
         let ask = async |&agent: &IpAddr| {
             let request = Request::get("/status").header(HOST, "agent");
             let reply = request::send((agent, DEFAULT_ADMIN_PORT), request).await.ok()?;
-            serde_json::from_slice::<Status>(reply.body()).ok()?.holds(vip)
+            let AgentStatus { vips } = serde_json::from_slice(reply.body()).ok()?;
+            Some(vips.iter().find(|known| known.address == vip)?.held)
         };
         let answers = join_all(self.agents.iter().map(ask)).await;
         let is_held = answers.contains(&Some(true));

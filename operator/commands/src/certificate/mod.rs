@@ -63,7 +63,7 @@ async fn read_plan_execute(command: &Command) -> Result<()> {
 
 fn plan(command: &Command, found: &Installation, is_offer_accepted: bool) -> Result<Plan> {
     match command {
-        Command::Order(options) => order::plan(found, options, is_offer_accepted),
+        Command::Order(options) => order::plan(found, options),
         Command::Serve(options) => serve::plan(found, options, is_offer_accepted),
         Command::Renew(_) => renew::plan(found),
         Command::Withdraw(options) => withdraw::plan(found, options),

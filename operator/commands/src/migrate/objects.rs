@@ -1,6 +1,10 @@
 //! Brings the objects of an earlier `certificate order` up to date.
 
-use model::{CERTIFICATE_NAME, api::CertificateReference};
+use cluster::Query;
+use kube::api::DeleteParams;
+use model::{
+    CERTIFICATE_NAME, Issuer, READER_ROLE, api::CertificateReference, usual_certificate_namespace,
+};
 
 use crate::certificate::{
     installation::Installation,
@@ -11,6 +15,8 @@ use crate::certificate::{
 pub fn plan(found: &Installation) -> Plan {
     let mut plan = Plan::default();
     watch_the_certificate(found, &mut plan);
+    leave_the_usual_role_to_the_chart(found, &mut plan);
+    say_who_cannot_pass(found, &mut plan);
     plan
 }
 
@@ -32,4 +38,27 @@ fn watch_the_certificate(found: &Installation, plan: &mut Plan) {
         });
         spec.api_serves_certificate |= found.our_entry().is_some();
     });
+}
+
+fn leave_the_usual_role_to_the_chart(found: &Installation, plan: &mut Plan) {
+    if found.namespace == usual_certificate_namespace(found.location.is_openshift) {
+        let roles =
+            found.helpers.ours(&found.namespace).into_iter().filter(|at| at.name == READER_ROLE);
+        plan.steps.extend(roles.map(|at| Step::Delete(at, DeleteParams::background())));
+    }
+}
+
+/// Until 0.3.0, agents forwarded for every account.
+fn say_who_cannot_pass(found: &Installation, plan: &mut Plan) {
+    let Some(Ok(spec)) = found.proxy.as_ref().map(|proxy| &proxy.spec) else { return };
+    let issuers = found.objects.list(&Query::<Issuer>::all());
+    let can_learn = issuers.items().iter().any(|issuer| issuer.spec.acme.is_some());
+    if spec.account.is_none() && spec.allowed_accounts.is_empty() && !can_learn {
+        plan.steps.push(Step::Advise(format!(
+            "Agents now forward only for your own ACME accounts, and namespace {} has no Issuer to \
+             learn one from. No challenge passes until you list your account's thumbprint in \
+             spec.allowedAccounts, or name your Certificate in spec.certificate.",
+            found.namespace
+        )));
+    }
 }

@@ -9,10 +9,8 @@ use model::{ApiError, Match, Route, Seen, full_name, ingress, list, some_of, str
 use proxy_common::settings::HostName;
 
 use super::{NAME, Policy, Request, Reservation, RouteKind, Rule, STRANGER_FIX, policy};
-use crate::{Checked, FilteredQuery, Objects, fail, listed, skip};
+use crate::{Checked, FilteredQuery, Objects, fail, listed, skip, warn};
 
-/// What gets the requests for every name that no other Ingress has.
-const CATCH_ALL: &str = "an Ingress with a default backend or a rule without a host";
 const NOT_OUR_NAMES: &str =
     "object.spec.?rules.orValue([]).all(rule, !(rule.?host.orValue('') in variables.reserved))";
 const ONLY_OTHER_NAMES: &str = "!has(object.spec.defaultBackend) && \
@@ -29,7 +27,7 @@ impl RouteKind for Ingresses {
 
     fn reserve(&self, request: &Request, reservation: &mut Reservation) -> Result<(), ApiError> {
         let Request { objects, namespace, hosts, .. } = *request;
-        let Reservation { changes, left_open, offer, .. } = reservation;
+        let Reservation { changes, left_open, .. } = reservation;
         let (names, remedy) =
             (list(hosts), "A CAA record still protects it, at a CA that reads one.");
         if objects.serves::<Route>() {
@@ -39,16 +37,12 @@ impl RouteKind for Ingresses {
             return Ok(());
         }
         let stored = objects.find(&Query::named(NAME))?.unwrap_or_default();
-        let has_ban = policy::expressions(&stored).any(|cel| cel.contains("defaultBackend"));
-        let bans = has_ban || request.is_offer_accepted;
+        // Whoever has banned Ingresses that catch every name keeps that ban.
+        let bans = policy::expressions(&stored).any(|cel| cel.contains("defaultBackend"));
         let mut message = format!("{names} is reserved for namespace {namespace}");
         if bans {
             message += ", so each rule needs a host that does not match it, and there can be no \
                         default backend";
-        } else {
-            let open = format!("Any namespace can get the requests for {names} with {CATCH_ALL}.");
-            *offer = Some(format!("{open}\nForbid those outside namespace {namespace}?"));
-            left_open.push(format!("{open} {remedy}"));
         }
         let wildcard = |host: &HostName| Some(format!("*.{}", host.as_str().split_once('.')?.1));
         let rule = Rule {
@@ -93,9 +87,9 @@ fn has_no_rival(ingresses: &[Ingress], host: &HostName, ours: Option<&str>) -> C
         format!("{} ({how})", full_name(*ingress))
     }));
     if !described.is_empty() {
-        return Err(fail(
+        return Err(warn(
             format!(
-                "Ingress {described} gets the requests for {host}, so its owner could answer a challenge."
+                "Ingress {described} gets the requests for {host}. Agents refuse its owner's answers, but port 443 has no agent."
             ),
             "Give each of its rules a host of its own, and remove any default backend. If your \
              Certificate is in that namespace, --certificate-namespace must name it.",

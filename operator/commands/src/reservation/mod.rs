@@ -1,6 +1,7 @@
 //! Keeps the API's names for one namespace: `order` makes the reservation, and `check` judges it.
 //!
-//! Whoever can route a name at the ingress can get its certificate. And cert-manager works on one
+//! Agents pass only our own account's answers. But a router beside them still answers on port 443,
+//! and on port 80 of a node that has no agent. And cert-manager works on one
 //! Challenge for a name at a time, so anyone's pending Challenge blocks our renewal.
 
 pub mod acme;
@@ -36,8 +37,6 @@ pub struct Request<'a> {
     pub objects: &'a Objects,
     pub namespace: &'a str,
     pub hosts: &'a [HostName],
-    /// The user has accepted [`Reservation::offer`].
-    pub is_offer_accepted: bool,
 }
 
 #[derive(Default)]
@@ -46,8 +45,6 @@ pub struct Reservation {
     pub left_open: Vec<String>,
     /// Who holds a name already, so that a router will reject our claim to it.
     pub taken: Option<Error>,
-    /// Asks to close more than the names, at a cost to other namespaces.
-    pub offer: Option<String>,
 }
 
 pub fn sources(hosts: &[HostName]) -> impl Iterator<Item = FilteredQuery<'_>> {

@@ -40,6 +40,10 @@ impl ProxyObject {
         Some(self.spec.as_ref().ok()?.certificate.as_ref()?.normalized())
     }
 
+    pub fn forwards(&self) -> bool {
+        self.spec.as_ref().is_ok_and(|spec| spec.account.is_none())
+    }
+
     pub fn api_serves_certificate(&self) -> bool {
         self.spec.as_ref().is_ok_and(|spec| spec.api_serves_certificate)
     }

@@ -76,6 +76,13 @@ pub struct Spec {
     /// forward nothing. It takes exactly one of `thumbprint` and `issuer`.
     pub account: Option<Account>,
 
+    /// When forwarding, the thumbprints of ACME accounts whose answers are passed on, besides those
+    /// that the operator learns from Issuers in the Certificate's namespace. `any` relays every
+    /// reply, so that whoever holds the name at the ingress can get its certificate.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32), inner(length(max = 64)))]
+    pub allowed_accounts: Vec<String>,
+
     /// The cert-manager Certificate of the API, whose renewal the operator then watches.
     /// `certificate order` sets it, and `withdraw --purge` removes it.
     pub certificate: Option<CertificateReference>,
@@ -131,6 +138,7 @@ impl Default for Spec {
             ingress_vips: Vec::new(),
             hosts: Vec::new(),
             account: None,
+            allowed_accounts: Vec::new(),
             certificate: None,
             api_serves_certificate: false,
             ingress_port: DEFAULT_INGRESS_PORT,

@@ -41,6 +41,10 @@ pub struct Status {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub account: Option<AccountStatus>,
 
+    /// When forwarding, the account of each Issuer that has had a Challenge for one of the hosts.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub learned_accounts: Vec<AccountStatus>,
+
     /// The root that the API's clients must trust. It is absent unless `apiServesCertificate` is set.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub certificate_root: Option<CertificateRoot>,
@@ -64,6 +68,11 @@ pub struct CertificateRoot {
 impl Status {
     pub fn thumbprint(&self) -> Option<&str> {
         self.account.as_ref()?.thumbprint.as_deref()
+    }
+
+    /// What is known of accounts, in either mode.
+    pub fn accounts(&self) -> impl Iterator<Item = &AccountStatus> {
+        self.account.iter().chain(&self.learned_accounts)
     }
 
     pub fn condition(&self, type_: ConditionType) -> Option<&Condition> {
@@ -118,8 +127,10 @@ pub enum Reason {
     WaitingForChallenge,
     ChallengesForbidden,
     CertManagerMissing,
+    ClusterIssuerUsed,
     // The state of the agents.
     RollingOut,
+    RolloutStuck,
     NoMatchingNodes,
     PodsRefused,
     ImageUnavailable,

@@ -16,8 +16,8 @@ pub fn problem(
     handshakes: &[Handshake],
 ) -> Option<Problem> {
     // Challenges that succeed are deleted, so the status has the only trace of one.
-    let account = snapshot.proxy.found().and_then(|proxy| proxy.status.account.as_ref());
-    let newest_seen = account.and_then(|account| account.challenge_time.as_ref());
+    let accounts = snapshot.proxy.found().into_iter().flat_map(|proxy| proxy.status.accounts());
+    let newest_seen = accounts.filter_map(|account| account.challenge_time.as_ref()).max();
     let succeeded = newest_seen.filter(|time| challenges.iter().all(|it| created(it) < time.0));
 
     let is_overtaken = |failed: &Challenge| {
@@ -51,7 +51,7 @@ fn problem_of(challenge: &Challenge, now: Timestamp) -> Option<Problem> {
 
 /// When each Challenge will count as stuck.
 pub fn deadlines(snapshot: &Snapshot) -> impl Iterator<Item = Timestamp> {
-    let open = snapshot.issuer_challenges.items().iter().filter(|challenge| challenge.is_open());
+    let open = snapshot.challenges.items().iter().filter(|challenge| challenge.is_open());
     open.flat_map(|challenge| created(challenge).checked_add(GRACE))
 }
 
@@ -97,12 +97,12 @@ mod tests {
     fn snapshot(challenges: &[Value], seen: &str) -> Snapshot {
         let mut proxy = proxy(json!({}));
         proxy.status = from_json(json!({"account": {"challengeTime": format!("{seen}:00Z")}}));
-        let issuer_challenges = found(challenges.into());
-        Snapshot { proxy: Seen::Found(proxy), issuer_challenges, ..undeployed(json!({})) }
+        let challenges = found(challenges.into());
+        Snapshot { proxy: Seen::Found(proxy), challenges, ..undeployed(json!({})) }
     }
 
     fn judge(snapshot: &Snapshot, handshakes: &[Handshake]) -> Option<Problem> {
-        problem(snapshot.issuer_challenges.items(), snapshot, handshakes)
+        problem(snapshot.challenges.items(), snapshot, handshakes)
     }
 
     #[test]

@@ -4,8 +4,8 @@ use std::{fmt::Display, net::IpAddr};
 
 use http::Uri;
 use proxy_common::settings::{
-    self, BadVip, DEFAULT_PORT, Guard, HostName, Settings, Thumbprint, check_vips, parse_interface,
-    parse_vip,
+    self, AllowedAccount, BadVip, DEFAULT_PORT, Guard, HostName, Settings, Thumbprint, check_vips,
+    parse_interface, parse_vip,
 };
 use tracing::Level;
 
@@ -23,6 +23,8 @@ pub struct AgentPlan {
     pub settings: Settings,
     /// In account mode, what is known of the account.
     pub account: Option<AccountStatus>,
+    /// When forwarding, the accounts that are allowed besides those in the spec.
+    pub learned_accounts: Vec<AccountStatus>,
 }
 
 /// For callers that remove nothing.
@@ -57,8 +59,15 @@ pub(super) fn try_plan(spec: &Spec, snapshot: &Snapshot) -> Result<AgentPlan, No
         settings.hosts = vec![platform::host(infrastructure)?];
     }
     check_overlap(&settings.api_vips, &ingress_vips)?;
+    let mut learned_accounts = Vec::new();
+    if account.is_some() {
+        settings.allowed_accounts.clear();
+    } else if !settings.allowed_accounts.contains(&AllowedAccount::Any) {
+        learned_accounts = account::learn_all(&settings.hosts, snapshot);
+        settings.allowed_accounts = allowed(&settings.allowed_accounts, &learned_accounts);
+    }
     settings.check().map_err(|error| NoPlan::Unclear(invalid("spec", error)))?;
-    Ok(AgentPlan { spec: spec.clone(), settings, account })
+    Ok(AgentPlan { spec: spec.clone(), settings, account, learned_accounts })
 }
 
 /// The settings that the spec itself gives.
@@ -68,6 +77,7 @@ fn settings(spec: &Spec) -> Result<Settings, Problem> {
         api_vips: parse_all("spec.apiVIPs", &spec.api_vips, parse_vip)?,
         ingress_vips: parse_all("spec.ingressVIPs", &spec.ingress_vips, parse_vip)?,
         hosts: parse_all("spec.hosts", &spec.hosts, parse_host)?,
+        allowed_accounts: parse_all("spec.allowedAccounts", &spec.allowed_accounts, str::parse)?,
         port: spec.custom_deployment.as_ref().map_or(DEFAULT_PORT, |custom| custom.internal_port),
         ingress_port: spec.ingress_port,
         ingress_proxy_protocol: spec.ingress_proxy_protocol,
@@ -108,10 +118,16 @@ fn account(given: &Account, snapshot: &Snapshot) -> Result<AccountStatus, Proble
         }
         (None, Some(issuer)) => {
             let issuer = issuer.parse().map_err(|why| invalid("spec.account.issuer", why))?;
-            Ok(account::learn(issuer, snapshot))
+            Ok(account::learn(issuer, snapshot.challenges.items(), snapshot))
         }
         _ => Err(invalid("spec.account", "give exactly one of thumbprint and issuer")),
     }
+}
+
+fn allowed(listed: &[AllowedAccount], learned: &[AccountStatus]) -> Vec<AllowedAccount> {
+    let learned = learned.iter().map(|account| AllowedAccount::Only(account.account()));
+    let all = distinct(listed.iter().cloned().chain(learned).collect());
+    if all.is_empty() { vec![AllowedAccount::Only(settings::Account::Pending)] } else { all }
 }
 
 fn check_overlap(api_vips: &[IpAddr], ingress_vips: &[IpAddr]) -> Result<(), NoPlan> {

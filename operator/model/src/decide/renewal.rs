@@ -3,10 +3,10 @@
 use jiff::{SignedDuration, Timestamp};
 use kube_core::ObjectMeta;
 
-use super::{Problem, Verdict};
+use super::{Problem, Verdict, account::how_to_grant};
 use crate::{
-    Certificate, CertificateRequest, Conditions, READER_ROLE, Reason, Seen, Snapshot,
-    api::CertificateReference, date, full_name, sanitized,
+    Certificate, CertificateRequest, Conditions, Reason, Seen, Snapshot, api::CertificateReference,
+    date, full_name, sanitized,
 };
 
 /// How long cert-manager may take over any step. A renewal that goes well is over in a minute.
@@ -21,7 +21,10 @@ const RESTORE: &str = "Run `proxy-operator certificate order` again with the sam
 pub fn overall(snapshot: &Snapshot) -> Option<Verdict> {
     let named = snapshot.proxy.found()?.certificate()?;
     if is_forbidden(snapshot) {
-        return Some(Verdict::Bad(forbidden(&named.namespace)));
+        return Some(Verdict::Bad(forbidden(
+            &named.namespace,
+            snapshot.proxy.found()?.namespace(),
+        )));
     }
     let Some(certificate) = snapshot.certificate.found() else {
         return missing(&named, &snapshot.certificate).map(Verdict::Bad);
@@ -45,13 +48,12 @@ pub fn is_forbidden(snapshot: &Snapshot) -> bool {
         || matches!(snapshot.issuer, Seen::Forbidden(_))
 }
 
-fn forbidden(namespace: &str) -> Problem {
+fn forbidden(namespace: &str, ours: &str) -> Problem {
     let cause = format!(
         "The operator may not list and watch Certificates and Issuers in namespace {namespace}, so \
          it cannot tell whether renewal works."
     );
-    let fix = format!("`proxy-operator certificate order` grants that by Role {READER_ROLE}.");
-    Reason::CertificatesForbidden.problem(cause, fix)
+    Reason::CertificatesForbidden.problem(cause, how_to_grant(namespace, ours))
 }
 
 /// What the Certificate itself says.

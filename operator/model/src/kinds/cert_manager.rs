@@ -1,8 +1,10 @@
 //! cert-manager's kinds.
 
 use kube_core::ObjectMeta;
+use proxy_common::settings::{HostName, Thumbprint};
 use serde::{Deserialize, Serialize};
 
+use super::is_host;
 use crate::IssuerName;
 
 /// On the pod, the Service and the Ingress that cert-manager creates to solve a challenge.
@@ -71,6 +73,16 @@ impl Challenge {
         self.metadata.namespace.as_ref() == Some(&issuer.namespace)
             && self.spec.issuer_ref.is_issuer()
             && self.spec.issuer_ref.name == issuer.name
+    }
+
+    pub fn is_for(&self, hosts: &[HostName]) -> bool {
+        hosts.iter().any(|host| is_host(&self.spec.dns_name, host))
+    }
+
+    /// The ACME account that has ordered, which only an HTTP-01 Challenge shows.
+    pub fn account(&self) -> Option<Thumbprint> {
+        let spec = Some(&self.spec).filter(|spec| spec.type_ == "HTTP-01")?;
+        Thumbprint::of_key_authorization(&spec.token, &spec.key)
     }
 
     pub fn is_open(&self) -> bool {

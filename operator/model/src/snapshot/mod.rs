@@ -11,7 +11,10 @@ use k8s_openapi::api::{
 };
 
 pub use self::{probes::*, seen::*};
-use crate::{Certificate, Challenge, ClusterProxy, Infrastructure, Issuer, ProxyObject};
+use crate::{
+    Certificate, Challenge, ClusterProxy, Infrastructure, Issuer, ProxyObject,
+    usual_certificate_namespace,
+};
 
 /// What the controller reads in one pass.
 #[derive(Clone, Debug, Default)]
@@ -37,11 +40,23 @@ pub struct Snapshot {
     /// The Certificate that the spec names, and its Issuer unless that is of another kind.
     pub certificate: Seen<Certificate>,
     pub issuer: Seen<Issuer>,
-    /// The Challenges of the spec's Issuer, or else of the Certificate's.
-    pub issuer_challenges: Seen<Vec<Challenge>>,
+    /// When forwarding, the names of the Issuers in the Certificate's namespace.
+    pub issuer_names: Seen<Vec<String>>,
+    /// The Challenges of the spec's Issuer, or else of the Certificate's. When forwarding, also the
+    /// others for our hosts in that namespace.
+    pub challenges: Seen<Vec<Challenge>>,
 }
 
 impl Snapshot {
+    /// Where the Challenges are that the operator follows, if it follows any.
+    pub fn challenge_namespace(&self) -> Option<String> {
+        let proxy = self.proxy.found()?;
+        let is_openshift = matches!(self.infrastructure, Seen::Found(_) | Seen::Absent);
+        let usual = || proxy.forwards().then(|| usual_certificate_namespace(is_openshift).into());
+        let named = proxy.issuer().map(|issuer| issuer.namespace);
+        named.or_else(|| Some(proxy.certificate()?.namespace)).or_else(usual)
+    }
+
     /// The first of the controller's reads that failed. Agents can run without the right to read
     /// cert-manager's kinds, so a lack of that has reasons of its own.
     pub fn read_error(&self) -> Option<&ApiError> {
@@ -57,8 +72,12 @@ impl Snapshot {
             self.pods.error(),
             self.pod_refusals.error(),
         ];
-        let optional =
-            [self.certificate.error(), self.issuer.error(), self.issuer_challenges.error()];
+        let optional = [
+            self.certificate.error(),
+            self.issuer.error(),
+            self.issuer_names.error(),
+            self.challenges.error(),
+        ];
         let optional = optional.into_iter().flatten().filter(|error| error.code != Some(403));
         errors.into_iter().flatten().chain(optional).next()
     }

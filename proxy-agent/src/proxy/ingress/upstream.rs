@@ -8,7 +8,7 @@ use hyper::{
     StatusCode,
     body::{Body, Incoming},
     client::conn::http1::{Builder, SendRequest},
-    header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderValue, LOCATION},
+    header::{CONTENT_TYPE, HeaderValue, LOCATION},
 };
 use hyper_util::rt::TokioIo;
 use proxy_common::probe::{HINT_HEADER, Hint};
@@ -22,7 +22,7 @@ use super::{
     failure::Failure,
     metered::{MAX_RECEIVED, Metered},
 };
-use crate::proxy::{challenge::Challenge, head::decimal, response::Response};
+use crate::proxy::{challenge::Challenge, response::Response};
 
 const MAX_HEADERS: usize = 64;
 const MAX_HEAD: usize = 16 * 1024;
@@ -77,11 +77,6 @@ impl Upstream {
             return Err(Failure::NotHttp);
         }
         let mut reply = Response::new(head.status, read_body(body, explain).await?);
-        if challenge.is_head() {
-            // hyper does not check the length of a body that is not sent.
-            let length = head.headers.get(CONTENT_LENGTH);
-            reply.length = length.and_then(|length| decimal(length.as_bytes()));
-        }
         for name in [CONTENT_TYPE, LOCATION] {
             // A copy, because a clone would keep hyper's whole read buffer alive.
             let copy = |value: &HeaderValue| HeaderValue::from_bytes(value.as_bytes()).ok();

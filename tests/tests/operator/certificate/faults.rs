@@ -59,7 +59,6 @@ fn a_failed_change_of_mode_leaves_renewal_working(desk: &mut Desk) -> Result<()>
     let before = kubectl.get(OBJECT)?["spec"].take();
     desk.run(&forward)?.failure("The agents are as they were")?;
     ensure!(kubectl.get(OBJECT)?["spec"] == before, "the agents have changed");
-    kubectl.get("role/http01-proxy-operator-challenges -n openshift-config")?;
 
     // After an interruption there is nothing to go back to.
     desk.administrator.interrupt(&forward, "[3/5]")?;
@@ -97,13 +96,11 @@ fn edits_of_the_issuer_stay(desk: &mut Desk) -> Result<()> {
 fn what_the_other_mode_or_a_dropped_host_needed_goes(desk: &mut Desk) -> Result<()> {
     let route = "route.route.openshift.io/api-name-reservation";
     let second = format!("{route}.second.example");
-    let role = "role.rbac.authorization.k8s.io/http01-proxy-operator-challenges";
-    let binding = role.replace("role.", "rolebinding.");
     let policy = "networkpolicy.networking.k8s.io/http01-proxy-solver";
     for (flags, expected) in [
-        (format!("--host {API_NAME},second.example"), vec![route, &second, role, &binding]),
-        ("--host second.example --forward".to_owned(), vec![&second, role, &binding, policy]),
-        (String::new(), vec![&second, role, &binding]),
+        (format!("--host {API_NAME},second.example"), vec![route, &second]),
+        ("--host second.example --forward".to_owned(), vec![&second, policy]),
+        (String::new(), vec![&second]),
     ] {
         order(desk, &format!("--skip-dns-check {flags}"))?;
         let kinds = "routes,roles,rolebindings,networkpolicies";

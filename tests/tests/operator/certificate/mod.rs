@@ -68,6 +68,7 @@ impl Desk {
         desk.lab.kubectl.define(&[fixtures::INFRASTRUCTURE, fixtures::ROUTE])?;
         desk.lab.kubectl.apply(&fixtures::bare_metal(&API_VIPS[..1], &INGRESS_VIPS[..1]))?;
         openshift_api::install(&desk.lab.control_plane)?;
+        desk.lab.kubectl.install("")?;
         Ok(desk)
     }
 

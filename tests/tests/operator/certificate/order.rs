@@ -18,7 +18,10 @@ fn a_second_order_finishes_an_interrupted_or_failed_one_and_a_new_ca_reissues() 
     let mut desk = Desk::openshift()?;
     let (kubectl, site) = (desk.lab.kubectl.clone(), &desk.lab.site);
     let mut cert_manager = desk.cert_manager()?;
-    let _path = (Agent::start(&site.node, "")?, Ingress::start(&site.router, &INGRESS_VIPS)?);
+    let _path = (
+        Agent::start(&site.node, "--allow-account any")?,
+        Ingress::start(&site.router, &INGRESS_VIPS)?,
+    );
     // The first CA looks for the API at an address that refuses it, until the test repairs that.
     let elsewhere = site.lan.host("elsewhere", 60)?;
     let staging = Ca::start(&site.client, addresses(50)[0], &addresses(60)[..1])?;

@@ -25,7 +25,6 @@ fn the_real_crds_accept_each_object_strictly() -> Result<()> {
     let api_server = json!({"apiVersion": "config.openshift.io/v1", "kind": "APIServer", "metadata": {"name": "cluster"}, "spec": {}});
     wait_for("the CRDs", || kubectl.run("wait --for condition=Established crd --all"))?;
     kubectl.apply(&api_server)?;
-    kubectl.run(&format!("create namespace {CONFIG_NAMESPACE}"))?;
     kubectl
         .run(&format!("create secret generic eab -n {CONFIG_NAMESPACE} --from-literal secret=a"))?;
     fs::copy(desk.lab.control_plane.path("accounts.pem"), desk.administrator.path("root.pem"))?;

@@ -50,9 +50,9 @@ fn on_plain_kubernetes_the_name_is_reserved_and_the_last_steps_are_printed() -> 
     desk.refuses(ORDER, "--api-vip")?;
     let order = format!("{ORDER} --host {API_NAME} --api-vip 192.0.2.100 --timeout 0");
     desk.refuses(&format!("{order} --forward --ingress-vip 192.0.2.101"), "--ingress-class")?;
-    let unasked = desk.run(&order)?.success("Certificate kube-system/api is created")?;
+    desk.run(&format!("{order} --yes"))?.success("Certificate kube-system/api is created")?;
 
-    // Without consent, only the name and its wildcard are reserved.
+    // Only the name and its wildcard are reserved.
     let backend = json!({"service": {"name": "solver", "port": {"number": 80}}});
     for host in [API_NAME, "*.cluster.example"] {
         expect_reserved(|| {
@@ -61,12 +61,6 @@ fn on_plain_kubernetes_the_name_is_reserved_and_the_last_steps_are_printed() -> 
     }
     for catch_all in [json!({"rules": [{}]}), json!({"defaultBackend": backend})] {
         submit(kubectl, "default", &ingress(catch_all))?;
-    }
-    unasked.success("Any namespace can get the requests for api.cluster.example")?;
-    for (answer, state) in [("n", "is in place"), ("y", "is changed")] {
-        let shown = desk.administrator.answer(&order, answer)?;
-        assert!(shown.contains("Forbid those outside namespace kube-system"), "{shown}");
-        assert!(shown.contains(&format!("Policy api-name-reservation {state}")), "{shown}");
     }
     desk.read_only(&order)?.success("")?;
 
@@ -80,8 +74,6 @@ fn on_plain_kubernetes_the_name_is_reserved_and_the_last_steps_are_printed() -> 
         CHALLENGE.object("claim", spec(json!({"dnsName": API_NAME}))),
         ingress(json!({"rules": [{"host": "shop.example"}, {"host": API_NAME}]})),
         ingress(json!({"rules": [{"host": "*.cluster.example"}]})),
-        ingress(json!({"rules": [{}]})),
-        ingress(json!({"defaultBackend": backend})),
     ] {
         expect_reserved(|| submit(kubectl, "default", &claim))?;
         submit(kubectl, "kube-system", &claim)?;
@@ -111,7 +103,7 @@ fn on_plain_kubernetes_the_name_is_reserved_and_the_last_steps_are_printed() -> 
     desk.run("withdraw --purge")?.success("Issuer kube-system/api is deleted")?;
     assert_eq!(policies()?.len(), 4);
     kubectl.run(&format!("delete {OBJECT}"))?;
-    desk.run("withdraw --purge")?.success("Role kube-system/")?;
+    desk.run("withdraw --purge")?.success("api-name-acme is deleted")?;
     assert_eq!(policies()?.len(), 0);
     kubectl.get("secret/api-certificate -n kube-system").map(drop)
 }

@@ -78,7 +78,6 @@ fn delete(kubectl: &Kubectl, object: &Value) -> Result<()> {
 fn each_harmful_object_is_found_and_a_healthy_cluster_passes() -> Result<()> {
     let (lab, workstation, _agent, _ingress) = working_cluster()?;
     let kubectl = &lab.kubectl;
-    kubectl.run(&format!("create namespace {HOME}"))?;
 
     // Without OpenShift's and cert-manager's kinds, their checks are skipped.
     let skipped = workstation.findings("")?.iter().filter(|it| it.contains("has no kind")).count();

@@ -130,7 +130,6 @@ fn wrong_rows(
 fn each_fault_is_found_at_rest_and_a_healthy_cluster_passes_in_each_mode() -> Result<()> {
     let (lab, workstation, mut agent, _ingress) = working_cluster()?;
     let (kubectl, api) = (&lab.kubectl, &lab.control_plane);
-    kubectl.run(&format!("create namespace {HOME}"))?;
     kubectl.run(&format!("label namespace {NAMESPACE} openshift.io/cluster-monitoring=true"))?;
     kubectl.define(&[
         API_SERVER,

@@ -95,16 +95,20 @@ pub fn helpers(namespace: &str) -> [FilteredQuery<'static>; 3] {
 
 pub fn helper_changes(found: &Installation, options: &Order) -> Vec<Change> {
     let Installation { helpers, namespace, .. } = found;
-    let mut changes = Vec::from(reader_changes(found));
+    let mut changes = reader_changes(found);
     let at = Query::named(SOLVER_POLICY).within(namespace);
     changes.extend(options.forward.then(|| helpers.change(at, None, &solver_policy())));
     changes
 }
 
-pub fn reader_changes(found: &Installation) -> [Change; 2] {
+/// The chart has a Role for the usual namespace.
+pub fn reader_changes(found: &Installation) -> Vec<Change> {
     let Installation { helpers, namespace, location, .. } = found;
+    if namespace == model::usual_certificate_namespace(location.is_openshift) {
+        return Vec::new();
+    }
     let (role, binding) = reader_role(location.operator_namespace.clone());
-    [
+    vec![
         helpers.change(Query::named(READER_ROLE).within(namespace), None, &role),
         helpers.change(Query::named(READER_ROLE).within(namespace), None, &binding),
     ]

@@ -17,14 +17,14 @@ use super::{
 };
 use crate::{Error, Result, reservation};
 
-pub fn plan(found: &Installation, options: &Order, is_offer_accepted: bool) -> Result<Plan> {
+pub fn plan(found: &Installation, options: &Order) -> Result<Plan> {
     let (proxy, target) = agents::proxy(found, options)?;
     let (namespace, hosts) = (&found.namespace, &target.hosts);
     plain::check_names_stay(&found.control_plane, hosts)?;
     let issuance = issuance::plan(found, options, hosts)?;
     let dns = dns::plan(found, options, &target)?;
     let objects = &found.helpers;
-    let request = reservation::Request { objects, namespace, hosts, is_offer_accepted };
+    let request = reservation::Request { objects, namespace, hosts };
     let reservation = reservation::plan(&request)?;
     let taken = reservation.taken.map(|holder| warn_or_refuse(holder, options)).transpose()?;
     let mut concerns = issuance::rivals(found, options, hosts, &reservation.changes)?;
@@ -33,7 +33,7 @@ pub fn plan(found: &Installation, options: &Order, is_offer_accepted: bool) -> R
     let warning = refusal.map(|why| {
         format!("`proxy-operator certificate serve` will refuse this certificate. {why}")
     });
-    let mut plan = Plan { warning, offer: reservation.offer, concerns, ..Plan::default() };
+    let mut plan = Plan { warning, concerns, ..Plan::default() };
 
     let reserve = reservation.changes.into_iter().map(Step::Apply);
     let heading = format!("Reserve {} for namespace {namespace}", list(hosts));

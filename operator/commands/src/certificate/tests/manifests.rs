@@ -15,7 +15,7 @@ fn an_order_is_printed_before_the_kinds_exist_with_each_object_once() {
     world.missing_kinds = vec!["HTTP01Proxy", "Certificate", "Issuer"];
     let objects = printed(&world, ORDER);
     let proxies = Vec::from_iter(objects.iter().filter(|object| object["kind"] == "HTTP01Proxy"));
-    assert_eq!((objects.len(), proxies.len()), (8, 1));
+    assert_eq!((objects.len(), proxies.len()), (6, 1));
     assert_eq!(proxies[0]["spec"]["account"]["issuer"]["name"], "api");
     assert_eq!(proxies[0]["spec"]["certificate"]["name"], "api");
 }

@@ -33,6 +33,14 @@ fn resolve(world: &mut World, addresses: &[&str], others: &[&str]) {
 }
 
 #[test]
+fn outside_the_usual_namespace_order_lets_the_operator_read() {
+    let writes = World::kubernetes().run(&plain("--certificate-namespace certs"));
+    for kind in ["Role", "RoleBinding"] {
+        assert!(writes.contains(&format!("create {kind} certs/http01-proxy-operator-challenges")));
+    }
+}
+
+#[test]
 fn a_first_order_creates_all_and_a_second_nothing() {
     let mut world = World::openshift();
     assert_eq!(world.says(ORDER), "");
@@ -42,8 +50,6 @@ fn a_first_order_creates_all_and_a_second_nothing() {
             "create Route openshift-config/api-name-reservation",
             "create ValidatingAdmissionPolicy api-name-acme",
             "create ValidatingAdmissionPolicyBinding api-name-acme",
-            "create Role openshift-config/http01-proxy-operator-challenges",
-            "create RoleBinding openshift-config/http01-proxy-operator-challenges",
             "create HTTP01Proxy proxy/default",
             "create Issuer openshift-config/api",
             "create Certificate openshift-config/api",
@@ -208,7 +214,7 @@ fn other_solvers_stay_and_ours_is_the_one_that_cert_manager_chooses() {
 }
 
 #[test]
-fn ingresses_that_catch_all_are_banned_only_with_consent_and_then_stay_so() {
+fn ingresses_that_catch_all_are_not_banned_but_an_earlier_ban_stays() {
     let mut world = World::kubernetes();
     let has_ban = |world: &World| {
         world
@@ -216,15 +222,15 @@ fn ingresses_that_catch_all_are_banned_only_with_consent_and_then_stay_so() {
             .to_string()
             .contains("defaultBackend")
     };
-    assert!(world.plan(&plain("")).unwrap().offer.unwrap().contains("default backend"));
-    assert!(world.says(&plain("")).contains("Any namespace can get the requests"));
-    world.run(&plain(""));
+    world.run(&plain("--yes"));
     assert!(!has_ban(&world));
-    assert_eq!(
-        world.run(&plain("--yes")),
-        ["change ValidatingAdmissionPolicy api-name-reservation"]
+    let ban = json!([{"expression": "!has(object.spec.defaultBackend)"}]);
+    world.put(
+        "ValidatingAdmissionPolicy api-name-reservation",
+        json!({"spec": {"validations": ban}}),
     );
-    assert!(has_ban(&world) && world.plan(&plain("")).unwrap().offer.is_none());
+    world.run(&plain(""));
+    assert!(has_ban(&world));
     assert_eq!((world.says(&plain("")), world.run(&plain(""))), (String::new(), vec![]));
 }
 
@@ -244,7 +250,7 @@ fn an_old_cluster_is_told_what_stays_open() {
 }
 
 #[test]
-fn the_namespace_and_the_group_are_found_by_what_no_tenant_can_write() {
+fn the_namespace_is_found_by_what_no_tenant_can_write() {
     let forward = "--forward --ingress-vip 192.0.2.2 --ingress-class a";
     for (flags, missing_kind) in [("", ""), (forward, ""), (forward, "ValidatingAdmissionPolicy")] {
         let mut world = World::kubernetes();

@@ -158,7 +158,7 @@ fn a_purge_spares_the_secrets_and_while_agents_run_the_reservation() {
     world.put("DaemonSet proxy/cert-manager-http01-proxy", json!({}));
     assert!(world.says("withdraw --purge").contains("once their DaemonSet has gone"));
     world.delete("DaemonSet proxy/cert-manager-http01-proxy");
-    assert_eq!(world.run("withdraw --purge").len(), 5);
+    assert_eq!(world.run("withdraw --purge").len(), 3);
     let kinds = Vec::from_iter(world.objects.iter().map(|object| &object["kind"]));
     assert_eq!(kinds, ["ClusterRoleBinding", "APIServer", "Infrastructure", "Secret"]);
 }

@@ -24,7 +24,11 @@ pub fn plan(survey: &Survey) -> Result<AgentPlan, Finding> {
 pub fn platform(survey: &Survey) -> Checked {
     let AgentPlan { settings, account, .. } = plan(survey)?;
     let answers = match account {
-        None => format!("the ingress at {}", list(&settings.ingress_vips)),
+        None => format!(
+            "the ingress at {}, for ACME account {}",
+            list(&settings.ingress_vips),
+            list(&settings.allowed_accounts)
+        ),
         Some(_) => "account mode".to_owned(),
     };
     Ok(format!("{} at {}; {answers}.", list(&settings.hosts), list(&settings.api_vips)))
@@ -70,6 +74,8 @@ pub fn agents(survey: &Survey) -> Checked {
     }
     let problem =
         account::problem(&survey.snapshot).filter(|it| it.reason == Reason::CertManagerMissing);
+    let problem =
+        problem.or_else(|| account::cluster_issuer(&plan(survey).ok()?, &survey.snapshot));
     match (problem, strays(survey)) {
         (Some(problem), _) => Err(problem.into()),
         (None, Some(strays)) => Err(warn(strays, "Delete it.")),

@@ -4,6 +4,7 @@ mod pod;
 
 use std::{collections::BTreeMap, net::IpAddr};
 
+use jiff::SignedDuration;
 use k8s_openapi::api::{
     apps::v1::DaemonSet,
     core::v1::{Event, Pod},
@@ -12,7 +13,9 @@ use kube_core::ResourceExt;
 
 use self::pod::AgentPod;
 use super::{Problem, Verdict, manifests};
-use crate::{AGENT, DAEMON_SET, Reason, Snapshot, api, sanitized};
+use crate::{AGENT, ConditionType, DAEMON_SET, Reason, Snapshot, api, sanitized};
+
+const STUCK_AFTER: SignedDuration = SignedDuration::from_mins(5);
 
 /// Their names, by their addresses.
 pub type Nodes = BTreeMap<IpAddr, String>;
@@ -25,6 +28,8 @@ pub struct Agents {
     pub is_rolling: bool,
     /// What needs a person.
     pub problem: Option<Problem>,
+    /// The rollout has come to a halt, although no pod shows a fault.
+    pub stuck: Option<Problem>,
     /// A pod is unready and has not run out of time. No event will say when it does.
     pub is_waiting: bool,
     /// Those whose agent is ready.
@@ -46,7 +51,7 @@ impl Agents {
 
     pub fn verdict(&self) -> Verdict {
         let wait = |reason: Reason, fix| Verdict::Bad(reason.problem(self.summary(), fix));
-        match &self.problem {
+        match self.problem.as_ref().or(self.stuck.as_ref()) {
             Some(problem) => Verdict::Bad(problem.clone()),
             None if self.all_ready() => Reason::AsExpected.good(self.summary()),
             None if self.is_rolling => {
@@ -99,13 +104,34 @@ pub fn assess(snapshot: &Snapshot) -> Option<Agents> {
         .or_else(|| pods.iter().find_map(AgentPod::problem))
         .or_else(|| (is_current && wanted == 0).then(|| no_matching_nodes(snapshot)));
     let is_starting = pods.len() < wanted as usize || pods.iter().any(AgentPod::is_starting);
+    let is_rolling = problem.is_none() && (lacks_pods || (ready < wanted && is_starting));
     Some(Agents {
         wanted,
         ready,
-        is_rolling: problem.is_none() && (lacks_pods || (ready < wanted && is_starting)),
+        is_rolling,
+        stuck: stuck(snapshot).filter(|_| is_rolling),
         problem,
         is_waiting: pods.iter().any(AgentPod::is_waiting),
         nodes: pods.iter().filter_map(AgentPod::serving_node).collect(),
+    })
+}
+
+fn stuck(snapshot: &Snapshot) -> Option<Problem> {
+    let proxy = snapshot.proxy.found()?;
+    let rollout = proxy
+        .status
+        .condition(ConditionType::Progressing)
+        .filter(|rollout| rollout.status == "True")?;
+    let newest_pod = snapshot.pods.items().iter().filter_map(Pod::creation_timestamp).max();
+    let last_step = newest_pod.max(Some(rollout.last_transition_time.clone()))?;
+    (snapshot.now.duration_since(last_step.0) >= STUCK_AFTER).then(|| {
+        Reason::RolloutStuck.problem(
+            format!("The agents' rollout has started no pod for {STUCK_AFTER:#}, so some keep their old settings."),
+            format!(
+                "See `kubectl -n {} describe daemonset {DAEMON_SET}`, and check that kube-controller-manager runs.",
+                proxy.namespace()
+            ),
+        )
     })
 }
 

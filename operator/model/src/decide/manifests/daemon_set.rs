@@ -43,7 +43,9 @@ pub fn daemon_set(
                 max_unavailable: Some(IntOrString::Int(0)),
             }),
         }),
-        min_ready_seconds: Some(2),
+        // Kubernetes keeps one timer for all of a DaemonSet's pods. It can fire too early for the
+        // second of two that turn ready in quick succession, and the rollout then never ends.
+        min_ready_seconds: None,
         revision_history_limit: Some(3),
         template: PodTemplateSpec {
             metadata: Some(ObjectMeta { labels: Some(labels()), ..ObjectMeta::default() }),

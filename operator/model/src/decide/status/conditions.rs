@@ -29,7 +29,10 @@ pub fn all(pass: &Pass, earlier: Option<&Status>) -> Vec<(ConditionType, Assessm
     let path = path_verified(pass, &target, agents.as_ref(), earlier);
     let cluster_proxy = cluster_proxy_verified(pass, &target, &path, earlier);
     let outcome = CertificateConditions::of(pass, earlier);
-    let account_problem = account::problem(pass.snapshot);
+    let account_problem = account::problem(pass.snapshot).or_else(|| match pass.decision {
+        Decision::Deploy(plan) => account::cluster_issuer(plan, pass.snapshot),
+        Decision::Remove(_) | Decision::LeaveRunning(_) => None,
+    });
 
     let ready = match (obstacle, &agents) {
         (Some(problem), _) => not_ready(problem),
@@ -39,7 +42,8 @@ pub fn all(pass: &Pass, earlier: Option<&Status>) -> Vec<(ConditionType, Assessm
         (None, Some(agents)) if !agents.all_ready() => too_few(agents),
         (None, Some(_)) => ready(pass, &target, &path, account_problem.as_ref(), earlier),
     };
-    let agents_problem = agents.as_ref().and_then(|agents| agents.problem.as_ref());
+    let agents_problem =
+        agents.as_ref().and_then(|agents| agents.problem.as_ref().or(agents.stuck.as_ref()));
     let problem = obstacle.or(pass.apply_problem).or(account_problem.as_ref()).or(agents_problem);
     // A cause comes before its effects: a broken path fails a Challenge, and that delays renewal.
     let degraded =

@@ -32,8 +32,11 @@ pub fn next(pass: &Pass) -> Status {
     // What was learnt of the Issuer may never be shown again, so it outlasts the agents.
     let is_still_named =
         |account: &AccountStatus| account.issuer.is_some() && account.issuer == named;
-    let nothing_runs =
-        Status { account: old.account.clone().filter(is_still_named), ..Status::default() };
+    let nothing_runs = Status {
+        account: old.account.clone().filter(is_still_named),
+        learned_accounts: old.learned_accounts.clone(),
+        ..Status::default()
+    };
     let settings = match decision {
         Decision::Deploy(plan) => Status {
             proxy_image: Some(pass.image.to_owned()),
@@ -41,6 +44,7 @@ pub fn next(pass: &Pass) -> Status {
             ingress_vips: strings(&plan.settings.ingress_vips),
             hosts: strings(&plan.settings.hosts),
             account: plan.account.clone(),
+            learned_accounts: plan.learned_accounts.clone(),
             ..Status::default()
         },
         Decision::LeaveRunning(_) if Target::last_good(snapshot).is_some() => old.clone(),

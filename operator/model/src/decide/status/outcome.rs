@@ -116,7 +116,7 @@ fn challenge_problem(pass: &Pass, earlier: Option<&Status>) -> Option<Assessment
     let Some(handshakes) = &pass.probes.certificates else {
         return before(&[Reason::ChallengeFailed, Reason::ChallengeStuck]);
     };
-    let ours = pass.snapshot.issuer_challenges.items();
+    let ours = pass.snapshot.challenges.items();
     let problem = challenges::problem(ours, pass.snapshot, handshakes);
     // cert-manager deletes a failed Challenge when it tries again.
     let is_retrying = pass.snapshot.certificate.found().is_some_and(Certificate::is_issuing);

@@ -65,7 +65,7 @@ fn each_dead_renewal_is_degraded_with_cert_managers_reason() {
         |type_, status, since| watching(json!({"conditions": [condition(type_, status, since)]}));
     let without_namespace = Snapshot {
         certificate: Seen::Forbidden(api_error(403)),
-        issuer_challenges: Seen::Forbidden(api_error(403)),
+        challenges: Seen::Forbidden(api_error(403)),
         ..healthy()
     };
     let retrying = json!({"conditions": [condition("Issuing", "True", "11:59")], "lastFailureTime": "2030-01-01T10:00:00Z"});
@@ -122,7 +122,7 @@ fn a_challenge_gives_the_cas_words_and_counts_only_while_the_certificate_agrees(
         (watching(json!({})), QUIET),
         (forbidden, "True CertificatesForbidden"),
     ] {
-        let snapshot = Snapshot { issuer_challenges: found(failed.clone()), ..snapshot };
+        let snapshot = Snapshot { challenges: found(failed.clone()), ..snapshot };
         assert_eq!(state(&status(&snapshot, &everywhere()), Degraded), degraded);
     }
 }
@@ -132,10 +132,10 @@ fn a_challenge_gives_the_cas_words_and_counts_only_while_the_certificate_agrees(
 fn a_retry_keeps_the_reason_of_the_failure() {
     let failure = |status| json!({"conditions": [condition("Issuing", status, "11:59")], "lastFailureTime": "2030-01-01T11:00:00Z"});
     let mut snapshot = watching(failure("False"));
-    snapshot.issuer_challenges = found(json!([{"status": {"state": "invalid"}}]));
+    snapshot.challenges = found(json!([{"status": {"state": "invalid"}}]));
     assert_eq!(state(&reconcile(&mut snapshot, &everywhere()), Degraded), "True ChallengeFailed");
     snapshot.certificate = watching(failure("True")).certificate;
-    snapshot.issuer_challenges = found(json!([]));
+    snapshot.challenges = found(json!([]));
     assert_eq!(state(&reconcile(&mut snapshot, &everywhere()), Degraded), "True ChallengeFailed");
 }
 

@@ -134,17 +134,14 @@ fn a_renewal_that_does_not_begin(served: &mut Served) -> Result<()> {
 
 fn a_role_that_lacks_a_right_is_reported(served: &mut Served) -> Result<()> {
     let kubectl = served.desk.lab.kubectl.clone();
-    let role = "role/http01-proxy-operator-challenges -n openshift-config";
+    let role = "role/http01-proxy-operator-certificates -n openshift-config";
     kubectl.patch(role, &json!([{"op": "remove", "path": "/rules/1"}]))?;
     // An open watch outlives the right, so the operator is given a reason to read.
     kubectl.set(json!({"logLevel": "info"}))?;
-    kubectl.wait_for("RenewalHealthy", "False", "CertificatesForbidden")?;
-    kubectl.wait_for("Degraded", "True", "CertificatesForbidden")?;
+    let message = kubectl.wait_for("RenewalHealthy", "False", "CertificatesForbidden")?;
     served.desk.finds("fail renewal-watch", "may not read")?;
-    served
-        .order()?
-        .success("Role openshift-config/http01-proxy-operator-challenges is changed")
-        .map(drop)
+    let mut fixes = message.split('`').filter_map(|part| part.strip_prefix("kubectl "));
+    fixes.try_for_each(|fix| kubectl.run(fix).map(drop))
 }
 
 fn a_node_with_another_certificate_gets_an_hour(served: &mut Served) -> Result<()> {

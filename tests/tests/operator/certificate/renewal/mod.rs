@@ -42,7 +42,7 @@ impl Served {
             cert_manager: desk.cert_manager()?,
             _operator: desk.lab.operator("--path-check-interval 1")?,
             _path: (
-                Agent::start(&site.node, "")?,
+                Agent::start(&site.node, "--allow-account any")?,
                 Ingress::start(&site.router, &INGRESS_VIPS)?,
                 ca,
             ),

@@ -63,7 +63,8 @@ fn another_namespaces_ingress_that_catches_the_host_is_named() {
         (json!({"defaultBackend": {}}), "tenant/all (a default backend)"),
         (json!({"rules": [{"host": HOST}]}), "tenant/all claims"),
     ] {
-        with("tenant", &spec).expect("host-claim", Fail, words);
+        let grade = if words.ends_with("claims") { Fail } else { Warn };
+        with("tenant", &spec).expect("host-claim", grade, words);
         with(HOME, &spec).expect("host-claim", Skip, "No rival");
     }
     with("tenant", &json!({"rules": [{"host": "*.apps.example.com"}]})).expect(

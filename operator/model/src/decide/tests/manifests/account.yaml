@@ -29,7 +29,6 @@ metadata:
     name: default
     uid: "1234"
 spec:
-  minReadySeconds: 2
   revisionHistoryLimit: 3
   selector:
     matchLabels:

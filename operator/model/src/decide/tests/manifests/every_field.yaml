@@ -29,7 +29,6 @@ metadata:
     name: default
     uid: "1234"
 spec:
-  minReadySeconds: 2
   revisionHistoryLimit: 3
   selector:
     matchLabels:
@@ -47,6 +46,7 @@ spec:
         - --api-vip=192.0.2.100,2001:db8::100
         - --ingress-vip=192.0.2.101,2001:db8::101
         - --host=api.cluster.example,k8s.example
+        - --allow-account=pending
         - --port=9999
         - --ingress-port=8080
         - --ingress-proxy-protocol

@@ -29,7 +29,6 @@ metadata:
     name: default
     uid: "1234"
 spec:
-  minReadySeconds: 2
   revisionHistoryLimit: 3
   selector:
     matchLabels:
@@ -57,6 +56,7 @@ spec:
         - --api-vip=192.0.2.1
         - --ingress-vip=192.0.2.2,2001:db8::2
         - --host=api.example.com
+        - --allow-account=pending
         - --port=8888
         - --ingress-port=80
         - --steering=tc
