@@ -31,8 +31,9 @@ operator:
   logLevel: info
   logFormat: text
   pathCheckIntervalSeconds: 60
-  # Further variables, such as HTTPS_PROXY and NO_PROXY for the operator's own API calls.
-  env: []
+  # Further variables, such as HTTPS_PROXY and NO_PROXY for the operator's own API calls: a list as
+  # in a pod, or a map of names to values.
+  env:
   nodeSelector: {}
   tolerations:
     - key: node-role.kubernetes.io/control-plane

@@ -39,6 +39,7 @@ pub fn run(sh: &Shell, Options { kernel, unit, filters }: &Options) -> Result<()
     tools::cargo_install(sh, "cargo-nextest", "0.9.143")?;
     if filters.is_empty() {
         lab::prepare_clusters(sh)?;
+        tools::install_older_api_servers(sh)?;
     } else {
         prepare_for(sh, filters)?;
     }
@@ -72,6 +73,7 @@ fn prepare_for(sh: &Shell, filters: &[String]) -> Result<()> {
     }
     if has_nodes || includes(&["operator"]) {
         tools::install(sh, &[tools::IMAGE, tools::KUBERNETES])?;
+        tools::install_older_api_servers(sh)?;
     }
     let dir = sh.current_dir().join("target/lab");
     sh.remove_path(&dir)?;

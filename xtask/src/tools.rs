@@ -58,6 +58,7 @@ pub const KUBERNETES: &[Tool] = &[
     Debian("/usr/lib/cni/bridge", "containernetworking-plugins"),
     Debian("bpftool", "bpftool"),
     Debian("containerd", "containerd"),
+    Debian("microsocks", "microsocks"),
     Debian("prometheus", "prometheus"),
     Debian("runc", "runc"),
     Debian("tinyproxy", "tinyproxy-bin"),
@@ -135,6 +136,21 @@ pub fn conda_install(sh: &Shell, prefix: &Path, packages: &[&str]) -> Result<()>
         "{manager} {verb} -qy -p {prefix} --override-channels -c conda-forge {packages...}"
     )
     .run()?)
+}
+
+/// Puts the API servers of the oldest versions that we support on PATH, as in `kube-apiserver-1.29`.
+pub fn install_older_api_servers(sh: &Shell) -> Result<()> {
+    for version in ["1.29", "1.30"] {
+        let program = format!("kube-apiserver-{version}");
+        if find(&program).is_none() {
+            let scratch = sh.create_temp_dir()?;
+            let prefix = scratch.path().join("conda");
+            conda_install(sh, &prefix, &["--no-deps", &format!("kubernetes-server={version}")])?;
+            let destination = sh.create_dir(cache()?.join("bin"))?.join(program);
+            sh.copy_file(prefix.join("bin/kube-apiserver"), destination)?;
+        }
+    }
+    Ok(())
 }
 
 /// Builds a program from its crate, unless one is on PATH.

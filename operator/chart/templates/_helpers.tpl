@@ -1,11 +1,12 @@
 {{- define "http01-proxy.image" -}}
 {{- $repository := required "set image.repository to where `cargo xtask image --push` put the image" .Values.image.repository -}}
+{{- $tag := include "http01-proxy.text" (.Values.image.tag | default .Chart.AppVersion) -}}
 {{- if .Values.image.digest -}}
 {{ $repository }}@{{ .Values.image.digest }}
-{{- else if eq (lower .Values.image.tag) "latest" -}}
+{{- else if eq (lower $tag) "latest" -}}
 {{ fail "image.tag cannot be latest, or nodes would run different agents: give a version or image.digest" }}
 {{- else -}}
-{{ $repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{ $repository }}:{{ $tag }}
 {{- end -}}
 {{- end -}}
 
@@ -57,4 +58,21 @@ labels:
 {{- range dig "metadata" "ownerReferences" list $agents -}}
   {{- if and (eq .kind "HTTP01Proxy") (not (hasPrefix "http01-proxy.io/" .apiVersion)) }}yes{{ end -}}
 {{- end -}}
+{{- end -}}
+
+{{/* Helm reads a file's numbers as floats, and would print a long one with an exponent. */}}
+{{- define "http01-proxy.text" -}}
+{{- if kindIs "float64" . }}{{ int64 . }}{{ else }}{{ . }}{{ end -}}
+{{- end -}}
+
+{{/* Takes a map, whose values Kubernetes wants as strings. */}}
+{{- define "http01-proxy.strings" -}}
+{{- $quoted := dict -}}
+{{- range $key, $value := . }}{{ $_ := set $quoted $key (include "http01-proxy.text" $value) }}{{ end -}}
+{{- toYaml $quoted -}}
+{{- end -}}
+
+{{/* Takes an item of image.pullSecrets: a name, or an object with one. */}}
+{{- define "http01-proxy.secret-name" -}}
+{{- if kindIs "map" . }}{{ .name }}{{ else }}{{ . }}{{ end -}}
 {{- end -}}

@@ -16,12 +16,12 @@ spec:
       {{- with .Values.image.pullSecrets }}
       imagePullSecrets:
         {{- range . }}
-        - name: {{ quote . }}
+        - name: {{ include "http01-proxy.secret-name" . | quote }}
         {{- end }}
       {{- end }}
       {{- with .Values.operator.nodeSelector }}
       nodeSelector:
-        {{- toYaml . | nindent 8 }}
+        {{- include "http01-proxy.strings" . | nindent 8 }}
       {{- end }}
       {{- with .Values.operator.tolerations }}
       tolerations:
@@ -36,7 +36,7 @@ spec:
             - --namespace={{ .Release.Namespace }}
             - --agent-pull-policy={{ .Values.image.pullPolicy }}
             {{- range .Values.image.pullSecrets }}
-            - --agent-pull-secret={{ . }}
+            - --agent-pull-secret={{ include "http01-proxy.secret-name" . }}
             {{- end }}
             - --agent-security-profile={{ .Values.agent.securityProfile }}
             - --path-check-interval={{ .Values.operator.pathCheckIntervalSeconds }}
@@ -45,8 +45,13 @@ spec:
           env:
             - name: RELATED_IMAGE_CERT_MANAGER_HTTP01PROXY
               value: {{ include "http01-proxy.image" . | quote }}
-            {{- with .Values.operator.env }}
-            {{- toYaml . | nindent 12 }}
+            {{- if kindIs "map" .Values.operator.env }}
+            {{- range $name, $value := .Values.operator.env }}
+            - name: {{ quote $name }}
+              value: {{ include "http01-proxy.text" $value | quote }}
+            {{- end }}
+            {{- else if .Values.operator.env }}
+            {{- toYaml .Values.operator.env | nindent 12 }}
             {{- end }}
           ports:
             - name: metrics

@@ -20,7 +20,7 @@ kind: ServiceMonitor
 metadata:
   {{- $metadata | nindent 2 }}
     {{- with $.Values.monitoring.labels }}
-    {{- toYaml . | nindent 4 }}
+    {{- include "http01-proxy.strings" . | nindent 4 }}
     {{- end }}
 spec:
   selector:
@@ -66,7 +66,7 @@ kind: PrometheusRule
 metadata:
   {{- include "http01-proxy.metadata" (list "operator" .Release.Namespace) | nindent 2 }}
     {{- with .Values.monitoring.labels }}
-    {{- toYaml . | nindent 4 }}
+    {{- include "http01-proxy.strings" . | nindent 4 }}
     {{- end }}
 spec:
   {{- .Files.Get "files/alerts.yaml" | replace "docs/troubleshooting.md" .Values.monitoring.runbookURL | replace "RELEASE_NAMESPACE" (quote .Release.Namespace) | nindent 2 }}

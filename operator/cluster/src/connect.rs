@@ -3,21 +3,24 @@
 
 use std::{env, sync::Arc, time::Duration};
 
-use hyper::{Uri, rt};
+use hyper::Uri;
 use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::{
     client::{
         legacy::{
             self,
-            connect::{Connection, HttpConnector, proxy::Tunnel},
+            connect::{
+                HttpConnector,
+                proxy::{SocksV5, Tunnel},
+            },
         },
         proxy::matcher::{Intercept, Matcher},
     },
-    rt::{TokioExecutor, TokioTimer},
+    rt::{TokioExecutor, TokioIo, TokioTimer},
 };
 use kube::{Client, Config, client::ConfigExt};
 use tokio::{net::TcpStream, time::timeout};
-use tower::{BoxError, Service, ServiceBuilder, ServiceExt};
+use tower::{BoxError, ServiceBuilder, ServiceExt, util::BoxCloneSyncService};
 
 use super::verifier::Verifier;
 
@@ -31,7 +34,7 @@ const REPLY: Duration = Duration::from_secs(10);
 #[derive(Debug, thiserror::Error)]
 pub enum ConnectError {
     // The URL is left out, because it may hold a password.
-    #[error("the proxy for the API server must be an http:// URL")]
+    #[error("the proxy for the API server must be an http:// or socks5:// URL")]
     ProxyScheme,
     #[error("the kubeconfig's tls-server-name is no host name")]
     ServerName,
@@ -39,20 +42,26 @@ pub enum ConnectError {
     Credentials(#[from] kube::Error),
 }
 
+type Connector = BoxCloneSyncService<Uri, TokioIo<TcpStream>, BoxError>;
+
 pub fn client(config: &Config) -> Result<Client, ConnectError> {
-    match tunnel(config, &config.cluster_url)? {
-        Some(tunnel) => assemble(config, tunnel),
-        None => assemble(config, tcp()),
-    }
+    let https = legacy::Client::builder(TokioExecutor::new())
+        .pool_timer(TokioTimer::new())
+        // An idle connection may have died unnoticed, and each dead one costs a request its deadline.
+        .pool_max_idle_per_host(1)
+        .build(with_tls(config, connector(config, &config.cluster_url)?)?);
+    let service = ServiceBuilder::new()
+        .layer(config.base_uri_layer())
+        .option_layer(config.auth_layer()?)
+        .layer(config.extra_headers_layer()?)
+        .timeout(REPLY)
+        .service(https);
+    Ok(Client::new(service, &config.default_namespace))
 }
 
 /// A bare connection, through the proxy that requests to the API take.
 pub async fn dial(config: &Config, url: Uri) -> Result<TcpStream, BoxError> {
-    let connection = match tunnel(config, &url)? {
-        Some(tunnel) => timeout(REPLY, tunnel.oneshot(url)).await??,
-        None => timeout(REPLY, tcp().oneshot(url)).await??,
-    };
-    Ok(connection.into_inner())
+    Ok(timeout(REPLY, connector(config, &url)?.oneshot(url)).await??.into_inner())
 }
 
 fn tcp() -> HttpConnector {
@@ -67,16 +76,28 @@ fn tcp() -> HttpConnector {
     tcp
 }
 
-fn tunnel(config: &Config, url: &Uri) -> Result<Option<Tunnel<HttpConnector>>, ConnectError> {
-    let Some(proxy) = proxy(config, url) else { return Ok(None) };
-    if proxy.uri().scheme_str() != Some("http") {
-        return Err(ConnectError::ProxyScheme);
+fn connector(config: &Config, url: &Uri) -> Result<Connector, ConnectError> {
+    let Some(proxy) = proxy(config, url) else {
+        return Ok(Connector::new(tcp().map_err(BoxError::from)));
+    };
+    match proxy.uri().scheme_str() {
+        Some("http") => {
+            let mut tunnel = Tunnel::new(proxy.uri().clone(), tcp());
+            if let Some(credentials) = proxy.basic_auth() {
+                tunnel = tunnel.with_auth(credentials.clone());
+            }
+            Ok(Connector::new(tunnel.map_err(BoxError::from)))
+        }
+        // As with kubectl, the proxy resolves the name under either scheme.
+        Some("socks5" | "socks5h") => {
+            let mut socks = SocksV5::new(proxy.uri().clone(), tcp());
+            if let Some((user, password)) = proxy.raw_auth() {
+                socks = socks.with_auth(user.to_owned(), password.to_owned());
+            }
+            Ok(Connector::new(socks.map_err(BoxError::from)))
+        }
+        _ => Err(ConnectError::ProxyScheme),
     }
-    let tunnel = Tunnel::new(proxy.uri().clone(), tcp());
-    Ok(Some(match proxy.basic_auth() {
-        Some(credentials) => tunnel.with_auth(credentials.clone()),
-        None => tunnel,
-    }))
 }
 
 pub async fn in_time<T>(call: impl Future<Output = kube::Result<T>>) -> kube::Result<T> {
@@ -120,23 +141,4 @@ fn with_tls<C>(config: &Config, connector: C) -> Result<HttpsConnector<C>, Conne
         builder = builder.with_server_name_resolver(FixedServerNameResolver::new(name));
     }
     Ok(builder.enable_http1().wrap_connector(connector))
-}
-
-fn assemble<C>(config: &Config, connector: C) -> Result<Client, ConnectError>
-where
-    C: Service<Uri, Future: Send, Error: Into<BoxError>> + Clone + Send + Sync + 'static,
-    C::Response: Connection + rt::Read + rt::Write + Send + Unpin,
-{
-    let https = legacy::Client::builder(TokioExecutor::new())
-        .pool_timer(TokioTimer::new())
-        // An idle connection may have died unnoticed, and each dead one costs a request its deadline.
-        .pool_max_idle_per_host(1)
-        .build(with_tls(config, connector)?);
-    let service = ServiceBuilder::new()
-        .layer(config.base_uri_layer())
-        .option_layer(config.auth_layer()?)
-        .layer(config.extra_headers_layer()?)
-        .timeout(REPLY)
-        .service(https);
-    Ok(Client::new(service, &config.default_namespace))
 }

@@ -14,9 +14,11 @@ use std::{fmt::Display, time::Duration};
 use kube::{
     Api, Client, Resource,
     api::{ApiResource, ListParams},
+    core::{ListMeta, Request},
 };
 use model::{ApiError, Seen, root_cause, sanitized};
 use proxy_common::backoff::Backoff;
+use serde::Deserialize;
 
 pub use self::{
     connect::{ConnectError, dial},
@@ -32,6 +34,14 @@ pub const BACKOFF: Backoff = Backoff::new(Duration::from_millis(250), Duration::
 #[derive(Clone)]
 pub struct Cluster {
     client: Client,
+}
+
+/// kube's own list demands `items`, which Kubernetes 1.30 leaves out of some empty lists.
+#[derive(Deserialize)]
+struct Page<K> {
+    #[serde(default)]
+    metadata: ListMeta,
+    items: Option<Vec<K>>,
 }
 
 impl Cluster {
@@ -67,16 +77,23 @@ impl Cluster {
         };
         let mut kept = Vec::new();
         loop {
-            let page = match call("list", query, api.list(&params)).await {
+            let page = match call("list", query, self.page(&api, &params)).await {
                 Ok(page) => page,
                 Err(error) => return self.classify(error, &selection.resource).await,
             };
-            kept.extend(page.items.into_iter().filter(keep));
+            kept.extend(page.items.into_iter().flatten().filter(keep));
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
                 return Seen::Found(kept);
             }
         }
+    }
+
+    async fn page<K: Object>(&self, api: &Api<K>, params: &ListParams) -> kube::Result<Page<K>> {
+        let path = Request::new(api.resource_url());
+        let request =
+            if K::metadata_api() { path.list_metadata(params) } else { path.list(params) };
+        self.client.request(request.map_err(kube::Error::BuildRequest)?).await
     }
 
     /// Whether the cluster has a kind. Every authenticated user may ask.

@@ -28,7 +28,7 @@ pub async fn look_up(Target { hosts, api_vips, .. }: &Target) -> Vec<Lookup> {
     join_all(hosts.iter().map(look_up)).await
 }
 
-pub fn judge(Lookup { host, addresses, others }: &Lookup) -> Checked {
+pub fn judge(Lookup { host, addresses, others }: &Lookup, api_vips: &[IpAddr]) -> Checked {
     if addresses.is_empty() {
         let fix = "Publish an A or AAAA record for each API VIP, in the DNS that the CA sees.";
         return Err(fail(format!("{host} does not resolve from here."), fix));
@@ -37,8 +37,13 @@ pub fn judge(Lookup { host, addresses, others }: &Lookup) -> Checked {
     let Some((address, _)) = others.iter().find(|(_, result)| !result.is_agent()) else {
         return Ok(format!("{host} resolves to {}.", list(addresses)));
     };
-    let cause = format!("record of {host}, {address}, is no API VIP and leads to no agent.");
-    let for_ipv4 = "Point the record at an API VIP, or forward its port 80 to one.";
+    let vips = list(api_vips);
+    let cause = format!(
+        "record of {host}, {address}, is no API VIP ({vips}) and from here leads to no agent."
+    );
+    let for_ipv4 = "Point the record at an API VIP, or forward its port 80 to one. If NAT does that for \
+                    callers from outside alone, cert-manager's self check fails too: turn on hairpin NAT, \
+                    or use split DNS to give the VIP to callers inside.";
     let for_ipv6 = "Remove the record, or add that address to the API VIPs: CAs try IPv6 first.";
     let (type_, fix) = if address.is_ipv4() { ("A", for_ipv4) } else { ("AAAA", for_ipv6) };
     Err(fail(format!("The {type_} {cause}"), fix))

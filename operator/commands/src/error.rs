@@ -27,7 +27,10 @@ impl Error {
 
     pub fn of_kubeconfig(why: impl Display) -> Self {
         let cause = format!("Cannot use the kubeconfig: {}.", first_line(why));
-        Self::new(cause, "Correct it, or use another.")
+        Self::new(
+            cause,
+            "Correct it. If kubectl takes it, `kubectl config view --minify --flatten` prints a copy that we do.",
+        )
     }
 }
 

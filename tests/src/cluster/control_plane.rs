@@ -21,6 +21,7 @@ pub struct ControlPlane {
     pub host: Host,
     /// With every right.
     pub kubectl: Kubectl,
+    program: &'static str,
     controllers: Vec<Daemon>,
     pub(super) api_servers: Vec<ApiServer>,
     _etcd: Daemon,
@@ -38,6 +39,11 @@ impl ControlPlane {
     pub const ADDRESS: IpAddr = addresses(NUMBER)[0];
 
     pub fn start(lan: &Lan) -> Result<Self> {
+        Self::with_program(lan, "kube-apiserver")
+    }
+
+    /// With another version's API server, such as `kube-apiserver-1.29`.
+    pub fn with_program(lan: &Lan, program: &'static str) -> Result<Self> {
         let host = lan.host("control-plane", NUMBER)?;
         host.hold(SERVICE_ADDRESS.parse()?)?;
         let dir = TempDir::with_prefix("http01-lab-")?;
@@ -60,7 +66,7 @@ impl ControlPlane {
 
         let kubectl = Kubectl::new(&host, dir.path(), "admin");
         let (controllers, api_servers) = (Vec::new(), Vec::new());
-        let mut this = Self { host, kubectl, controllers, api_servers, _etcd: etcd, dir };
+        let mut this = Self { host, kubectl, program, controllers, api_servers, _etcd: etcd, dir };
         this.kubeconfig("admin", "admin", "ca")?;
         this.serve_certificate("-1day", "90days")?;
         this.add_api_server()?;
@@ -88,10 +94,10 @@ impl ControlPlane {
         let ApiServer { port, further_flags, daemon: running } = &mut self.api_servers[index];
         *running = None;
         let reconciler = if index == 0 { "lease" } else { "none" };
-        let (path, address) = (self.dir.path().display(), Self::ADDRESS);
+        let (program, path, address) = (self.program, self.dir.path().display(), Self::ADDRESS);
         // OpenShift checks owner references too. The other plugin needs a controller that we omit.
         let line = format!(
-            "kube-apiserver --etcd-servers http://127.0.0.1:2379 --advertise-address {address} \
+            "{program} --etcd-servers http://127.0.0.1:2379 --advertise-address {address} \
              --secure-port {port} --endpoint-reconciler-type {reconciler} \
              --service-cluster-ip-range 203.0.113.0/24 --allow-privileged \
              --tls-cert-file {path}/serving.pem --tls-private-key-file {path}/serving.pem \

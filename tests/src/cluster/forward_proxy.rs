@@ -1,4 +1,4 @@
-//! tinyproxy, as a company's forward proxy, and haproxy as a proxy that ends TLS.
+//! tinyproxy and microsocks as forward proxies, and haproxy as a proxy that ends TLS.
 
 use std::{fs, net::IpAddr};
 
@@ -15,6 +15,14 @@ pub fn start(host: &Host, password: &str, records: &[IpAddr]) -> Result<Daemon> 
     let mut command = resolving(host, records, "tinyproxy");
     let daemon = Daemon::start("tinyproxy", command.arg("-d").arg("-c").arg(config.path()))?;
     daemon.wait_until(|| host.listens_on(3128))?;
+    Ok(daemon)
+}
+
+/// Serves SOCKS5 on port 1080, to the same user.
+pub fn socks(host: &Host, password: &str, records: &[IpAddr]) -> Result<Daemon> {
+    let mut command = resolving(host, records, "microsocks");
+    let daemon = Daemon::start("microsocks", command.args(["-u", "user", "-P", password]))?;
+    daemon.wait_until(|| host.listens_on(1080))?;
     Ok(daemon)
 }
 

@@ -182,3 +182,45 @@ fn agents_get_the_least_privilege() -> Result<()> {
     assert_eq!(container["securityContext"], least);
     Ok(())
 }
+
+#[test]
+fn as_a_dependency_it_takes_values_in_the_forms_of_other_charts() -> Result<()> {
+    let (host, parent) = (Host::new("workstation")?, tempfile::tempdir()?);
+    let path = parent.path().display();
+    host.run(&format!("mkdir {path}/charts"))?;
+    host.run(&format!(
+        "cp -r {}/operator/chart {path}/charts/http01-proxy",
+        workspace().display()
+    ))?;
+    let dependency =
+        json!({"name": "http01-proxy", "version": "*", "condition": "http01-proxy.enabled"});
+    let chart = json!({"apiVersion": "v2", "name": "parent", "version": "1.0.0", "dependencies": [dependency]});
+    std::fs::write(parent.path().join("Chart.yaml"), chart.to_string())?;
+    let render = |values: serde_json::Value| {
+        std::fs::write(
+            parent.path().join("values.yaml"),
+            json!({"http01-proxy": values}).to_string(),
+        )?;
+        host.run(&format!("helm template {path}"))
+    };
+    let plain = render(json!({
+        "openshift": true,
+        "image": {"repository": "example", "tag": "20261230", "pullSecrets": ["registry"]},
+        "operator": {"nodeSelector": {"infra": "true"}},
+        "monitoring": {"labels": {"shard": "1"}},
+    }))?;
+    let mut other = json!({
+        "enabled": true,
+        "openshift": "true",
+        "image": {"repository": "example", "tag": 20261230, "digest": null, "pullSecrets": [{"name": "registry"}]},
+        "operator": {"nodeSelector": {"infra": true}},
+        "monitoring": {"labels": {"shard": 1}},
+    });
+    assert!(plain.contains("example:20261230") && render(other.clone())? == plain);
+    other["operator"] = json!({"logLevel": "DEBUG", "env": {"NO_PROXY": "*"}});
+    assert!(render(other.clone())?.contains("- name: \"NO_PROXY\"\n              value: \"*\""));
+    // YAML has read 1.10 as 1.1, so what was meant is lost.
+    other["image"]["tag"] = json!(1.1);
+    assert!(render(other).unwrap_err().to_string().contains("tag"));
+    Ok(())
+}

@@ -45,8 +45,12 @@ struct Lab {
 impl Lab {
     /// With the chart installed.
     fn new() -> Result<Self> {
+        Self::with_api_server("kube-apiserver")
+    }
+
+    fn with_api_server(program: &'static str) -> Result<Self> {
         let site = Site::new()?;
-        let control_plane = ControlPlane::start(&site.lan)?;
+        let control_plane = ControlPlane::with_program(&site.lan, program)?;
         control_plane.kubectl.install("")?;
         let (kubectl, host) = (control_plane.kubectl.clone(), site.lan.host("operator", 40)?);
         Ok(Self { kubectl, control_plane, host, site })

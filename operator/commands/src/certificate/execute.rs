@@ -95,6 +95,13 @@ impl Executor<'_> {
                 detail(format!("{} is deleted.", title(at)));
             }
             Step::EditKubeconfig(entries) => self.edit_kubeconfig(entries)?,
+            Step::Register if dry_run => {
+                detail("cert-manager would be told to register with the CA again.")
+            }
+            Step::Register => {
+                write::register(cluster, Query::named(NAME).within(&found.namespace)).await?;
+                detail("cert-manager is told to register with the CA again.");
+            }
             Step::Renew if dry_run => {
                 let rest = "A dry run renews nothing. `proxy-operator certificate renew` does.";
                 detail(self.console.options.cluster.qualify(rest));
@@ -108,7 +115,9 @@ impl Executor<'_> {
                 write::renew(cluster, Query::named(NAME).within(&found.namespace)).await?;
                 detail("cert-manager is told to issue now.");
             }
-            Step::CheckDns(target) => order::judge_dns(&dns::look_up(target).await).map(detail)?,
+            Step::CheckDns(target) => {
+                order::judge_dns(&dns::look_up(target).await, target).map(detail)?
+            }
             Step::Wait(awaited) => self.wait(awaited, found).await?,
             Step::Check(checks) => self.show_failures(|check| checks.contains(&check)).await,
             Step::Tell(line) => detail(line),

@@ -118,6 +118,13 @@ impl Installation {
         self.chain().is_some_and(|chain| replaced == Some(&chain.serial_number()))
     }
 
+    /// Whether the CA has refused the account or an order, as one does that does not know the account.
+    pub fn doubts_account(&self) -> bool {
+        let Some(issuer) = &self.issuer else { return false };
+        issuer.status.conditions.get("Ready").is_some_and(|ready| !ready.is_true())
+            || self.certificate.as_ref().is_some_and(|certificate| certificate.failure().is_some())
+    }
+
     /// The entry of `APIServer/cluster` that lists our Secret, unless it is parked.
     pub fn our_entry(&self) -> Option<&NamedCertificate> {
         self.entries().iter().find(|it| it.secret() == self.secret_name() && it.names != [PARKED])

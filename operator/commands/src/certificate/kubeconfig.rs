@@ -5,7 +5,7 @@ use std::{
     fs::{self, File},
     io::{self, ErrorKind, Write},
     os::unix::fs::{MetadataExt, fchown},
-    path::{Path, PathBuf},
+    path::{self, Path, PathBuf},
 };
 
 use k8s_openapi::ByteString;
@@ -70,9 +70,12 @@ impl Edit {
             if !is_untouched() {
                 return Err(io::Error::other("another program has changed it meanwhile"));
             }
-            let mut names = (1..).map(|n| self.target.with_added_extension(format!("backup-{n}")));
+            let mut names = (1..).map(|n| self.file.with_added_extension(format!("backup-{n}")));
             let backup = names.find(|name| !name.exists()).unwrap_or_default();
-            self.sibling(&self.before)?.persist_noclobber(&backup)?;
+            let copy = private_file(&self.file, &self.before)?;
+            // If it cannot have the original's owner and group, it stays private.
+            let _ = self.give_owner_and_mode(&copy);
+            copy.persist_noclobber(&backup)?;
             let result = self.replace();
             if result.is_err() && is_untouched() {
                 fs::remove_file(&backup)?;
@@ -82,27 +85,35 @@ impl Edit {
         write().map_err(|error| cannot_update(&self.file, error))
     }
 
-    /// By a rename if possible, as that never leaves a part of the file.
+    /// By a rename if possible, as that never leaves a part of the file. Otherwise it is written in
+    /// place, as kubectl does: it may be a mount point, or have a group that we cannot give a new file.
     fn replace(&self) -> io::Result<()> {
-        match self.sibling(self.after.as_bytes())?.persist(&self.target) {
-            // The file is a mount point, as when a container is given just that file.
-            Err(failure) if failure.error.kind() == ErrorKind::ResourceBusy => {
+        let rename = || -> io::Result<()> {
+            let next = private_file(&self.target, self.after.as_bytes())?;
+            self.give_owner_and_mode(&next)?;
+            Ok(next.persist(&self.target).map(drop)?)
+        };
+        match rename() {
+            Err(error) if error.kind() != ErrorKind::StorageFull => {
                 fs::write(&self.target, &self.after)
             }
-            result => Ok(result.map(drop)?),
+            result => result,
         }
     }
 
-    /// A file beside the kubeconfig with its owner and mode, and private until it has them.
-    fn sibling(&self, content: &[u8]) -> io::Result<NamedTempFile> {
+    fn give_owner_and_mode(&self, file: &NamedTempFile) -> io::Result<()> {
         let original = fs::metadata(&self.target)?;
-        let mut file = NamedTempFile::new_in(self.target.parent().unwrap_or(Path::new("/")))?;
-        file.write_all(content)?;
-        fchown(&file, Some(original.uid()), Some(original.gid()))?;
-        file.as_file().set_permissions(original.permissions())?;
-        file.as_file().sync_all()?;
-        Ok(file)
+        fchown(file, Some(original.uid()), Some(original.gid()))?;
+        file.as_file().set_permissions(original.permissions())
     }
+}
+
+fn private_file(beside: &Path, content: &[u8]) -> io::Result<NamedTempFile> {
+    let mut file =
+        NamedTempFile::new_in(path::absolute(beside)?.parent().unwrap_or(Path::new("/")))?;
+    file.write_all(content)?;
+    file.as_file().sync_all()?;
+    Ok(file)
 }
 
 /// The CAs are embedded even if they were given by file, as other programs may read that file.

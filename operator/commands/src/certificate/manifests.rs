@@ -37,7 +37,8 @@ fn manifest(change: &Change) -> Value {
 
 fn our_fields(kind: &str) -> Value {
     let all = |names: &str| Value::from_iter(names.split_whitespace().map(|name| (name, true)));
-    let account = "server caBundle email externalAccountBinding preferredChain privateKeySecretRef";
+    let account =
+        "server caBundle email externalAccountBinding preferredChain privateKeySecretRef profile";
     let agents = "account apiVIPs hosts ingressVIPs managementState";
     match kind {
         "APIServer" => json!({"spec": {"servingCerts": all("namedCertificates")}}),

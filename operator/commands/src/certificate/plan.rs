@@ -30,6 +30,8 @@ pub enum Step {
     Record(Change),
     /// Stores the roots of these entries.
     EditKubeconfig(Vec<Entry>),
+    /// Has cert-manager ask the CA for the Issuer's account again.
+    Register,
     /// Has cert-manager issue now, if the Issuer has been seen to be ready.
     Renew,
     /// Stops unless each address of each host leads to an agent.

@@ -214,7 +214,7 @@ pub async fn helpers(cluster: &Cluster, namespace: &str, hosts: &[HostName]) -> 
 fn read_pem(flag: &str, file: Option<&Path>) -> Result<Vec<Der>> {
     let Some(file) = file else { return Ok(Vec::new()) };
     let pem = fs::read(file).map_err(|error| error.to_string());
-    pem.and_then(|pem| x509::certificates(&pem).map_err(|error| error.to_string())).map_err(|why| {
+    pem.and_then(|pem| x509::bundle(&pem).map_err(|error| error.to_string())).map_err(|why| {
         let fix = "Give a file of certificates that each begin with -----BEGIN CERTIFICATE-----.";
         Error::new(format!("Cannot use {flag} {}: {why}.", file.display()), fix)
     })

@@ -27,7 +27,11 @@ pub fn plan(found: &Installation) -> Result<Plan> {
         true => Step::Tell("It is being issued already.".into()),
         false => Step::Renew,
     };
-    plan.push(format!("Renew {name}"), [Step::Wait(Awaited::Account), begin]);
+    let register = found.doubts_account().then_some(Step::Register);
+    plan.push(
+        format!("Renew {name}"),
+        register.into_iter().chain([Step::Wait(Awaited::Account), begin]),
+    );
     plan.push("Wait for the certificate", [Step::Wait(Awaited::Certificate)]);
     Ok(plan)
 }

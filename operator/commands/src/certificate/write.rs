@@ -3,7 +3,7 @@
 use cluster::{Cluster, Query, Selection};
 use jiff::Timestamp;
 use kube::api::{DeleteParams, Patch, PatchParams};
-use model::{ApiError, Certificate, FIELD_MANAGER};
+use model::{ApiError, Certificate, FIELD_MANAGER, Issuer};
 use serde_json::{Value, json};
 
 use crate::{Change, Error, Result, change::settable, title};
@@ -30,6 +30,13 @@ pub async fn apply(cluster: &Cluster, change: &Change, dry_run: bool) -> Result<
 
 pub async fn delete(cluster: &Cluster, at: &Selection, params: DeleteParams) -> Result<()> {
     Ok(cluster.delete(&Query::of(at.clone()), &params).await?)
+}
+
+/// cert-manager does not repeat a registration that was refused, and keeps an account for as long as
+/// the server's host stays the same. With no status it starts afresh, and the key stays.
+pub async fn register(cluster: &Cluster, at: Query<Issuer>) -> Result<()> {
+    let patch = Patch::Merge(json!({"status": {"acme": null, "conditions": null}}));
+    Ok(cluster.patch_status(&at, &patch).await.map(drop)?)
 }
 
 pub async fn renew(cluster: &Cluster, at: Query<Certificate>) -> Result<()> {

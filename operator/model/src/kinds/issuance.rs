@@ -48,6 +48,7 @@ pub struct Acme {
     pub skip_tls_verify: Option<bool>,
     pub email: String,
     pub preferred_chain: String,
+    pub profile: String,
     pub private_key_secret_ref: SecretKeySelector,
     pub external_account_binding: Option<ExternalAccountBinding>,
     pub solvers: Vec<Solver>,

@@ -34,6 +34,8 @@ pub enum BadPem {
     NoCertificate,
     #[error("it holds a damaged certificate")]
     DamagedCertificate,
+    #[error("one of its certificates is cut short, or has a label such as TRUSTED CERTIFICATE")]
+    UnreadCertificate,
     #[error("it holds no RSA, P-256, P-384 or Ed25519 key in PEM form")]
     NoKey,
 }
@@ -46,6 +48,17 @@ pub fn certificates(pem: &[u8]) -> Result<Vec<Der>, BadPem> {
     let found: Result<Vec<_>, _> = Der::pem_slice_iter(lines.join("\n").as_bytes()).collect();
     let found = found.map_err(|_| BadPem::DamagedCertificate)?;
     if found.is_empty() { Err(BadPem::NoCertificate) } else { Ok(found) }
+}
+
+/// The same for a file that someone has put together by hand, in which none may go unread.
+pub fn bundle(pem: &[u8]) -> Result<Vec<Der>, BadPem> {
+    // `cat` runs two files together if the first has no last line end, and keeps byte order marks.
+    let text =
+        String::from_utf8_lossy(pem).replace('\u{feff}', "").replace("-----BEGIN", "\n-----BEGIN");
+    let found = certificates(text.replace('\r', "\n").as_bytes())?;
+    // Each has two such markers, whatever its label begins with.
+    let is_whole = text.matches("CERTIFICATE-----").count() == 2 * found.len();
+    if is_whole { Ok(found) } else { Err(BadPem::UnreadCertificate) }
 }
 
 /// Whether a name in a certificate, which may be a wildcard, matches `host`.
@@ -154,6 +167,24 @@ mod tests {
             ("api.cluster.example", false),
         ] {
             assert_eq!(covers(pattern, "api-int.cluster.example"), expected, "{pattern}");
+        }
+    }
+
+    #[test]
+    fn every_certificate_of_a_bundle_is_read_or_the_bundle_is_refused() {
+        let block =
+            |base64| format!("-----BEGIN CERTIFICATE-----\n{base64}\n-----END CERTIFICATE-----");
+        let (first, second) = (block("AQID"), block("BAUG"));
+        for between in
+            ["", " ", "\r", "\r\n", "\u{feff}", "\n\u{feff}", "# The next\n", "\n# The next: "]
+        {
+            let found = bundle(format!("{first}{between}{second}").as_bytes()).unwrap();
+            assert_eq!(found, [vec![1, 2, 3], vec![4, 5, 6]].map(Der::from), "{between:?}");
+        }
+        for damaged in [&second[5..], &second[..33], &second.replace(" CERT", " TRUSTED CERT")] {
+            for text in [format!("{first}\n{damaged}"), format!("{damaged}\n{first}")] {
+                assert!(bundle(text.as_bytes()).is_err(), "{text}");
+            }
         }
     }
 

@@ -20,6 +20,9 @@ fn whatever_the_files_hold_kubectl_gets_in_after_serve() -> Result<()> {
             ("several entries", several_entries),
             ("wrapped or empty data", wrapped_or_empty_data),
             ("a client certificate", client_certificate),
+            ("other shapes", other_shapes),
+            ("root's group", roots_group),
+            ("files run together", files_run_together),
             ("a lock", lock),
             ("a mounted file", mounted_file),
             ("a whole chain", whole_chain),
@@ -100,6 +103,47 @@ fn client_certificate(desk: &mut Desk) -> Result<()> {
     desk.refuses(SERVE, "X.509 version 1")?;
     log_in("-addext extendedKeyUsage=clientAuth")?;
     serve(desk, &[&desk.read("root.pem")?]).map(drop)
+}
+
+fn other_shapes(desk: &mut Desk) -> Result<()> {
+    let original = desk.read("config")?;
+    let with = |list: &str, entries: &str| original.replace(list, &format!("{list}{entries}"));
+    let contexts = "- {name: a, context: {user: admin}}\n- {name: b, context: null}\n- {context: {cluster: null}}\n";
+    let users = "- {name: a, user: {auth-provider: {name: oidc, config: {id-token: null}}}}\n\
+                 - {name: b, user: {exec: {command: c, env: null, provideClusterInfo: null}}}\n- {name: c, user: null}\n";
+    let clusters =
+        "- {name: a, cluster: null}\n- {name: b, cluster: {server: null, extensions: null}}\n";
+    for config in [
+        with("contexts:\n", contexts),
+        with("users:\n", users),
+        with("clusters:\n", clusters) + "preferences:\n",
+    ] {
+        desk.write("config", &config)?;
+        desk.gets_in("--tls-server-name api-int.cluster.example")?;
+        serve(desk, &[&desk.read("root.pem")?])?;
+    }
+    desk.write("config", &with("users:\n", "- {name: odd, user: {token: [s3cret]}}\n"))?;
+    let said = desk.refuses(SERVE, "/config, a field of user odd")?.stderr;
+    ensure!(!said.contains("s3cret"), "{said}");
+    Ok(())
+}
+
+/// As after `sudo cp` and `sudo chown $USER`.
+fn roots_group(desk: &mut Desk) -> Result<()> {
+    let program = desk.administrator.program.display();
+    let user = "setpriv --reuid 65534 --regid 65534 --clear-groups";
+    let script = format!(
+        "touch /run/ours; mount --bind {program} /run/ours; chown -R 65534 .; chmod 640 config
+        {user} kubectl config set-context --current --namespace default
+        {user} /run/ours certificate {SERVE}; stat -c '%n %u %g %a' config config.backup-1"
+    );
+    let files = desk.administrator.shell(&script)?.success("The root is added")?.stdout;
+    ensure!(files.ends_with("config 65534 0 640\nconfig.backup-1 65534 65534 600\n"), "{files}");
+    desk.gets_in("")
+}
+
+fn files_run_together(desk: &mut Desk) -> Result<()> {
+    serve(desk, &[desk.read("ca.pem")?.trim_end(), &desk.read("root.pem")?]).map(drop)
 }
 
 fn lock(desk: &mut Desk) -> Result<()> {

@@ -1,6 +1,7 @@
 //! `proxy-operator certificate` against a real API server. Unless a test starts one, no operator
 //! runs, so that the commands are the only writers, and a test can hold one at any step.
 
+mod authorities;
 mod faults;
 mod kubeconfig;
 mod order;

@@ -4,7 +4,7 @@ use std::fs;
 
 use anyhow::{Context, Result, ensure};
 use proxy_lab::{
-    cluster::{Workstation, fixtures, forward_proxy, openshift_api},
+    cluster::{ControlPlane, Workstation, fixtures, forward_proxy, openshift_api},
     lan::{API_NAME, API_VIPS, addresses},
 };
 use serde_json::json;
@@ -17,6 +17,8 @@ fn the_apis_own_certificate_is_judged_behind_a_proxy() -> Result<()> {
     desk.cert_manager()?;
     desk.run_cases(&[
         ("proxy-url", behind_a_forward_proxy),
+        ("SOCKS", behind_a_socks_proxy),
+        ("in a pod", in_a_pod),
         ("TLS ends", behind_a_proxy_that_ends_tls),
     ])
 }
@@ -65,6 +67,34 @@ fn behind_a_forward_proxy(desk: &mut Desk) -> Result<()> {
     ensure!(
         certificate.starts_with("pass") && certificate.contains("from CN=ca,"),
         "{certificate}"
+    );
+    Ok(())
+}
+
+fn behind_a_socks_proxy(desk: &mut Desk) -> Result<()> {
+    let _proxy = forward_proxy::socks(&desk.lab.host, "secret", &API_VIPS[..1])?;
+    desk.lab.kubectl.apply(&fixtures::object(json!({"apiPort": 7443})))?;
+    let flag =
+        kubeconfig(desk, "ca.pem", "ca.pem\n    proxy-url: socks5://user:secret@192.0.2.40:1080")?;
+    desk.gets_in(&flag)?;
+    for check in ["api", "certificate"] {
+        let finding = finding(desk, check, &flag)?;
+        ensure!(finding.starts_with("pass"), "{finding}");
+    }
+    Ok(())
+}
+
+fn in_a_pod(desk: &mut Desk) -> Result<()> {
+    let (program, address) = (desk.administrator.program.display(), ControlPlane::ADDRESS);
+    let said = desk.administrator.shell(&format!(
+        "account=/var/run/secrets/kubernetes.io/serviceaccount; mkdir -p $account
+        cp ca.pem $account/ca.crt; printf admin > $account/token; printf default > $account/namespace
+        unset KUBECONFIG; export HOME=$PWD KUBERNETES_SERVICE_HOST={address} KUBERNETES_SERVICE_PORT=443
+        kubectl get namespace default; {program} check"
+    ))?;
+    ensure!(
+        said.stdout.contains("ok    api ") && said.stdout.contains("ok    platform "),
+        "{said:?}"
     );
     Ok(())
 }

@@ -97,8 +97,10 @@ fn each_harmful_object_is_found_and_a_healthy_cluster_passes() -> Result<()> {
         let mut catch_all = solver_ingress("default", "", "");
         catch_all["spec"] = spec;
         kubectl.apply(&catch_all)?;
-        workstation
-            .expect_failures(&home, &[("host-claim", &format!("default/solver ({words})"))])?;
+        let (findings, words) = (workstation.findings(&home)?, format!("default/solver ({words})"));
+        let is_warning =
+            |line: &String| line.starts_with("warn host-claim") && line.contains(&words);
+        assert!(findings.iter().any(is_warning), "{findings:#?}");
         delete(kubectl, &catch_all)?;
     }
 

@@ -22,13 +22,14 @@ pub fn plan(found: &Installation, options: &Order, target: &Target) -> Result<Op
     let has_others = lookups.iter().any(|lookup| !lookup.others.is_empty());
     let is_early = has_others && !found.workstation.reaches_agents;
     lookups.retain(|lookup| !is_early || lookup.others.is_empty());
-    let judged = Some(judge(&lookups)?).filter(|_| !lookups.is_empty());
+    let judged = Some(judge(&lookups, target)?).filter(|_| !lookups.is_empty());
     Ok(if is_early { Some(Step::CheckDns(target.clone())) } else { judged.map(Step::Tell) })
 }
 
 /// Gives what each name resolves to.
-pub fn judge(lookups: &[Lookup]) -> Result<String> {
-    let judged: Result<Vec<_>, _> = lookups.iter().map(dns::judge).collect();
+pub fn judge(lookups: &[Lookup], target: &Target) -> Result<String> {
+    let judged: Result<Vec<_>, _> =
+        lookups.iter().map(|lookup| dns::judge(lookup, &target.api_vips)).collect();
     judged.map(|messages| messages.join(" ")).map_err(|Finding { message, fix, .. }| {
         Error::new(message, format!("{} {OTHERWISE}", fix.unwrap_or_default()))
     })

@@ -5,13 +5,14 @@ use k8s_openapi::api::{core::v1::SecretKeySelector, networking::v1::IngressClass
 use kube::ResourceExt;
 use model::{
     Acme, Certificate, ExternalAccountBinding, IngressSolver, Issuer, IssuerRef, Route, Solver,
-    date, full_name, ingress::is_default_class, sanitized, secret, strings,
+    date, full_name, ingress::is_default_class, sanitized, strings,
 };
 use proxy_common::settings::HostName;
 
 use super::{
     Installation, NAME, Order,
     agents::answers_for_our_issuer,
+    eab,
     origin::{self, Origin},
 };
 use crate::{
@@ -30,6 +31,7 @@ pub struct IssuancePlan {
     pub certificate: Change,
     /// The Issuer that exists is made for the other mode.
     pub changes_mode: bool,
+    pub must_register: bool,
     /// cert-manager does not reissue for a new CA or chain, and after a failure it waits for hours.
     pub must_renew: bool,
     pub concerns: Vec<String>,
@@ -75,6 +77,8 @@ pub fn plan(found: &Installation, options: &Order, hosts: &[HostName]) -> Result
     let replaced = replaced.or(for_chain.map(|chain| chain.serial_number()));
     issuer.annotations_mut().extend(replaced.clone().map(|serial| (REPLACES.into(), serial)));
 
+    let server = |issuer: &Issuer| issuer.spec.acme.as_ref().map(|acme| acme.server.clone());
+    let changes_server = found.issuer.as_ref().is_some_and(|old| server(old) != server(&issuer));
     let (objects, namespace) = (&found.objects, &found.namespace);
     let (at, certificate_at) =
         (Query::named(NAME).within(namespace), Query::named(NAME).within(namespace));
@@ -82,6 +86,7 @@ pub fn plan(found: &Installation, options: &Order, hosts: &[HostName]) -> Result
         issuer: objects.change(at, found.issuer.as_ref(), &issuer),
         certificate: objects.change(certificate_at, found.certificate.as_ref(), &certificate),
         changes_mode,
+        must_register: found.doubts_account() || changes_server || found.awaits_new_ca(),
         must_renew: replaced.is_some() || certificate.failure().is_some(),
         concerns: doubt.into_iter().chain(is_deferred.then(|| concern.into())).collect(),
     })
@@ -116,6 +121,7 @@ fn set_account(acme: &mut Acme, found: &Installation, options: &Order) -> Result
         // These belong to the CA that we leave.
         (acme.ca_bundle, acme.skip_tls_verify, acme.external_account_binding) = (None, None, None);
         acme.preferred_chain.clear();
+        acme.profile.clear();
     }
     if acme.private_key_secret_ref.name.is_empty() {
         acme.private_key_secret_ref.name = "api-acme-account".into();
@@ -127,15 +133,8 @@ fn set_account(acme: &mut Acme, found: &Installation, options: &Order) -> Result
         acme.skip_tls_verify = None;
     }
     if let (Some(key_id), Some(name)) = (options.eab_key_id.clone(), options.eab_secret.clone()) {
-        let (namespace, key) = (&found.namespace, options.eab_secret_key.clone());
-        if found.secret(&name).is_none_or(|stored| secret::entry(&stored, &key).is_empty()) {
-            let cause = format!("There is no Secret {namespace}/{name} with the entry {key}.");
-            let flags = format!("-n {namespace} --from-literal {key}=HMAC_KEY");
-            return Err(Error::new(
-                cause,
-                format!("Run `kubectl create secret generic {name} {flags}`."),
-            ));
-        }
+        let key = options.eab_secret_key.clone();
+        eab::check(found, &name, &key, &options.common.cluster)?;
         let key_secret_ref = SecretKeySelector { name, key, optional: None };
         acme.external_account_binding = Some(ExternalAccountBinding { key_id, key_secret_ref });
     }

@@ -2,6 +2,7 @@
 
 mod agents;
 mod dns;
+mod eab;
 mod issuance;
 mod origin;
 
@@ -71,7 +72,8 @@ pub fn plan(found: &Installation, options: &Order) -> Result<Plan> {
     // What the other mode or a dropped host needed goes last, as an undo would need it.
     plan.push_cleanup(found);
 
-    plan.push("Wait for the certificate", [Step::Wait(Awaited::Account)]);
+    plan.push("Wait for the certificate", issuance.must_register.then_some(Step::Register));
+    plan.steps.push(Step::Wait(Awaited::Account));
     plan.steps.extend(issuance.must_renew.then_some(Step::Renew));
     plan.steps.push(Step::Wait(Awaited::Certificate));
     if issuance.changes_mode && !issuance.must_renew && found.chain().is_some() {

@@ -49,7 +49,13 @@ pub fn all(survey: &Survey, target: &Target) -> Vec<Section> {
     let handshakes = survey.probes.certificates.as_deref().unwrap_or_default();
     let (claims, namespace) = (&survey.reservation, survey.certificate_namespace());
     let lookups = |host: &HostName| {
-        Vec::from_iter(survey.dns.iter().filter(|it| it.host == *host).map(dns::judge))
+        Vec::from_iter(
+            survey
+                .dns
+                .iter()
+                .filter(|it| it.host == *host)
+                .map(|lookup| dns::judge(lookup, &target.api_vips)),
+        )
     };
 
     let setup = [

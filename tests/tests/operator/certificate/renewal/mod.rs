@@ -32,7 +32,10 @@ struct Served {
 
 impl Served {
     fn start() -> Result<Self> {
-        let desk = Desk::openshift()?;
+        Self::at(Desk::openshift()?)
+    }
+
+    fn at(desk: Desk) -> Result<Self> {
         let site = &desk.lab.site;
         let ca = Ca::start(&site.client, addresses(50)[0], &API_VIPS[..1])?;
         fs::copy(ca.https_certificate(), desk.administrator.path("pebble.pem"))?;
@@ -107,4 +110,24 @@ fn a_healthy_cluster_is_quiet_from_its_order_to_its_withdrawal() -> Result<()> {
     kubectl.wait_for("Degraded", "False", "AsExpected")?;
     assert!(!served.desk.lab.control_plane.audit()?.concat().contains("secrets"));
     kubectl.expect_no_warning()
+}
+
+fn journey_on(api_server: &'static str) -> Result<()> {
+    let mut served = Served::at(Desk::openshift_at(crate::Lab::with_api_server(api_server)?)?)?;
+    served.desk.finds("pass renewal:", "will be renewed")?;
+    served.run("renew")?.success("has passed")?;
+    served
+        .run("withdraw --purge --yes")?
+        .success("Certificate openshift-config/api is deleted")
+        .map(drop)
+}
+
+#[test]
+fn the_journey_works_on_kubernetes_1_29() -> Result<()> {
+    journey_on("kube-apiserver-1.29")
+}
+
+#[test]
+fn the_journey_works_on_kubernetes_1_30() -> Result<()> {
+    journey_on("kube-apiserver-1.30")
 }

@@ -1,5 +1,7 @@
 //! Finds and merges kubeconfig files as kubectl does.
 
+mod parse;
+
 use std::{
     collections::BTreeSet,
     env, fmt, fs,
@@ -10,7 +12,6 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use http::Uri;
 use kube::config::{self, Config, KubeConfigOptions, NamedCluster};
 use model::{Der, sanitized, x509};
-use serde_json::{Value, json};
 
 use crate::{ClusterOptions, Error, Result};
 
@@ -47,6 +48,12 @@ pub struct Entry {
 impl Kubeconfig {
     pub async fn load(options: &ClusterOptions) -> Result<Self> {
         let files = options.kubeconfig.clone().map_or_else(default_files, |file| vec![file]);
+        let is_in_pod = env::var_os("KUBERNETES_SERVICE_HOST").is_some();
+        if is_in_pod && options.kubeconfig.is_none() && !files.iter().any(|file| file.exists()) {
+            let config = Config::incluster().map_err(Error::of_kubeconfig)?;
+            let server = Server::new(&config.cluster_url, None);
+            return Ok(Self { config, server, user: String::new(), entries: Vec::new() });
+        }
         Self::merge(files, options.context.as_deref()).await.map_err(Error::of_kubeconfig)
     }
 
@@ -56,7 +63,7 @@ impl Kubeconfig {
         files.retain(|file| seen.insert(fs::canonicalize(file).ok()));
         let (mut merged, mut clusters) = (config::Kubeconfig::default(), Vec::new());
         for file in &files {
-            let next = read(file)?;
+            let next = parse::read(file).map_err(|why| format!("in {}, {why}", file.display()))?;
             clusters.extend(next.clusters.iter().map(|cluster| (file.as_path(), cluster.clone())));
             merged = merged.merge(next)?;
         }
@@ -107,34 +114,6 @@ impl fmt::Display for Entry {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "cluster {} in {}", sanitized(&self.name), self.file.display())
     }
-}
-
-/// kube is stricter than kubectl, which takes an empty field for none, base64 on several lines,
-/// and a server without a scheme.
-fn read(file: &Path) -> Result<config::Kubeconfig, Cause> {
-    let mut document = json!(config::Kubeconfig::read_from(file)?);
-    tidy(&mut document);
-    for (list, part) in [("clusters", "cluster"), ("users", "user")] {
-        let items = document.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten();
-        items.filter_map(|item| item.get_mut(part)).for_each(tidy);
-    }
-    Ok(serde_json::from_value(document)?)
-}
-
-fn tidy(fields: &mut Value) {
-    const PATHS: [&str; 4] =
-        ["certificate-authority", "client-certificate", "client-key", "tokenFile"];
-    let Value::Object(fields) = fields else { return };
-    fields.retain(|key, value| {
-        let Value::String(text) = value else { return true };
-        if key.ends_with("-data") {
-            text.retain(|c| !c.is_whitespace());
-        } else if key == "server" && !text.is_empty() && !text.contains("://") {
-            text.insert_str(0, "https://");
-        }
-        // kube has put the file's folder before each path, an empty one too.
-        !(text.is_empty() || (PATHS.contains(&&**key) && text.ends_with('/')))
-    });
 }
 
 fn default_files() -> Vec<PathBuf> {
