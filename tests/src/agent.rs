@@ -46,6 +46,19 @@ pub fn wrapped(node: &Host, wrapper: &[&str], program: &Path, flags: &str) -> Co
     outer
 }
 
+/// Like [`command`], with the user and the capabilities of the systemd unit. The program is copied to
+/// `dir`, as that user may not reach the checkout.
+pub fn unprivileged(node: &Host, dir: &Path, flags: &str) -> Result<Command> {
+    let program = dir.join("proxy-agent");
+    fs::copy(binary("proxy-agent")?, &program)?;
+    fs::set_permissions(dir, Permissions::from_mode(0o755))?;
+    let three = "-all,+bpf,+net_admin,+perfmon";
+    let nobody = format!(
+        "setpriv --reuid 65534 --regid 65534 --clear-groups --pdeathsig keep --inh-caps {three} --ambient-caps {three}"
+    );
+    Ok(wrapped(node, &Vec::from_iter(nobody.split(' ')), &program, flags))
+}
+
 impl Agent {
     /// Returns once it is ready.
     pub fn start(node: &Host, flags: &str) -> Result<Self> {

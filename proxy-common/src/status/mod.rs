@@ -45,8 +45,6 @@ pub struct Ingress {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Counters {
-    /// It has a default, as the operator reads the agents that it is about to replace too.
-    #[serde(default)]
     pub swept_conntrack_entries: u64,
     pub packets: BTreeMap<String, u64>,
     pub challenges: BTreeMap<String, u64>,

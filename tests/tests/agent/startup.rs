@@ -76,14 +76,7 @@ fn a_kernel_that_lacks_or_denies_bpf_is_named() -> Result<()> {
 #[test]
 fn three_capabilities_are_enough_for_a_user_who_is_not_root() -> Result<()> {
     let (site, dir) = (Site::new()?, TempDir::new()?);
-    let program = dir.path().join("proxy-agent");
-    fs::copy(binary("proxy-agent")?, &program)?;
-    site.node.run(&format!("chmod 755 {}", dir.path().display()))?;
-    let three = "-all,+bpf,+net_admin,+perfmon";
-    let nobody = format!(
-        "setpriv --reuid 65534 --regid 65534 --clear-groups --pdeathsig keep --inh-caps {three} --ambient-caps {three}"
-    );
-    let agent = Daemon::start("the agent", &mut wrapped(&site.node, &nobody, &program))?;
+    let agent = Daemon::start("the agent", &mut agent::unprivileged(&site.node, dir.path(), "")?)?;
     let _solver = site.solver()?;
     agent.wait_for_log("attached tc")?;
     site.validate()

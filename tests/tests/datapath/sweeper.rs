@@ -135,20 +135,11 @@ fn a_young_entry_survives_one_agents_start_and_anothers_exit() -> Result<()> {
     Ok(())
 }
 
-/// The user and the capabilities are those of the systemd unit.
 #[test]
 fn it_sweeps_with_net_admin_alone_and_dies_with_the_agent() -> Result<()> {
     let (site, dir) = (Site::new()?, TempDir::new()?);
-    let program = dir.path().join("proxy-agent");
-    fs::copy(binary("proxy-agent")?, &program)?;
-    site.node.run(&format!("chmod 755 {}", dir.path().display()))?;
-    let three = "-all,+bpf,+net_admin,+perfmon";
-    let nobody = format!(
-        "setpriv --reuid 65534 --regid 65534 --clear-groups --pdeathsig keep --inh-caps {three} --ambient-caps {three}"
-    );
-    let (nobody, flags) =
-        (Vec::from_iter(nobody.split(' ')), format!("{OFTEN} {}", account_mode()));
-    let agent = Agent::launch(agent::wrapped(&site.node, &nobody, &program, &flags))?;
+    let flags = format!("{OFTEN} {}", account_mode());
+    let agent = Agent::launch(agent::unprivileged(&site.node, dir.path(), &flags)?)?;
     sweeps(&site, &agent)?;
     assert!(conntrack::entries(&site.node)?.is_empty());
     assert!(agent.get("/metrics")?.contains("http01_proxy_swept_conntrack_entries_total 2\n"));
