@@ -567,6 +567,7 @@ spec:
                 description: |-
                   `Ready`, `Degraded`, `Progressing`, `PathVerified`, `ClusterProxyVerified` and
                   `CertificateCurrent`. With `spec.certificate`, also `RenewalHealthy` and `CertificateServed`.
+                  After `certificate serve` on kubeadm, also `CopierReady`.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

@@ -54,7 +54,7 @@ enum Command {
     Certificate(certificate::Command),
     /// Bring what an earlier release stored up to date, after the chart has been upgraded
     Migrate(migrate::Options),
-    /// Keep a mounted Secret's certificate in a file, as `certificate serve` has it done on kubeadm
+    /// Keep a mounted Secret's certificate in a file, as the operator has it done on kubeadm
     #[command(subcommand)]
     Copier(copier::Command),
     /// Print the CustomResourceDefinition

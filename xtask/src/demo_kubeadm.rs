@@ -20,18 +20,18 @@ pub fn run() -> Result<()> {
 
     step("Starting the copier");
     let steps = certificate(journey, "serve --roots root.pem --yes")?;
-    let [store, regenerate, _] = commands(&steps)[..] else { bail!("expected three commands") };
+    let [store, regenerate] = commands(&steps)[..] else { bail!("expected two commands") };
 
     step("Running the commands of steps 1 and 2, as they are printed");
     print!("{}", journey.on_workstation(store)?);
     journey.on_each_node(regenerate)?;
     let steps = certificate(journey, "serve --roots root.pem")?;
-    let [_, add_context] = commands(&steps)[..] else { bail!("expected two commands") };
+    let [add_context] = commands(&steps)[..] else { bail!("expected one command") };
     print!("\n{}", journey.on_workstation(add_context)?);
     show_served(journey)?;
 
     step("Renewing it, which needs no command on a node and restarts nothing");
-    println!("Both API servers followed within {:.0?}.", journey.renew()?);
+    println!("Both API servers followed within {:.0?}.", journey.renew("kube-system")?);
     show_served(journey)
 }
 

@@ -3,14 +3,15 @@
 use jiff::Timestamp;
 use k8s_openapi::api::{
     apps::v1::DaemonSet,
-    core::v1::{Event, Pod, ServiceAccount},
+    core::v1::{ConfigMap, Event, Pod, ServiceAccount},
     networking::v1::NetworkPolicy,
 };
 use kube::ResourceExt;
 use model::{
     AGENT, ALLOW_POLICY, Certificate, Challenge, ClusterProxy, DAEMON_SET, DENY_POLICY,
     Infrastructure, Issuer, IssuerName, NAME_LABEL, ProxyObject, SecurityContextConstraints, Seen,
-    Snapshot, api, decide::plan::plan,
+    Snapshot, api,
+    decide::{copier, plan::plan},
 };
 
 use super::{Cluster, Query, Selection};
@@ -40,6 +41,21 @@ impl AgentQueries {
     }
 }
 
+/// The objects beside the Secret that belong to the copier.
+pub struct CopierQueries {
+    settings: Query<ConfigMap>,
+    pub daemon_set: Query<DaemonSet>,
+}
+
+impl CopierQueries {
+    pub fn new(namespace: &str) -> Self {
+        Self {
+            settings: Query::named(copier::NAME).within(namespace),
+            daemon_set: Query::named(copier::NAME).within(namespace),
+        }
+    }
+}
+
 pub fn proxy(namespace: &str) -> Query<ProxyObject> {
     Query::named(api::NAME).within(namespace)
 }
@@ -61,6 +77,12 @@ async fn fill(cluster: &Cluster, namespace: &str, snapshot: &mut Snapshot) -> Op
     read(&mut snapshot.infrastructure, cluster.find(&Query::named("cluster"))).await?;
     read(&mut snapshot.cluster_proxy, cluster.find(&Query::named("cluster"))).await?;
     read(&mut snapshot.scc_kind, cluster.serves::<SecurityContextConstraints>()).await?;
+
+    if let Some(namespace) = copier::namespace(snapshot) {
+        let copier = CopierQueries::new(&namespace);
+        read(&mut snapshot.copier_settings, cluster.find(&copier.settings)).await?;
+        read(&mut snapshot.copier, cluster.find(&copier.daemon_set)).await?;
+    }
 
     let proxy = snapshot.proxy.found()?;
     read(&mut snapshot.service_account, cluster.find(&agents.service_account)).await?;
@@ -125,7 +147,7 @@ pub fn inputs(namespace: &str) -> Vec<Selection> {
     ]
 }
 
-/// The inputs that the spec chooses, in cert-manager's kinds.
+/// The inputs that the spec chooses: cert-manager's objects, and the copier's.
 pub fn named_inputs(snapshot: &Snapshot) -> Vec<Selection> {
     let named = snapshot.proxy.found().and_then(ProxyObject::certificate);
     let mut inputs = Vec::new();
@@ -142,5 +164,9 @@ pub fn named_inputs(snapshot: &Snapshot) -> Vec<Selection> {
             Query::<Certificate>::named(&named.name).within(&named.namespace).selection
         }),
     );
+    if let Some(namespace) = copier::namespace(snapshot) {
+        let copier = CopierQueries::new(&namespace);
+        inputs.extend([copier.settings.selection, copier.daemon_set.selection]);
+    }
     inputs
 }

@@ -9,6 +9,8 @@ use serde_json::{Map, Value, json};
 /// The label on what these commands create. They change anything else only with consent.
 pub const MADE_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "proxy-operator-certificate");
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+/// The API server counts the changes of a DaemonSet's pods in this annotation.
+const TEMPLATE_GENERATION: &str = "deprecated.daemonset.template.generation";
 
 /// Neither side has the fields that only the API server writes.
 #[derive(Clone, Debug)]
@@ -46,7 +48,11 @@ pub fn settable(at: &Selection, mut object: Value) -> Value {
         json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "status": null});
     json_patch::merge(&mut object, &patch);
     let annotated = |annotations| json!({"metadata": {"annotations": annotations}});
-    rebased(&object, &annotated(json!({LAST_APPLIED: "any"})), &annotated(json!({})))
+    rebased(
+        &object,
+        &annotated(json!({LAST_APPLIED: "any", TEMPLATE_GENERATION: "any"})),
+        &annotated(json!({})),
+    )
 }
 
 impl Change {
@@ -84,7 +90,8 @@ impl Change {
         let (old, new) = (leaves("", before), leaves("", &self.after));
         let gone = Vec::from_iter(old.iter().filter(|leaf| !new.contains(leaf)));
         let is_theirs = |path| self.others.iter().any(|entry| owns(&entry["fieldsV1"], path));
-        let whose = match is_ours(before) {
+        let is_the_operators = before["metadata"]["labels"][MADE_BY.0] == FIELD_MANAGER;
+        let whose = match is_ours(before) || is_the_operators {
             false => "was not made by this command",
             true if gone.iter().any(|(path, _)| is_theirs(path)) => "was edited by someone else",
             true => return None,
@@ -127,6 +134,9 @@ fn rebased(stored: &Value, old: &Value, new: &Value) -> Value {
             fields.into()
         }
         Value::Array(items) => Value::from_iter(items.iter().enumerate().map(|(index, item)| {
+            if item.is_string() {
+                return item.clone();
+            }
             // In a list that grows or shrinks, an item has either moved or is new.
             let origin = match stored.as_array().is_some_and(|stored| stored.len() == items.len()) {
                 true => Some(index),
@@ -175,8 +185,12 @@ fn leaves(path: &str, value: &Value) -> Vec<(String, Value)> {
             fields.iter().flat_map(|(key, it)| leaves(&format!("{path}{dot}{key}"), it)).collect()
         }
         Value::Array(items) => {
-            let items = items.iter().enumerate();
-            items.flat_map(|(index, item)| leaves(&format!("{path}[{index}]"), item)).collect()
+            let leaves_of = |(index, item): (usize, &Value)| match item {
+                // In a list an empty string counts: it names Kubernetes' core API group.
+                Value::String(_) => vec![(format!("{path}[{index}]"), item.clone())],
+                _ => leaves(&format!("{path}[{index}]"), item),
+            };
+            items.iter().enumerate().flat_map(leaves_of).collect()
         }
         _ if value.is_null() || value == "" => Vec::new(),
         _ => vec![(path.to_owned(), value.clone())],

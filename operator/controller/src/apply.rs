@@ -9,7 +9,7 @@ use model::{
     decide::manifests::{self, AgentOptions},
 };
 
-use super::owned::Owned;
+use super::{copier::Copier, owned::Owned};
 
 pub struct Applier {
     options: AgentOptions,
@@ -17,6 +17,7 @@ pub struct Applier {
     daemon_set: Owned<DaemonSet>,
     allow_policy: Owned<NetworkPolicy>,
     deny_policy: Owned<NetworkPolicy>,
+    copier: Copier,
 }
 
 pub enum ApplyError {
@@ -35,6 +36,7 @@ impl Applier {
             daemon_set: Owned::new(cluster, at.daemon_set, Some("/spec/template/spec")),
             allow_policy: Owned::new(cluster, at.allow_policy, Some("/spec")),
             deny_policy: Owned::new(cluster, at.deny_policy, Some("/spec")),
+            copier: Copier::new(cluster),
         }
     }
 
@@ -45,11 +47,13 @@ impl Applier {
         owner: &ProxyObject,
         snapshot: &mut Snapshot,
     ) -> Result<(), ApplyError> {
-        match decision {
+        let agents = match decision {
             Decision::Deploy(plan) => self.deploy(plan, owner, snapshot).await,
             Decision::Remove(_) => self.remove(snapshot).await,
             Decision::LeaveRunning(_) => Ok(()),
-        }
+        };
+        let copier = self.copier.keep(&self.options, snapshot).await;
+        agents.and(copier.map_err(ApplyError::Other))
     }
 
     /// Another controller that keeps changing one of the objects.
@@ -57,6 +61,7 @@ impl Applier {
         (self.daemon_set.dispute().or_else(|| self.service_account.dispute()))
             .or_else(|| self.allow_policy.dispute())
             .or_else(|| self.deny_policy.dispute())
+            .or_else(|| self.copier.dispute())
     }
 
     async fn deploy(

@@ -2,6 +2,7 @@
 
 mod admin;
 mod apply;
+mod copier;
 mod leader;
 mod metrics;
 mod monitor;

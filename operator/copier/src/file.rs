@@ -7,25 +7,25 @@ use std::{
     path::Path,
 };
 
+use model::decide::copier::FILE;
+
 use crate::pair::{Pair, Present};
 
-/// It holds both the certificate and the key, as two files could not be replaced in one step.
-pub const FILE: &str = "api.pem";
 /// Always the same name, so that killed copiers do not pile up keys.
 const DRAFT: &str = "api.pem.new";
 
 pub fn read(folder: &Path) -> Present {
     match fs::read(folder.join(FILE)) {
-        Ok(pem) => Pair::new(&pem, &pem).map_or(Present::Nothing, |it| Present::Pair(it.into())),
+        Ok(pem) => {
+            Pair::new(&pem, &pem).map_or(Present::Nothing, |pair| Present::Pair(pair.into()))
+        }
         Err(error) if error.kind() == ErrorKind::NotFound => Present::Nothing,
         Err(_) => Present::Unreadable,
     }
 }
 
 pub fn replace(folder: &Path, content: &[u8]) -> io::Result<()> {
-    // Two pods can overlap on a node, and one must not rename the other's unfinished draft.
     let directory = File::open(folder)?;
-    directory.lock()?;
     let draft = folder.join(DRAFT);
     // If one is left and cannot be removed, creating it fails and says why.
     let _ = fs::remove_file(&draft);
@@ -34,6 +34,20 @@ pub fn replace(folder: &Path, content: &[u8]) -> io::Result<()> {
         let _ = fs::remove_file(&draft);
     }
     result.and_then(|()| directory.sync_all())
+}
+
+pub fn delete(folder: &Path) -> io::Result<()> {
+    [DRAFT, FILE].iter().try_for_each(|name| remove(&folder.join(name)))
+}
+
+/// Removes a file, a link or a folder, if there is one.
+pub fn remove(path: &Path) -> io::Result<()> {
+    match fs::symlink_metadata(path) {
+        Ok(found) if found.is_dir() => fs::remove_dir_all(path),
+        Ok(_) => fs::remove_file(path),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        Err(error) => Err(error),
+    }
 }
 
 fn write_new(path: &Path, content: &[u8]) -> io::Result<()> {

@@ -5,6 +5,9 @@ use model::{Chain, date, x509};
 use pem::{EncodeConfig, LineEnding, Pem};
 use proxy_common::settings::HostName;
 
+/// cert-manager signs a temporary certificate with a CA of this name, whose key it throws away.
+const TEMPORARY_ISSUER: &str = "CN=cert-manager.local";
+
 /// An API server can start with it, whatever its dates and names.
 #[derive(Clone, PartialEq)]
 pub struct Pair {
@@ -51,11 +54,17 @@ impl Pair {
         now: Timestamp,
     ) -> Result<Self, String> {
         match (self.fault(hosts, now), present) {
-            // A faulty certificate costs the public name, and no file costs the whole API server.
-            (None, _) | (_, Present::Nothing) => Ok(self),
+            (_, Present::Nothing) => Ok(self),
             (_, Present::Pair(old)) if **old == self => Ok(self),
             (Some(fault), _) => Err(format!("its certificate {fault}")),
+            (None, Present::Pair(old)) if !old.is_from_a_ca() => Ok(self),
+            (None, _) if self.is_from_a_ca() => Ok(self),
+            (None, _) => Err("its certificate is self-signed or temporary".into()),
         }
+    }
+
+    fn is_from_a_ca(&self) -> bool {
+        !self.chain.is_self_signed() && self.chain.issuer() != TEMPORARY_ISSUER
     }
 
     fn fault(&self, hosts: &[HostName], now: Timestamp) -> Option<String> {
@@ -73,18 +82,31 @@ impl Pair {
 
 #[cfg(test)]
 mod tests {
-    use rcgen::{CertificateParams, KeyPair, date_time_ymd};
+    use rcgen::{CertificateParams, DnType, Issuer, KeyPair, date_time_ymd};
 
     use super::*;
 
     const HOST: &str = "api.example.com";
 
-    fn issue(name: &str, [first, last]: [i32; 2]) -> [String; 2] {
+    fn issue(name: &str, years: [i32; 2]) -> [String; 2] {
+        issue_by(Some("a CA"), name, years)
+    }
+
+    /// With no CA, it is self-signed.
+    fn issue_by(ca: Option<&str>, name: &str, [first, last]: [i32; 2]) -> [String; 2] {
         let mut params = CertificateParams::new([name.to_owned()]).unwrap();
         (params.not_before, params.not_after) =
             (date_time_ymd(first, 1, 1), date_time_ymd(last, 1, 1));
         let key = KeyPair::generate().unwrap();
-        [params.self_signed(&key).unwrap().pem(), key.serialize_pem()]
+        let certificate = match ca {
+            None => params.self_signed(&key),
+            Some(ca) => {
+                let mut issuer = CertificateParams::default();
+                issuer.distinguished_name.push(DnType::CommonName, ca);
+                params.signed_by(&key, &Issuer::new(issuer, KeyPair::generate().unwrap()))
+            }
+        };
+        [certificate.unwrap().pem(), key.serialize_pem()]
     }
 
     fn pair(name: &str, years: [i32; 2]) -> Pair {
@@ -109,6 +131,22 @@ mod tests {
             assert_eq!(refusal(&Present::Unreadable), expected);
             assert_eq!(refusal(&Present::Nothing), None);
         }
+    }
+
+    #[test]
+    fn a_certificate_that_no_ca_stands_behind_replaces_only_its_like() {
+        let (hosts, now) = ([HOST.parse().unwrap()], "2030-06-01T00:00:00Z".parse().unwrap());
+        let from = |ca| {
+            let [certificate, key] = issue_by(ca, HOST, [2030, 2031]);
+            Pair::new(certificate.as_bytes(), key.as_bytes()).unwrap()
+        };
+        let replaces =
+            |new, old| from(new).in_place_of(&Present::Pair(from(old).into()), &hosts, now).is_ok();
+        for untrusted in [None, Some("cert-manager.local")] {
+            assert!(!replaces(untrusted, Some("a CA")), "{untrusted:?}");
+            assert!(replaces(Some("a CA"), untrusted) && replaces(untrusted, None));
+        }
+        assert!(replaces(Some("another CA"), Some("a CA")));
     }
 
     #[test]

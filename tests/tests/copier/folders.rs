@@ -1,4 +1,5 @@
-//! The copier's two folders: a Secret as kubelet mounts it, and a small disk.
+//! The copier's two folders: a Secret as kubelet mounts it, and ours among kubeadm's
+//! certificates on a small disk.
 
 use std::{fs, os::unix::fs::symlink, path::PathBuf};
 
@@ -7,6 +8,8 @@ use proxy_lab::{Daemon, Host, binary, cluster::Pki, lan::API_NAME, wait_for};
 use tempfile::TempDir;
 
 pub const NAMES: &str = "DNS:api.cluster.example";
+/// What kubeadm's pair holds.
+pub const OWN: &str = "own\n";
 pub const VALID: [&str; 2] = ["-1day", "90days"];
 
 pub struct Folders {
@@ -20,8 +23,9 @@ impl Folders {
     pub fn new() -> Result<Self> {
         let (host, dir) = (Host::new("node")?, TempDir::with_prefix("http01-lab-")?);
         Pki { host: &host, dir: dir.path() }.authority("ca")?;
-        let script = "mkdir secret disk; mount -t tmpfs -o size=256k tmpfs disk; echo mounted
-            exec sleep infinity";
+        let script = "mkdir secret disk; mount -t tmpfs -o size=256k tmpfs disk
+            mkdir -p disk/http01-proxy/slot; echo own | tee disk/apiserver.crt disk/apiserver.key
+            echo mounted; exec sleep infinity";
         let mut command = host.command("unshare");
         command.current_dir(&dir).args(["--mount", "sh", "-ec", script]);
         let disk = Daemon::start("the disk", &mut command)?;
@@ -37,7 +41,7 @@ impl Folders {
         let (program, dir) = (binary("proxy-operator")?, self.dir.path().display());
         let line = format!(
             "--target {} --mount {wrapper} setpriv --bounding-set -all --inh-caps -all {} \
-             copier run --from {dir}/secret --to {dir}/disk --host {API_NAME}",
+             copier run --from {dir}/secret --to {dir}/disk/http01-proxy --host {API_NAME}",
             self.disk.pid(),
             program.display(),
         );
@@ -46,12 +50,40 @@ impl Folders {
 
     /// What the pod's readiness probe says.
     pub fn is_ready(&self) -> Result<bool> {
-        let mut probe = self.host.command(binary("proxy-operator")?);
-        Ok(probe.args(["copier", "status", "--to"]).arg(self.disk()).output()?.status.success())
+        self.has_done("serve")
+    }
+
+    pub fn has_done(&self, task: &str) -> Result<bool> {
+        let mut probe = self.host.command("nsenter");
+        probe.args(["--mount", "--target", &self.disk.pid().to_string()]);
+        probe.arg(binary("proxy-operator")?).args(["copier", "status", "--task", task, "--to"]);
+        Ok(probe.arg(self.dir.path().join("disk/http01-proxy")).output()?.status.success())
+    }
+
+    /// What an API server would read for both its certificate and its key.
+    pub fn served(&self) -> Result<String> {
+        let read = |name| fs::read_to_string(self.disk().join("slot/../..").join(name));
+        let (certificate, key) = (read("apiserver.crt")?, read("apiserver.key")?);
+        ensure!(certificate == key, "the path of the key leads elsewhere");
+        Ok(certificate)
+    }
+
+    pub fn wait_until_served(&self, content: &str) -> Result<()> {
+        wait_for("the path to lead there", || {
+            ensure!(self.served()? == content, "it leads to something else");
+            Ok(())
+        })
     }
 
     pub fn issue(&self, names: &str, period: [&str; 2]) -> Result<(String, String)> {
         Pki { host: &self.host, dir: self.dir.path() }.issue("ca", names, period)
+    }
+
+    /// From a new CA of this name.
+    pub fn issue_by(&self, ca: &str, names: &str, period: [&str; 2]) -> Result<(String, String)> {
+        let pki = Pki { host: &self.host, dir: self.dir.path() };
+        pki.authority(ca)?;
+        pki.issue(ca, names, period)
     }
 
     /// Puts a new pair in the Secret, and gives what the file should then hold.
@@ -74,20 +106,16 @@ impl Folders {
         self.disk().join("api.pem")
     }
 
-    /// The name of all that is on the disk.
+    /// The name of all that is in our folder, in order.
     pub fn files(&self) -> Result<Vec<String>> {
         let name = |entry: fs::DirEntry| entry.file_name().display().to_string();
-        Ok(fs::read_dir(self.disk())?.flatten().map(name).collect())
-    }
-
-    pub fn wait_for_file(&self, content: &str) -> Result<()> {
-        wait_for("the copy", || {
-            ensure!(fs::read_to_string(self.file())? == content, "the file has something else");
-            Ok(())
-        })
+        let mut names = Vec::from_iter(fs::read_dir(self.disk())?.flatten().map(name));
+        names.sort();
+        Ok(names)
     }
 
     fn disk(&self) -> PathBuf {
-        format!("/proc/{}/root{}/disk", self.disk.pid(), self.dir.path().display()).into()
+        format!("/proc/{}/root{}/disk/http01-proxy", self.disk.pid(), self.dir.path().display())
+            .into()
     }
 }

@@ -2,25 +2,101 @@
 
 use std::fs;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use proxy_lab::{
     cluster::{CLUSTER_TIMEOUT, OBJECT, kubeadm::KubeadmJourney},
+    lan::ENDPOINT_NAME,
     wait::wait_within,
 };
 use serde_json::json;
 
-use crate::{COPIER, FOLDER, SERVE, each_node_is_trusted, exactly, expect_finding, ordered, serve};
+use crate::{
+    COPIER, FOLDER, SERVE, api_servers, copiers, each_node_is_trusted, exactly, expect_finding,
+    ordered, restart_api_server, serve, serves_its_own, signal, wait_until_trusted,
+};
 
 #[test]
 #[ignore = "slow: `cargo xtask kubeadm` runs it"]
-fn the_certificate_outlasts_an_upgrade_and_a_join_and_is_then_withdrawn() -> Result<()> {
+fn an_api_server_starts_on_any_node_with_no_step_of_ours() -> Result<()> {
+    let mut journey = ordered()?;
+    serve(&mut journey)?;
+    an_api_server_restarts_without_our_folder(&journey)?;
+    a_renewal_is_served_after_kubeadms_pair_has_changed(&mut journey)?;
+
+    journey.cluster.add_control_plane_node()?;
+    wait_until_trusted(&journey)?;
+    println!("A node has joined.");
+
+    // Kubespray gives the volume no type, and resets a node before it tries a join again.
+    let untyped = "kubectl -n kube-system get configmap kubeadm-config -o yaml > stored
+        grep -q pathType stored; grep -v pathType stored | kubectl replace -f -";
+    journey.on_workstation(untyped)?;
+    let (cluster, third) = (&journey.cluster, &journey.cluster.control_plane[2]);
+    cluster.reset(third)?;
+    assert!(!third.path(FOLDER).exists());
+    cluster.rejoin(third)?;
+    wait_until_trusted(&journey)?;
+    println!("It has been reset, and has joined again.");
+
+    while journey.cluster.control_plane.len() > 1 {
+        let last = journey.cluster.control_plane.pop();
+        last.iter().try_for_each(|node| journey.cluster.reset(node))?;
+    }
+    journey.cluster.reinstall()?;
+    wait_until_trusted(&journey)?;
+    println!("The only control-plane node has been reinstalled.");
+
+    // The entry stays, as it would in an inventory.
+    journey.run("withdraw")?.success("no longer serves")?;
+    journey.cluster.reinstall()?;
+    serves_its_own(&journey, &journey.cluster.control_plane[0])
+}
+
+fn an_api_server_restarts_without_our_folder(journey: &KubeadmJourney) -> Result<()> {
+    let node = &journey.cluster.control_plane[1];
+    let copier = copiers(node)?;
+    signal(node, "STOP", &copier)?;
+    node.shell(&format!("rm -r {FOLDER}"))?;
+    restart_api_server(journey, node)?;
+    serves_its_own(journey, node)?;
+    signal(node, "CONT", &copier)?;
+    wait_until_trusted(journey)
+}
+
+fn a_renewal_is_served_after_kubeadms_pair_has_changed(journey: &mut KubeadmJourney) -> Result<()> {
+    let processes = api_servers(journey)?;
+    let [first, second] = &journey.cluster.control_plane[..] else { unreachable!() };
+    first.shell("kubeadm certs renew all")?;
+
+    // The usual way to change certSANs, with a copier that restarts in the middle of it.
+    second.shell("mv /etc/kubernetes/pki/apiserver.crt /etc/kubernetes/pki/apiserver.key /run")?;
+    let before = copiers(second)?;
+    signal(second, "KILL", &before)?;
+    wait_within(CLUSTER_TIMEOUT, "the copier to restart", || {
+        let now = copiers(second)?;
+        ensure!(now.len() == 1 && now != before, "{now:?}");
+        Ok(())
+    })?;
+    assert!(!second.path("/etc/kubernetes/pki/apiserver.crt").exists());
+    second.shell(&format!(
+        "kubeadm init phase certs apiserver --kubernetes-version {} --service-cidr 203.0.113.0/24 \
+         --apiserver-advertise-address {} --control-plane-endpoint {ENDPOINT_NAME}",
+        journey.cluster.version, second.address
+    ))?;
+
+    println!("Both API servers had the renewal after {:.1?}.", journey.renew("kube-system")?);
+    assert_eq!(api_servers(journey)?, processes);
+    Ok(())
+}
+
+#[test]
+#[ignore = "slow: `cargo xtask kubeadm` runs it"]
+fn the_certificate_outlasts_an_upgrade_and_our_entry_can_be_removed() -> Result<()> {
     let mut journey = ordered()?;
     let kubectl = journey.cluster.kubectl.clone();
-    let own = journey.served(&journey.cluster.control_plane[0])?;
     let configuration = || kubectl.get("configmap/kubeadm-config -n kube-system");
     let before = configuration()?["data"]["ClusterConfiguration"].take();
-    let before_a_join = serve(&mut journey)?;
-    each_node_is_trusted(&journey)?;
+    serve(&mut journey)?;
 
     journey.cluster.upgrade()?;
     let version = journey.cluster.version.clone();
@@ -31,34 +107,16 @@ fn the_certificate_outlasts_an_upgrade_and_a_join_and_is_then_withdrawn() -> Res
     }
     each_node_is_trusted(&journey)?;
 
-    journey.cluster.add_control_plane_node(&before_a_join)?;
-    wait_within(CLUSTER_TIMEOUT, "the copier on the new node", || each_node_is_trusted(&journey))?;
-    journey.run(SERVE)?.success("Node node4 serves the certificate.")?;
-    println!("Three API servers had the renewal after {:.1?}.", journey.renew()?);
     a_lost_flag_is_named_and_restored(&mut journey)?;
 
-    let [store, regenerate] = exactly(&journey.run("withdraw")?.success("")?.stdout)?;
+    let [store, regenerate] =
+        exactly(&journey.run("withdraw")?.success("no longer serves")?.stdout)?;
+    assert!(kubectl.get(COPIER).is_err());
     journey.on_workstation(&store)?;
-    let [first, second, third] = &journey.cluster.control_plane[..] else { unreachable!() };
-    journey.on_node(first, &regenerate)?;
-    journey.on_node(second, &regenerate)?;
-    // The VIP now shows the cluster's own certificate, and one node still has ours.
-    let administrator = &journey.administrator;
-    administrator.run("withdraw --purge --yes", || Ok(()))?.failure("The API still serves")?;
-    let rest = administrator.run("withdraw", || Ok(()))?.success("")?.stdout;
-    assert!(rest.contains("one node at a time: node4.") && kubectl.get(COPIER).is_ok(), "{rest}");
-    journey.on_node(third, &regenerate)?;
-
-    let [delete] =
-        exactly(&journey.run("withdraw --purge --yes")?.success("No copier runs")?.stdout)?;
-    // kubelet passes over a name that begins with a dot, and the command does not.
-    let (node, manifest) = (&journey.cluster.control_plane[0], "/etc/kubernetes/manifests/.old");
-    node.shell(&format!("echo {FOLDER}/api.pem > {manifest}\n{delete}\nrm {manifest}"))?;
-    assert!(node.path(FOLDER).exists());
-    journey.on_each_node(&delete)?;
+    journey.on_each_node(&regenerate)?;
     for node in &journey.cluster.control_plane {
-        assert!(!node.path(FOLDER).exists());
-        assert_eq!(journey.served(node)?.lines().next(), own.lines().next());
+        serves_its_own(&journey, node)?;
+        node.shell("! grep http01-proxy /etc/kubernetes/manifests/kube-apiserver.yaml")?;
     }
     // kubeadm wrote the first, and we the last, so they may be laid out differently.
     let words = |text: &serde_json::Value| {
@@ -96,8 +154,8 @@ fn a_lost_flag_is_named_and_restored(journey: &mut KubeadmJourney) -> Result<()>
     assert!(message.contains(lost) && message.matches("node node").count() == 1, "{message}");
     assert!(message.contains("lacks our --tls-sni-cert-key flag"), "{message}");
 
-    let steps = journey.run(SERVE)?.success("Node node2 lacks the flag.")?.stdout;
-    let [regenerate, _, _] = exactly(&steps)?;
+    let steps = journey.run(SERVE)?.success("Node node2 lacks our entry.")?.stdout;
+    let [regenerate, _] = exactly(&steps)?;
     journey.on_node(&journey.cluster.control_plane[1], &regenerate)?;
     each_node_is_trusted(journey)
 }

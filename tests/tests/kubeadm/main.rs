@@ -1,12 +1,12 @@
 //! `proxy-operator certificate` on a cluster that kubeadm has made, with each printed command run
 //! as it is printed.
 
-mod by_hand;
 mod faults;
 mod lifecycle;
+mod migration;
 mod renewal;
 
-use std::path::PathBuf;
+use std::{fs, path::PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use proxy_lab::{
@@ -37,13 +37,12 @@ fn exactly<const N: usize>(steps: &str) -> Result<[String; N]> {
     }
 }
 
-/// Runs `serve` and what it prints, and gives the command for before a join.
-fn serve(journey: &mut KubeadmJourney) -> Result<String> {
+/// Runs `serve` and what it prints.
+fn serve(journey: &mut KubeadmJourney) -> Result<()> {
     let served = journey.run(&format!("{SERVE} --yes"))?.success("node has the file")?;
-    let [store, regenerate, before_a_join] = exactly(&served.stdout)?;
+    let [store, regenerate] = exactly(&served.stdout)?;
     journey.on_workstation(&store)?;
-    journey.on_each_node(&regenerate)?;
-    Ok(before_a_join)
+    journey.on_each_node(&regenerate)
 }
 
 fn each_node_is_trusted(journey: &KubeadmJourney) -> Result<()> {
@@ -52,6 +51,52 @@ fn each_node_is_trusted(journey: &KubeadmJourney) -> Result<()> {
         .control_plane
         .iter()
         .try_for_each(|node| journey.call_with_public_root(node).map(drop))
+}
+
+fn wait_until_trusted(journey: &KubeadmJourney) -> Result<()> {
+    wait_within(CLUSTER_TIMEOUT, "our certificate on each node", || each_node_is_trusted(journey))
+}
+
+fn serves_its_own(journey: &KubeadmJourney, node: &Node) -> Result<()> {
+    let served = journey.served(node)?;
+    ensure!(served.starts_with("issuer=CN = kubernetes\n"), "{served}");
+    Ok(())
+}
+
+/// The process of each API server, which a restart would replace.
+fn api_servers(journey: &KubeadmJourney) -> Result<Vec<PathBuf>> {
+    let mut all = Vec::new();
+    for node in &journey.cluster.control_plane {
+        all.extend(node.processes("kube-apiserver")?);
+    }
+    ensure!(all.len() == journey.cluster.control_plane.len(), "{all:?}");
+    Ok(all)
+}
+
+fn copiers(node: &Node) -> Result<Vec<PathBuf>> {
+    let mut copiers = node.processes("proxy-operator")?;
+    copiers.retain(|process| {
+        fs::read_to_string(process.join("cmdline")).is_ok_and(|line| line.contains("copier\0run"))
+    });
+    Ok(copiers)
+}
+
+/// Sends a signal to the node's one process among these.
+fn signal(node: &Node, name: &str, processes: &[PathBuf]) -> Result<()> {
+    let [process] = processes else { bail!("expected one process in {processes:?}") };
+    let pid = process.file_name().unwrap_or_default().display();
+    node.shell(&format!("kill -{name} {pid}")).map(drop)
+}
+
+/// As after a crash, so kubelet starts a new container in the same pod.
+fn restart_api_server(journey: &KubeadmJourney, node: &Node) -> Result<()> {
+    let before = node.processes("kube-apiserver")?;
+    signal(node, "KILL", &before)?;
+    wait_within(CLUSTER_TIMEOUT, "the API server to stop", || {
+        ensure!(node.processes("kube-apiserver")? != before);
+        Ok(())
+    })?;
+    journey.wait_until_ready(node)
 }
 
 fn file(node: &Node) -> PathBuf {

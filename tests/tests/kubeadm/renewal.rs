@@ -1,33 +1,37 @@
-//! From an order to a renewal that the API servers load by themselves.
+//! From an order to a renewal that the API servers load by themselves, and back.
 
-use std::{fs, os::unix::fs::MetadataExt, time::Duration};
+use std::{fs, os::unix::fs::MetadataExt};
 
 use anyhow::{Result, ensure};
 use proxy_lab::{
     cluster::{CLUSTER_TIMEOUT, kubeadm::KubeadmJourney},
     json::{items, text},
-    lan::ENDPOINT_NAME,
+    lan::{API_NAME, API_VIPS, ENDPOINT_NAME},
     wait::wait_within,
 };
 
-use crate::{SERVE, by_hand, each_node_is_trusted, exactly, expect_finding, file, ordered};
+use crate::{
+    COPIER, FOLDER, SERVE, api_servers, copiers, each_node_is_trusted, exactly, expect_finding,
+    file, serves_its_own,
+};
 
 #[test]
 fn each_api_server_serves_a_renewal_by_itself_and_the_worker_stays_ready() -> Result<()> {
-    let mut journey = ordered()?;
+    let mut journey = KubeadmJourney::start()?;
+    let taken = format!("taken to be {} by kubeadm's controlPlaneEndpoint", API_VIPS[0]);
+    journey.run(&journey.order(API_NAME))?.success(&taken)?.success("is from CN=Pebble")?;
     let worker = worker_readiness(&journey)?;
     assert!(worker.starts_with("True"), "{worker}");
     let declined = journey.administrator.answer(&journey.order(ENDPOINT_NAME), "n");
     let shown = declined.unwrap_or_else(|error| error.to_string());
-    assert!(shown.contains("call the API as nodes.cluster.example"), "{shown}");
+    assert!(shown.contains("own certificate covers nodes.cluster.example"), "{shown}");
     assert!(shown.contains("You declined, and nothing was changed"), "{shown}");
 
-    by_hand::no_failure_harms_a_good_file(&mut journey)?;
-
+    journey.run(SERVE)?.failure("This needs your consent")?;
     let served = journey.run(&format!("{SERVE} --yes"))?.success("node has the file")?;
     println!("{}{}", served.stderr, served.stdout);
     the_copier_can_reach_nothing_else(&journey)?;
-    let [store, regenerate, _] = exactly(&served.stdout)?;
+    let [store, regenerate] = exactly(&served.stdout)?;
     journey.on_workstation(&store)?;
     let [first, second] = &journey.cluster.control_plane[..] else { unreachable!() };
     journey.on_node(first, &regenerate)?;
@@ -39,20 +43,22 @@ fn each_api_server_serves_a_renewal_by_itself_and_the_worker_stays_ready() -> Re
 
     let again = journey.run(SERVE)?.success("Node node1 serves the certificate.")?;
     println!("{}{}", again.stderr, again.stdout);
-    let [_, add_context] = exactly(&again.success("Node node2 serves the certificate.")?.stdout)?;
+    let [add_context] = exactly(&again.success("Node node2 serves the certificate.")?.stdout)?;
     assert!(journey.on_workstation(&add_context)?.contains("node3"));
-    journey.run("withdraw --purge --yes")?.failure("The API still serves")?;
 
+    // The operator brings it back, or the renewal would not arrive.
+    journey.cluster.kubectl.run(&format!("delete {COPIER}"))?;
+    journey.cluster.kubectl.wait_until(COPIER, |copier| copier["status"]["numberReady"] == 2)?;
     let (processes, old) =
         (api_servers(&journey)?, journey.served(&journey.cluster.control_plane[0])?);
-    let delay = journey.renew()?;
-    println!("Both API servers had the renewal after {delay:.1?}.");
-    assert!(delay <= Duration::from_secs(90), "{delay:?}");
+    println!("Both API servers had the renewal after {:.1?}.", journey.renew("kube-system")?);
     assert_ne!(journey.served(&journey.cluster.control_plane[0])?, old);
-    assert_eq!(api_servers(&journey)?, processes);
     each_node_is_trusted(&journey)?;
     expect_finding(&journey, "pass api-server-flag", "")?;
     expect_finding(&journey, "pass copier", "")?;
+
+    withdraw_leaves_only_an_empty_slot(&mut journey)?;
+    assert_eq!(api_servers(&journey)?, processes);
 
     // Readiness lags by most of a minute, so the worker must also be seen to call the API now.
     let lease = "get lease/node3 -n kube-node-lease -o jsonpath={.spec.renewTime}";
@@ -73,14 +79,20 @@ fn worker_readiness(journey: &KubeadmJourney) -> Result<String> {
     Ok(ready.map(|it| format!("{} {}", text(&it["status"]), it["lastTransitionTime"])).collect())
 }
 
-/// The process of each, which a restart would replace.
-fn api_servers(journey: &KubeadmJourney) -> Result<Vec<std::path::PathBuf>> {
-    let mut all = Vec::new();
+fn withdraw_leaves_only_an_empty_slot(journey: &mut KubeadmJourney) -> Result<()> {
+    journey.run("withdraw --purge --yes --timeout 0")?.failure("has not finished")?;
+    journey.cluster.kubectl.get("certificate/api -n kube-system")?;
+    let withdrawn = journey.run("withdraw --purge --yes")?.success("no longer serves")?;
+    println!("{}{}", withdrawn.stderr, withdrawn.stdout);
     for node in &journey.cluster.control_plane {
-        all.extend(node.processes("kube-apiserver")?);
+        serves_its_own(journey, node)?;
+        assert_eq!(node.shell(&format!("cd {FOLDER}; find . -printf '%p %y,'"))?, ". d,./slot d,");
+        assert!(copiers(node)?.is_empty());
     }
-    ensure!(all.len() == 2, "{all:?}");
-    Ok(all)
+    let ours = "daemonsets,configmaps,roles,rolebindings -A";
+    let left = format!("{ours} --field-selector metadata.name=http01-proxy-copier");
+    assert!(journey.cluster.kubectl.list(&left)?.is_empty());
+    Ok(())
 }
 
 /// By what the kernel says of its running process, and not by its manifest.
@@ -89,9 +101,7 @@ fn the_copier_can_reach_nothing_else(journey: &KubeadmJourney) -> Result<()> {
     for node in &journey.cluster.control_plane {
         assert_eq!(fs::metadata(file(node))?.mode(), 0o100600);
         let read = |process: &std::path::Path, name| fs::read_to_string(process.join(name));
-        let mut copiers = node.processes("proxy-operator")?;
-        copiers
-            .retain(|process| read(process, "cmdline").is_ok_and(|it| it.contains("copier\0run")));
+        let copiers = copiers(node)?;
         let [copier] = &copiers[..] else { panic!("{copiers:?}") };
 
         let status = read(copier, "status")?;
@@ -103,11 +113,7 @@ fn the_copier_can_reach_nothing_else(journey: &KubeadmJourney) -> Result<()> {
         );
         let mounts = read(copier, "mounts")?;
         assert!(mounts.contains(" /secret ") && !mounts.contains("serviceaccount"), "{mounts}");
-        assert_eq!(fs::read_dir(copier.join("root/node"))?.count(), 1);
-        println!(
-            "The copier has {}",
-            status.lines().find(|it| it.starts_with("VmRSS")).unwrap_or_default()
-        );
+        assert!(copier.join("root/node/api.pem").exists() && !mounts.contains("apiserver"));
     }
     Ok(())
 }

@@ -39,7 +39,7 @@ fn the_condition_follows_the_certificate_that_a_real_api_server_serves() -> Resu
     kubectl.wait_for("Ready", "True", "ChallengePasses")?;
     assert_eq!((far - expiry()? + 3600) / 86400, 85);
     let table = kubectl.run(&format!("get {OBJECT}"))?;
-    let words = Vec::from_iter(table.lines().map(|line| line.split_whitespace().nth(3)));
+    let words = Vec::from_iter(table.lines().map(|line| line.split_whitespace().nth(2)));
     assert_eq!(words, [Some("CERTIFICATE"), Some("False")], "{table}");
 
     api.serve_certificate("-1day", "90days")?;

@@ -4,7 +4,11 @@ use std::{net::IpAddr, sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
 use kube::{Config, client::ConfigExt};
-use model::{Chain, Handshake, NodeHandshakes, decide::agents::Nodes, sanitized};
+use model::{
+    Chain, Handshake, NodeHandshakes,
+    decide::{agents::Nodes, certificate::DEFAULT_PORT},
+    sanitized,
+};
 use proxy_common::settings::HostName;
 use tokio::{io::AsyncWriteExt, net::TcpStream, time::timeout};
 use tokio_rustls::TlsConnector;
@@ -54,8 +58,14 @@ pub struct NodeProbe {
 impl NodeProbe {
     pub async fn run(&self) -> NodeHandshakes {
         let ask = async |(address, name): (&IpAddr, &String)| {
-            let (vips, port, hosts) = (vec![*address], self.port, self.hosts.clone());
-            (name.clone(), CertificateProbe { vips, port, hosts }.run().await)
+            let at =
+                |port| CertificateProbe { vips: vec![*address], port, hosts: self.hosts.clone() };
+            // Another port may be a load balancer's, which leads to any API server.
+            let mut handshakes = at(DEFAULT_PORT).run().await;
+            if self.port != DEFAULT_PORT && handshakes.iter().all(|one| one.result.is_err()) {
+                handshakes = at(self.port).run().await;
+            }
+            (name.clone(), handshakes)
         };
         join_all(self.nodes.iter().map(ask)).await
     }

@@ -40,15 +40,15 @@ impl<'a> Console<'a> {
         Self { options, waited: Duration::ZERO }
     }
 
-    /// Asks a question to which no is a good answer too, and the answer if nobody is there.
-    pub fn offer(&self, question: &str) -> bool {
+    /// The answer is no if nobody is there.
+    fn agrees(&self, question: &str) -> bool {
         self.options.yes || (!self.options.dry_run && io::stdin().is_terminal() && ask(question))
     }
 
     /// Shows a warning, and lets a person at a terminal stop the command.
     pub fn warn(&self, warning: &str) -> Result<()> {
         say(format_args!("Warning: {}\n", self.options.cluster.qualify(warning)));
-        if self.options.dry_run || !io::stdin().is_terminal() || self.offer("Go on even so?") {
+        if self.options.dry_run || !io::stdin().is_terminal() || self.agrees("Go on even so?") {
             return Ok(());
         }
         Err(Error::new("You declined, and nothing was changed.", "See the warning above."))
@@ -58,7 +58,7 @@ impl<'a> Console<'a> {
     pub fn confirm(&self, questions: &[String]) -> Result<()> {
         questions.iter().for_each(|question| say(format_args!("{question}\n")));
         let fix = "If the above is what you want, run this command again with --yes.";
-        if questions.is_empty() || self.options.dry_run || self.offer("Go on?") {
+        if questions.is_empty() || self.options.dry_run || self.agrees("Go on?") {
             Ok(())
         } else if io::stdin().is_terminal() {
             Err(Error::new("You declined, and nothing was changed.", fix))

@@ -11,7 +11,8 @@ use super::{
     manifests, order, output, read, say, write,
 };
 use crate::{
-    Change, Connection, ControlPlane, Finding, Grade, Result, check, dns, kubeconfig::Entry, title,
+    Change, Connection, ControlPlane, Error, Finding, Grade, Result, check, dns, kubeconfig::Entry,
+    title,
 };
 
 pub struct Executor<'a> {
@@ -166,8 +167,10 @@ impl Executor<'_> {
             if let Some(hosts) = awaited.hosts() {
                 now.handshakes = read::handshakes(connection, &now, hosts).await;
             }
-            if matches!(awaited, Awaited::Copier | Awaited::CopierGone) {
+            if matches!(awaited, Awaited::Copier(_)) {
                 now.control_plane = ControlPlane::read(&connection.cluster, &found.location).await;
+                let hosts = now.served_hosts();
+                now.control_plane.shake_hands(&hosts).await;
             }
             awaited.progress(latest.insert(now))
         };
@@ -176,6 +179,11 @@ impl Executor<'_> {
             self.show_failures(|_| true).await;
         }
         self.outcome = result?.then_some(latest).flatten();
+        let must_end = matches!(awaited, Awaited::Copier(awaited) if awaited.must_end());
+        if must_end && self.outcome.is_none() && !self.console.options.dry_run {
+            let cause = format!("This has not finished, as it needs {}.", awaited.description().0);
+            return Err(Error::new(cause, "Run this command again, or leave out --timeout 0."));
+        }
         Ok(())
     }
 

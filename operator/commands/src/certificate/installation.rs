@@ -11,7 +11,7 @@ use model::{
 };
 use proxy_common::settings::HostName;
 
-use super::plain;
+use super::{order::vip::Hint, plain};
 use crate::{
     ControlPlane, Error, Location, Lookup, Objects, Result,
     connection::{OUT_OF_REACH, usual_internal_name},
@@ -58,6 +58,8 @@ pub struct Workstation {
     /// From --roots, or for `order` from --ca-bundle.
     pub given_roots: Vec<Der>,
     pub dns: Vec<Lookup>,
+    /// For `order`, where neither it nor the cluster states the API VIP.
+    pub vip_hints: Vec<Hint>,
     /// Whether an agent answers at each API VIP already.
     pub reaches_agents: bool,
 }

@@ -13,7 +13,7 @@ mod manifests;
 mod named;
 pub(crate) mod options;
 pub(crate) mod order;
-mod plain;
+pub(crate) mod plain;
 pub(crate) mod plan;
 pub(crate) mod read;
 mod renew;
@@ -46,10 +46,7 @@ pub async fn run(command: &Command) -> Result<()> {
 
 async fn read_plan_execute(command: &Command) -> Result<()> {
     let (connection, found) = read::all(command).await?;
-    let (console, mut planned) = (Console::new(command.common()), plan(command, &found, false)?);
-    if planned.offer.as_ref().is_some_and(|offer| console.offer(offer)) {
-        planned = plan(command, &found, true)?;
-    }
+    let (console, planned) = (Console::new(command.common()), plan(command, &found)?);
     let mut executor = Executor { connection, console, outcome: None };
     executor.execute(&planned, &found).await?;
     // These depend on what cert-manager has done meanwhile.
@@ -61,10 +58,10 @@ async fn read_plan_execute(command: &Command) -> Result<()> {
     }
 }
 
-fn plan(command: &Command, found: &Installation, is_offer_accepted: bool) -> Result<Plan> {
+fn plan(command: &Command, found: &Installation) -> Result<Plan> {
     match command {
         Command::Order(options) => order::plan(found, options),
-        Command::Serve(options) => serve::plan(found, options, is_offer_accepted),
+        Command::Serve(options) => serve::plan(found, options),
         Command::Renew(_) => renew::plan(found),
         Command::Withdraw(options) => withdraw::plan(found, options),
         Command::Trust(options) => trust::plan(found, options),

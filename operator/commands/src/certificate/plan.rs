@@ -13,8 +13,6 @@ pub struct Plan {
     pub notice: Option<String>,
     /// Why they may want to stop. Only a person is asked, so that a script goes on.
     pub warning: Option<String>,
-    /// A question that they may decline. If they accept, the command makes its plan again.
-    pub offer: Option<String>,
     /// What they must agree to, besides changes to other people's values.
     pub concerns: Vec<String>,
     pub steps: Vec<Step>,

@@ -183,6 +183,7 @@ pub async fn connect(options: &ClusterOptions, spare_roots: &[Der]) -> Result<Co
 }
 
 async fn add_for_order(cluster: &Cluster, found: &mut Installation, order: &Order) -> Result<()> {
+    found.workstation.vip_hints = order::vip::look_up(found, order).await;
     let (_, target) = order::proxy(found, order)?;
     let Installation { objects, namespace, workstation, .. } = found;
     let is_rival = |certificate: &Certificate| certificate.is_for(&target.hosts);

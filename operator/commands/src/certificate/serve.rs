@@ -8,9 +8,10 @@ use crate::{Error, Result};
 
 const ORDER: &str = "Run `proxy-operator certificate order`.";
 
-pub fn plan(found: &Installation, options: &Serve, is_offer_accepted: bool) -> Result<Plan> {
+pub fn plan(found: &Installation, options: &Serve) -> Result<Plan> {
     let (hosts, common) = (found.target()?.hosts, &options.common);
-    plain::check_servable(&found.control_plane, &hosts)?;
+    let kubeadm = found.api_server.is_none().then(|| plain::check_servable(found, &hosts));
+    let kubeadm = kubeadm.transpose()?;
     let chain = servable(found, &hosts)?;
     let change = found.api_server.as_ref().map(|_| named::add(found, &hosts)).transpose()?;
     let (next, usual) = (|_: &_| Ok(Some(chain.clone())), &found.workstation.system_roots);
@@ -26,11 +27,11 @@ pub fn plan(found: &Installation, options: &Serve, is_offer_accepted: bool) -> R
     );
     let mut plan = Plan { notice: Some(notice), ..Plan::default() };
     plan.push(roots::HEADING, [trust]);
-    let Some(change) = change else {
-        let planner = plain::serve::ServePlanner { found, options, hosts: &hosts, chain: &chain };
-        planner.add_to(&mut plan, is_offer_accepted)?;
-        return Ok(plan);
-    };
+    if let Some(stored) = kubeadm {
+        let (hosts, chain) = (&hosts, &chain);
+        plain::serve::ServePlanner { found, stored, options, hosts, chain }.add_to(&mut plan)?;
+    }
+    let Some(change) = change else { return Ok(plan) };
     // An earlier withdrawal may have freed the place that ours takes, which is served for its old
     // names until that rollout ends.
     let is_busy = matches!(Awaited::Idle.progress(found), Ok(Progress::Pending(_)));

@@ -29,9 +29,7 @@ pub enum Awaited {
         secret: String,
         hosts: Vec<HostName>,
     },
-    /// Every control-plane node has the copier's file.
-    Copier,
-    CopierGone,
+    Copier(plain::CopierWait),
 }
 
 /// What waiting cannot mend is an error.
@@ -52,8 +50,7 @@ impl Awaited {
             Self::Idle | Self::Parked => ("the API servers to restart", ROLLOUT),
             Self::Served { .. } => ("the API to serve the certificate", ROLLOUT),
             Self::Withdrawn { .. } => ("the cluster's own certificate", ROLLOUT),
-            Self::Copier => ("the copier", "a few seconds"),
-            Self::CopierGone => ("the copier to stop", "a few seconds"),
+            Self::Copier(awaited) => awaited.description(),
         }
     }
 
@@ -61,9 +58,8 @@ impl Awaited {
     pub fn hosts(&self) -> Option<&[HostName]> {
         match self {
             Self::Served { hosts } | Self::Withdrawn { hosts, .. } => Some(hosts),
-            Self::Parked => Some(&[]),
+            Self::Parked | Self::Copier(_) => Some(&[]),
             Self::Agents | Self::Account | Self::Certificate | Self::Idle => None,
-            Self::Copier | Self::CopierGone => None,
         }
     }
 
@@ -76,8 +72,7 @@ impl Awaited {
             Self::Parked => parked(found),
             Self::Served { hosts } => served(found, hosts),
             Self::Withdrawn { secret, hosts } => withdrawn(found, secret, hosts),
-            Self::Copier => plain::progress_of_copier(found),
-            Self::CopierGone => plain::progress_of_removal(found),
+            Self::Copier(awaited) => awaited.progress(found),
         };
         // A plan waits only for an API that was in reach, so a VIP that is silent now is restarting.
         progress.map_err(|error| Error {

@@ -22,10 +22,8 @@ pub fn plan(found: &Installation, options: &Withdraw) -> Result<Plan> {
     let is_openshift = found.api_server.is_some();
     let is_served =
         found.is_served().or_else(|error| is_openshift.then_some(false).ok_or(error))?;
-    if options.purge && is_served && !is_openshift {
-        let cause = format!("The API still serves {title}, or is set to. It would not be renewed.");
-        let fix = "First run this command without --purge, and follow its steps.";
-        return Err(Error::new(cause, fix));
+    if !is_openshift {
+        plain::withdraw::check(found, is_served, &options.common.cluster)?;
     }
     if let Some(doubt) = doubt(found, &hosts) {
         if !options.purge {
@@ -58,14 +56,13 @@ pub fn plan(found: &Installation, options: &Withdraw) -> Result<Plan> {
     });
     let is_removed = match named::remove(found) {
         Some(removal) => remove(found, removal, &options.common, &mut plan),
-        None if is_served && !is_openshift => {
-            plan.steps.push(Step::Print(plain::withdraw::steps(found, &options.common.cluster)));
+        None if !is_openshift => {
+            plain::withdraw::add_to(&mut plan, found);
             false
         }
         None => {
             plan.steps.push(Step::Tell(format!("They are not set to serve {title}.")));
-            plain::withdraw::remove_copier(found, &mut plan)?;
-            is_openshift
+            true
         }
     };
     if is_removed {
@@ -75,6 +72,7 @@ pub fn plan(found: &Installation, options: &Withdraw) -> Result<Plan> {
     if options.purge {
         purge(found, &mut plan)?;
     }
+    plan.steps.extend(plain::withdraw::advice(found, &options.common.cluster));
     Ok(plan)
 }
 

@@ -3,65 +3,47 @@
 use std::{collections::BTreeMap, net::SocketAddr};
 
 use cluster::Query;
-use k8s_openapi::api::{
-    core::v1::{Node, Pod},
-    discovery::v1::EndpointSlice,
-};
+use k8s_openapi::api::{core::v1::Node, discovery::v1::EndpointSlice};
 use kube::ResourceExt;
-use model::{Chain, Handshake, sanitized, strings};
+use model::{Chain, Handshake, sanitized};
 
 use super::{
-    is_control_plane,
-    kubeadm::{self, FLAG},
+    StaticPod, is_control_plane,
+    kubeadm::{self, Entry},
+    static_pod::Component,
 };
-use crate::{Objects, pod::flag_values};
-
-const ADDRESS_ANNOTATION: &str = "kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint";
+use crate::Objects;
 
 #[derive(Clone, Default)]
 pub struct ApiServerInstance {
     /// Its node on kubeadm, and elsewhere its address.
     pub name: String,
     pub address: Option<SocketAddr>,
-    /// Whether its node has the role by which the copier finds it.
-    pub has_role: bool,
-    /// The values of its [`FLAG`]. `None` if the API shows no pod for it.
-    pub named_certificates: Option<Vec<String>>,
+    /// `None` if the API shows no pod for it.
+    pub pod: Option<StaticPod>,
     pub handshakes: Vec<Handshake>,
 }
 
 impl ApiServerInstance {
     /// One for each node that has an API server's static pod, or should have one.
-    pub(super) fn static_pods(objects: &Objects) -> Vec<Self> {
-        let mut by_node = BTreeMap::<String, Self>::new();
-        let nodes = objects.list(&Query::<Node>::all());
-        for node in nodes.items().iter().filter(|node| is_control_plane(node)) {
-            by_node.entry(node.name_any()).or_default().has_role = true;
+    pub(super) fn on_nodes(nodes: &[Node], pods: &[StaticPod]) -> Vec<Self> {
+        let names = nodes.iter().filter(|node| is_control_plane(node)).map(Node::name_any);
+        let mut by_node = BTreeMap::from_iter(names.map(|name| (sanitized(&name), None)));
+        for pod in pods.iter().filter(|pod| pod.component == Component::ApiServer) {
+            by_node.insert(pod.node.clone(), Some(pod.clone()));
         }
-        let pods = objects.list(&Query::<Pod>::all().within("kube-system"));
-        for pod in pods.items() {
-            let (Some(spec), Some(address)) =
-                (&pod.spec, pod.annotations().get(ADDRESS_ANNOTATION))
-            else {
-                continue;
-            };
-            let words = spec.containers.iter().flat_map(|it| it.command.iter().chain(&it.args));
-            let server = by_node.entry(spec.node_name.clone().unwrap_or_default()).or_default();
-            server.named_certificates =
-                Some(strings(flag_values(FLAG, words.flatten().map(String::as_str))));
-            server.address = address.parse().ok();
-        }
-        by_node
-            .into_iter()
-            .map(|(name, server)| Self { name: sanitized(&name), ..server })
-            .collect()
+        let server = |(name, pod): (String, Option<StaticPod>)| {
+            let address = pod.as_ref().and_then(|pod| pod.address);
+            Self { name, address, pod, handshakes: Vec::new() }
+        };
+        by_node.into_iter().map(server).collect()
     }
 
     /// Those behind the `kubernetes` Service, which every distribution has.
     pub(super) fn endpoints(objects: &Objects) -> Vec<Self> {
         let mut servers = Vec::new();
         for slice in objects.list(&Query::<EndpointSlice>::all()).items() {
-            let port = slice.ports.iter().flatten().find_map(|it| it.port?.try_into().ok());
+            let port = slice.ports.iter().flatten().find_map(|port| port.port?.try_into().ok());
             for name in slice.endpoints.iter().flat_map(|endpoint| &endpoint.addresses) {
                 let address =
                     name.parse().ok().zip(port).map(|(ip, port)| SocketAddr::new(ip, port));
@@ -71,18 +53,18 @@ impl ApiServerInstance {
         servers
     }
 
-    pub fn has_flag(&self, value: &str) -> bool {
-        self.named_certificates.iter().flatten().any(|given| given == value)
+    /// The values of its [`kubeadm::FLAG`].
+    pub fn named_certificates(&self) -> impl Iterator<Item = &str> {
+        self.pod.iter().flat_map(|pod| kubeadm::named_certificates(&pod.flags))
     }
 
-    /// The values of its [`FLAG`] that name a file of ours.
-    pub fn our_values(&self) -> impl Iterator<Item = &str> {
-        let values = self.named_certificates.iter().flatten().map(String::as_str);
-        values.filter(|value| kubeadm::names_our_file(value))
+    pub fn has(&self, entry: &Entry) -> bool {
+        self.pod.as_ref().is_some_and(|pod| entry.is_among(&pod.flags, &pod.volumes))
     }
 
-    pub fn names_our_file(&self) -> bool {
-        self.our_values().next().is_some()
+    /// Whether it has a flag of ours, for whichever names.
+    pub fn has_our_flag(&self) -> bool {
+        self.named_certificates().any(kubeadm::is_ours)
     }
 
     /// `None` if it did not answer.

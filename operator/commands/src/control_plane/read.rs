@@ -3,15 +3,17 @@
 use cluster::{Cluster, Query, probe::certificate::CertificateProbe};
 use futures_util::future::join_all;
 use k8s_openapi::api::{
-    apps::v1::{DaemonSet, Deployment},
-    core::v1::{ConfigMap, Event, Namespace, Node, Pod},
+    apps::v1::DaemonSet,
+    core::v1::{ConfigMap, Node, Pod},
     discovery::v1::EndpointSlice,
+    rbac::v1::{Role, RoleBinding},
 };
-use model::{NAME_LABEL, OPERATOR, SERVICE_NAME};
+use model::{NAME_LABEL, SERVICE_NAME, decide::copier::NAME};
 use proxy_common::settings::HostName;
 
 use super::{
-    ApiServerInstance, ControlPlane, callers, copier, is_control_plane, marked_distribution,
+    ApiServerInstance, ControlPlane, copiers::is_in, is_control_plane, is_of_another_distribution,
+    kubeadm::CONFIG_MAP,
 };
 use crate::{FilteredQuery, Location, Objects};
 
@@ -21,26 +23,22 @@ impl ControlPlane {
             return Self::default();
         }
         let namespace = location.namespace_to_write();
-        let matters = |node: &Node| is_control_plane(node) || marked_distribution(node).is_some();
-        let (api_servers, endpoints) =
-            ("component=kube-apiserver", "kubernetes.io/service-name=kubernetes");
-        let copiers = format!("{NAME_LABEL}={}", copier::NAME);
-        let refusals = format!("involvedObject.name={},reason=FailedCreate", copier::NAME);
-        let mut sources = vec![
+        let matters = |node: &Node| is_control_plane(node) || is_of_another_distribution(node);
+        let endpoints = "kubernetes.io/service-name=kubernetes";
+        let sources = [
             FilteredQuery::new(Query::all(), matters),
-            Query::<Pod>::all().within("kube-system").labels(api_servers).into(),
+            Query::<ConfigMap>::named(CONFIG_MAP).within("kube-system").into(),
+            Query::<Pod>::all().within("kube-system").labels("tier=control-plane").into(),
             Query::<EndpointSlice>::all().within("default").labels(endpoints).into(),
-            Query::<Namespace>::named(namespace).into(),
-            Query::<DaemonSet>::named(copier::NAME).within(namespace).into(),
-            Query::<Pod>::all().within(namespace).labels(&copiers).into(),
-            Query::<Event>::all().within(namespace).fields(&refusals).into(),
+            // In every namespace, as the Certificate may have moved.
+            Query::<DaemonSet>::named(NAME).into(),
+            Query::<Pod>::all().labels(&format!("{NAME_LABEL}={NAME}")).into(),
+            FilteredQuery::new(Query::<ConfigMap>::named(NAME), |map| is_in(map, namespace)),
+            FilteredQuery::new(Query::<Role>::named(NAME), |role| is_in(role, namespace)),
+            FilteredQuery::new(Query::<RoleBinding>::named(NAME), |binding| {
+                is_in(binding, namespace)
+            }),
         ];
-        for (namespace, name, _) in callers::RECORDS {
-            sources.push(Query::<ConfigMap>::named(name).within(namespace).into());
-        }
-        if let Some(namespace) = &location.operator_namespace {
-            sources.push(Query::<Deployment>::named(OPERATOR).within(namespace).into());
-        }
         let mut objects = Objects::default();
         objects.read_all(cluster, sources).await;
         Self::new(objects, namespace)

@@ -3,6 +3,7 @@
 //!
 //! The earlier CRD goes last. So for as long as any work is left, [`none_is_pending`] can tell.
 
+mod copier;
 mod earlier;
 mod group;
 mod objects;
@@ -14,7 +15,7 @@ use serde_json::Value;
 use self::{earlier::Earlier, group::Move};
 pub use crate::certificate::options::Common as Options;
 use crate::{
-    Error, Location, Result,
+    ControlPlane, Error, Location, Result,
     certificate::{
         console::{Console, detail, output, say},
         execute::Executor,
@@ -56,7 +57,7 @@ async fn migrate(options: &Options) -> Result<()> {
     let earlier = Earlier::read(cluster, &namespace).await?;
     let moves = group::plan(&earlier)?;
     let found = installation(cluster, options, moves.proxy.as_ref()).await?;
-    let later = objects::plan(&found);
+    let later = objects::plan(&found, &options.cluster)?;
     let mut lines = Vec::from_iter(moves.first.iter().map(Move::to_string));
     lines.extend(later.steps.iter().filter_map(|step| match step {
         Step::Apply(change) | Step::Record(change) => Some(format!("Update {}", title(&change.at))),
@@ -80,7 +81,7 @@ async fn migrate(options: &Options) -> Result<()> {
     perform(cluster, &namespace, &moves.first).await?;
     let found = installation(cluster, options, None).await?;
     Executor { connection, console, outcome: None }
-        .perform_all(&objects::plan(&found), &found)
+        .perform_all(&objects::plan(&found, &options.cluster)?, &found)
         .await?;
     perform(cluster, &namespace, &moves.last).await?;
     say("Everything that this command can change is up to date.");
@@ -113,5 +114,7 @@ async fn installation(
         found = Installation::new(found.now, location, found.objects)?;
     }
     found.helpers = read::helpers(cluster, &found.namespace, &[]).await?;
+    found.control_plane = ControlPlane::read(cluster, &found.location).await;
+    found.control_plane.objects.none_failed()?;
     Ok(found)
 }

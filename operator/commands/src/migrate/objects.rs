@@ -1,4 +1,4 @@
-//! Brings the objects of an earlier `certificate order` up to date.
+//! Brings the objects of an earlier `certificate order` or `serve` up to date.
 
 use cluster::Query;
 use kube::api::DeleteParams;
@@ -6,18 +6,24 @@ use model::{
     CERTIFICATE_NAME, Issuer, READER_ROLE, api::CertificateReference, usual_certificate_namespace,
 };
 
-use crate::certificate::{
-    installation::Installation,
-    order,
-    plan::{Plan, Step},
+use super::copier;
+use crate::{
+    ClusterOptions, Result,
+    certificate::{
+        installation::Installation,
+        order,
+        plan::{Plan, Step},
+    },
 };
 
-pub fn plan(found: &Installation) -> Plan {
+pub fn plan(found: &Installation, cluster: &ClusterOptions) -> Result<Plan> {
     let mut plan = Plan::default();
     watch_the_certificate(found, &mut plan);
     leave_the_usual_role_to_the_chart(found, &mut plan);
     say_who_cannot_pass(found, &mut plan);
-    plan
+    copier::hand_over(found, &mut plan)?;
+    plan.steps.extend(copier::advice(found, cluster));
+    Ok(plan)
 }
 
 /// 0.2.0 did not name its Certificate in the `HTTP01Proxy`, nor let the operator read it.

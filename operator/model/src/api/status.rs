@@ -13,6 +13,7 @@ use super::AccountStatus;
 pub struct Status {
     /// `Ready`, `Degraded`, `Progressing`, `PathVerified`, `ClusterProxyVerified` and
     /// `CertificateCurrent`. With `spec.certificate`, also `RenewalHealthy` and `CertificateServed`.
+    /// After `certificate serve` on kubeadm, also `CopierReady`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -96,6 +97,7 @@ pub enum ConditionType {
     CertificateCurrent,
     RenewalHealthy,
     CertificateServed,
+    CopierReady,
 }
 
 /// A condition's `status`.
@@ -173,4 +175,7 @@ pub enum Reason {
     ServedEverywhere,
     AwaitingReload,
     OtherCertificateServed,
+    // The state of the copier on kubeadm.
+    CopierNotReady,
+    CopierNotKept,
 }

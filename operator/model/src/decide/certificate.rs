@@ -5,7 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{Verdict, renewal};
 use crate::{Certificate, Handshake, Reason, Snapshot, date};
 
-const DEFAULT_PORT: u16 = 6443;
+pub const DEFAULT_PORT: u16 = 6443;
 const LONGEST_MARGIN: SignedDuration = SignedDuration::from_hours(14 * 24);
 const FIX: &str = "Correct what `proxy-operator check` finds, then run `proxy-operator certificate \
                    renew`. Check that the API server is given that Certificate's Secret.";

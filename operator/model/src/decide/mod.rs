@@ -6,6 +6,7 @@ pub mod agents;
 pub mod certificate;
 pub mod challenges;
 pub mod cluster_proxy;
+pub mod copier;
 mod decision;
 pub mod drift;
 pub mod manifests;

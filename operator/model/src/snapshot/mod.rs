@@ -6,7 +6,7 @@ mod seen;
 use jiff::Timestamp;
 use k8s_openapi::api::{
     apps::v1::DaemonSet,
-    core::v1::{Event, Pod, ServiceAccount},
+    core::v1::{ConfigMap, Event, Pod, ServiceAccount},
     networking::v1::NetworkPolicy,
 };
 
@@ -37,6 +37,10 @@ pub struct Snapshot {
     /// The DaemonSet's `FailedCreate` Events, which are the only trace of a refused pod.
     pub pod_refusals: Seen<Vec<Event>>,
 
+    /// On kubeadm, what `certificate serve` has stored beside the Secret, and the DaemonSet for it.
+    pub copier_settings: Seen<ConfigMap>,
+    pub copier: Seen<DaemonSet>,
+
     /// The Certificate that the spec names, and its Issuer unless that is of another kind.
     pub certificate: Seen<Certificate>,
     pub issuer: Seen<Issuer>,
@@ -58,7 +62,7 @@ impl Snapshot {
     }
 
     /// The first of the controller's reads that failed. Agents can run without the right to read
-    /// cert-manager's kinds, so a lack of that has reasons of its own.
+    /// cert-manager's kinds or the copier, so a lack of that has reasons of its own.
     pub fn read_error(&self) -> Option<&ApiError> {
         let errors = [
             self.proxy.error(),
@@ -77,6 +81,8 @@ impl Snapshot {
             self.issuer.error(),
             self.issuer_names.error(),
             self.challenges.error(),
+            self.copier_settings.error(),
+            self.copier.error(),
         ];
         let optional = optional.into_iter().flatten().filter(|error| error.code != Some(403));
         errors.into_iter().flatten().chain(optional).next()

@@ -103,6 +103,10 @@ impl Chain {
         sanitized(&self.leaf.issuer.to_string())
     }
 
+    pub fn is_self_signed(&self) -> bool {
+        self.leaf.subject == self.leaf.issuer
+    }
+
     /// Who issued the top of the chain, whether or not that root came with it.
     pub fn root_name(&self) -> String {
         let sent = Vec::from_iter(self.certificates.iter().filter_map(parse));

@@ -50,7 +50,7 @@ impl Chain {
     /// Whether a client that lists these accepts the chain. To list the leaf itself counts only if
     /// no CA has issued it, as a CA's next leaf would not be accepted.
     pub fn is_trusted_by(&self, listed: &[Der], now: Timestamp) -> bool {
-        let is_own_authority = self.leaf.subject == self.leaf.issuer && is_valid(&self.leaf, now);
+        let is_own_authority = self.is_self_signed() && is_valid(&self.leaf, now);
         (is_own_authority && listed.contains(&self.certificates[0]))
             || self.authorities(listed, now).is_ok()
     }

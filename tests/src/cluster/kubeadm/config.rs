@@ -61,15 +61,6 @@ pub fn boot_script(gateway: IpAddr, imports: &[String]) -> Vec<String> {
 
 /// The file for `kubeadm init` on the node with this address.
 pub fn init(address: IpAddr, etcd: &str, version: &str) -> String {
-    let init = json!({
-        "apiVersion": API_VERSION,
-        "kind": "InitConfiguration",
-        "bootstrapTokens": [{"token": TOKEN}],
-        "certificateKey": CERTIFICATE_KEY,
-        "localAPIEndpoint": {"advertiseAddress": address},
-        "nodeRegistration": registration(address),
-        "skipPhases": ["preflight", "addon/coredns"],
-    });
     let cluster = json!({
         "apiVersion": API_VERSION,
         "kind": "ClusterConfiguration",
@@ -82,6 +73,20 @@ pub fn init(address: IpAddr, etcd: &str, version: &str) -> String {
         // Without it, an API server that is told to stop waits half a minute for its watches.
         "apiServer": {"extraArgs": [{"name": "shutdown-send-retry-after", "value": "true"}]},
     });
+    init_with(address, &cluster.to_string())
+}
+
+/// The same with this `ClusterConfiguration`.
+pub fn init_with(address: IpAddr, cluster: &str) -> String {
+    let init = json!({
+        "apiVersion": API_VERSION,
+        "kind": "InitConfiguration",
+        "bootstrapTokens": [{"token": TOKEN}],
+        "certificateKey": CERTIFICATE_KEY,
+        "localAPIEndpoint": {"advertiseAddress": address},
+        "nodeRegistration": registration(address),
+        "skipPhases": ["preflight", "addon/coredns"],
+    });
     // With these, kube-proxy writes none of the machine's sysctls.
     let proxy = json!({
         "apiVersion": "kubeproxy.config.k8s.io/v1alpha1",
@@ -92,7 +97,7 @@ pub fn init(address: IpAddr, etcd: &str, version: &str) -> String {
             "maxPerCore": 0, "min": 0, "tcpEstablishedTimeout": "0s", "tcpCloseWaitTimeout": "0s",
         },
     });
-    [init, cluster, kubelet_config(), proxy].map(|it| it.to_string()).join("\n---\n")
+    format!("{init}\n---\n{cluster}\n---\n{}\n---\n{proxy}", kubelet_config())
 }
 
 /// The file for `kubeadm join`.

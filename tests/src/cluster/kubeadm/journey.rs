@@ -17,6 +17,10 @@ use crate::{
     wait::wait_within,
 };
 
+/// From the Secret to the API: kubelet's sync period of a minute with its jitter of half that, the
+/// API server's minute between two reads, and a margin for a busy machine.
+const RENEWAL_BOUND: Duration = Duration::from_secs(90 + 60 + 30);
+
 pub struct KubeadmJourney {
     pub administrator: Administrator,
     pub ca: Ca,
@@ -49,8 +53,7 @@ impl KubeadmJourney {
 
     /// The arguments of `order` for one name.
     pub fn order(&self, host: &str) -> String {
-        let (server, vip) = (&self.ca.directory, API_VIPS[0]);
-        format!("order --server {server} --ca-bundle pebble.pem --host {host} --api-vip {vip}")
+        format!("order --server {} --ca-bundle pebble.pem --host {host}", self.ca.directory)
     }
 
     /// Runs a command while the stand-in for cert-manager does its part.
@@ -77,6 +80,10 @@ impl KubeadmJourney {
 
     pub fn on_node(&self, node: &Node, command: &str) -> Result<()> {
         node.shell(command)?;
+        self.wait_until_ready(node)
+    }
+
+    pub fn wait_until_ready(&self, node: &Node) -> Result<()> {
         let ready = format!("get --raw /readyz --server https://{}:6443", node.address);
         wait_within(CLUSTER_TIMEOUT, "the API server", || self.cluster.kubectl.run(&ready))
             .map(drop)
@@ -100,21 +107,20 @@ impl KubeadmJourney {
     }
 
     /// Has cert-manager renew, and gives how long after that the last API server followed.
-    pub fn renew(&mut self) -> Result<Duration> {
-        self.cert_manager.renew("kube-system", "api")?;
-        self.cert_manager.wait_until_issued("kube-system", "api")?;
+    pub fn renew(&mut self, namespace: &str) -> Result<Duration> {
+        self.cert_manager.renew(namespace, "api")?;
+        self.cert_manager.wait_until_issued(namespace, "api")?;
         let start = Instant::now();
-        let renewed = self.on_workstation(
-            r"kubectl -n kube-system get secret api-certificate -o 'jsonpath={.data.tls\.crt}' |
+        let renewed = self.on_workstation(&format!(
+            r"kubectl -n {namespace} get secret api-certificate -o 'jsonpath={{.data.tls\.crt}}' |
                 base64 -d | openssl x509 -noout -issuer -serial",
-        )?;
-        for node in &self.cluster.control_plane {
-            wait_within(CLUSTER_TIMEOUT, "the API server to reload", || {
+        ))?;
+        wait_within(RENEWAL_BOUND, "the API servers to reload", || {
+            for node in &self.cluster.control_plane {
                 let served = self.served(node)?;
                 ensure!(served == renewed, "{} still serves {served}", node.host.name);
-                Ok(())
-            })?;
-        }
-        Ok(start.elapsed())
+            }
+            Ok(start.elapsed())
+        })
     }
 }

@@ -18,6 +18,7 @@ use crate::{
 
 const ETCD: u8 = 10;
 pub const CLIENT: u8 = 30;
+const RESET: &str = "kubeadm reset --force --cri-socket unix:///run/containerd/containerd.sock >&2";
 
 pub struct Kubeadm {
     /// The first holds the API VIP.
@@ -84,14 +85,37 @@ impl Kubeadm {
         Ok(this)
     }
 
-    /// A third control-plane node, on which `preparation` is run before it joins.
-    pub fn add_control_plane_node(&mut self, preparation: &str) -> Result<()> {
+    /// A third control-plane node.
+    pub fn add_control_plane_node(&mut self) -> Result<()> {
         let script = config::boot_script(addresses(CLIENT)[0], &self.imports);
         let node = Node::boot(&self.lan, 3, &script)?;
-        wait_until_booted(&node)?;
-        node.shell(preparation)?;
         connect(&node, [&self.worker])?;
         self.join(node)
+    }
+
+    /// Takes a node out of the cluster, and has kubeadm wipe it.
+    pub fn reset(&self, node: &Node) -> Result<()> {
+        node.shell(RESET)?;
+        self.kubectl.run(&format!("delete node {}", node.host.name)).map(drop)
+    }
+
+    /// Joins a node that has been reset to the control plane.
+    pub fn rejoin(&self, node: &Node) -> Result<()> {
+        kubeadm(node, "join", &config::join(node.address, true))
+    }
+
+    /// Wipes the first node, and sets it up again from only its CAs and the stored configuration.
+    pub fn reinstall(&self) -> Result<()> {
+        let stored = "get configmap/kubeadm-config -n kube-system";
+        let stored =
+            self.kubectl.run(&format!("{stored} -o jsonpath={{.data.ClusterConfiguration}}"))?;
+        let (node, pki) = (&self.control_plane[0], "/etc/kubernetes/pki");
+        node.shell(&format!(
+            "mkdir /run/backup; cp {pki}/ca.* {pki}/front-proxy-ca.* {pki}/sa.* /run/backup
+            {RESET}
+            cp /run/backup/* {pki}"
+        ))?;
+        kubeadm(node, "init", &config::init_with(node.address, &stored))
     }
 
     /// `kubeadm upgrade`, on one control-plane node after another.

@@ -3,6 +3,7 @@
 
 mod authorities;
 mod faults;
+mod kubeadm;
 mod kubeconfig;
 mod order;
 mod reference;

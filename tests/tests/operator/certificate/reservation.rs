@@ -1,7 +1,4 @@
-//! On plain Kubernetes: the admission policies as the real API server judges them, and the steps
-//! that are left to the administrator.
-
-use std::fs;
+//! On plain Kubernetes: the admission policies as the real API server judges them.
 
 use anyhow::{Result, ensure};
 use proxy_lab::{
@@ -39,7 +36,7 @@ fn expect_reserved(attempt: impl Fn() -> Result<String>) -> Result<()> {
 }
 
 #[test]
-fn on_plain_kubernetes_the_name_is_reserved_and_the_last_steps_are_printed() -> Result<()> {
+fn on_plain_kubernetes_the_name_is_reserved_until_it_is_purged() -> Result<()> {
     let desk = Desk::kubernetes()?;
     let kubectl = &desk.lab.kubectl;
     desk.cert_manager()?;
@@ -92,11 +89,7 @@ fn on_plain_kubernetes_the_name_is_reserved_and_the_last_steps_are_printed() -> 
     let (certificate, key) =
         desk.lab.control_plane.issue("accounts", &names, ["-1day", "90days"])?;
     kubectl.apply(&fixtures::tls_secret("kube-system", "api-certificate", &certificate, &key))?;
-    desk.refuses("serve", "would stop trusting the API")?;
-    // This time the root is in the system's store.
-    fs::copy(desk.lab.control_plane.path("accounts.pem"), desk.administrator.path("system.pem"))?;
-    let steps = desk.run("serve --update-kubeconfig")?.success("The root is added")?.stdout;
-    assert!(steps.contains("--tls-sni-cert-key=") && steps.contains(API_NAME), "{steps}");
+    desk.refuses("serve --yes", "cannot go further")?;
 
     // The reservation goes only once there are no agents.
     let policies = || kubectl.list("validatingadmissionpolicies,validatingadmissionpolicybindings");

@@ -43,7 +43,7 @@ fn another_namespace_is_found() -> Result<()> {
     let order = format!("{} --forward --ingress-vip 192.0.2.101 --ingress-class a", plain_order());
     desk.take_over(include_str!("../stored/0.2.0-order-forward.yaml"), &order)?;
     desk.report_issued("certs", VALID, None)?;
-    desk.read_only("serve")?.failure("would stop trusting the API")?;
+    desk.read_only("serve")?.failure("cert-manager keeps Secret certs/api-certificate")?;
     desk.read_only(&order)?.success("Secret certs/api-certificate is from")?;
     let next = format!("Next: proxy-operator certificate serve --update-kubeconfig {flags}\n");
     desk.read_only(&format!("{order} {flags}"))?.success(&next)?;

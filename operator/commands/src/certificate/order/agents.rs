@@ -15,7 +15,7 @@ use model::{
 use proxy_common::settings::HostName;
 use serde_json::{Value, json};
 
-use super::{Installation, NAME, Order};
+use super::{Installation, NAME, Order, vip};
 use crate::{Change, Error, FilteredQuery, Location, Result};
 
 pub const SOLVER_POLICY: &str = "http01-proxy-solver";
@@ -39,6 +39,8 @@ pub fn proxy(found: &Installation, options: &Order) -> Result<(Change, Target)> 
             spec.account = Some(Account { issuer, thumbprint: None });
         }
         spec.management_state = ManagementState::Managed;
+        spec.api_port = spec.api_port.or(found.control_plane.api_port());
+        spec.api_vips.extend(strings(vip::choose(&found.workstation.vip_hints)?));
         for (flag, field, given) in [
             ("--host", &mut spec.hosts, strings(&options.hosts)),
             ("--api-vip", &mut spec.api_vips, strings(&options.api_vips)),

@@ -5,6 +5,7 @@ mod dns;
 mod eab;
 mod issuance;
 mod origin;
+pub mod vip;
 
 use model::{list, strings};
 
@@ -30,11 +31,12 @@ pub fn plan(found: &Installation, options: &Order) -> Result<Plan> {
     let taken = reservation.taken.map(|holder| warn_or_refuse(holder, options)).transpose()?;
     let mut concerns = issuance::rivals(found, options, hosts, &reservation.changes)?;
     concerns.extend(issuance.concerns);
-    let refusal = plain::check_servable(&found.control_plane, hosts).err();
+    let refusal = plain::check_kubeadm(found, hosts).err();
     let warning = refusal.map(|why| {
         format!("`proxy-operator certificate serve` will refuse this certificate. {why}")
     });
-    let mut plan = Plan { warning, concerns, ..Plan::default() };
+    let notice = vip::notice(&found.workstation.vip_hints);
+    let mut plan = Plan { notice, warning, concerns, ..Plan::default() };
 
     let reserve = reservation.changes.into_iter().map(Step::Apply);
     let heading = format!("Reserve {} for namespace {namespace}", list(hosts));

@@ -7,10 +7,12 @@ mod commands;
 mod refusals;
 pub mod serve;
 mod served;
-mod steps;
+pub mod steps;
+mod wait;
 pub mod withdraw;
 
 pub use self::{
-    refusals::{check_names_stay, check_servable},
-    served::{is_served, progress_of_copier, progress_of_removal},
+    refusals::{check_kubeadm, check_names_stay, check_servable},
+    served::is_served,
+    wait::CopierWait,
 };

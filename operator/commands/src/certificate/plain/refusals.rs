@@ -1,75 +1,110 @@
 //! Why a cluster's API must not, or cannot, be given a certificate for some names.
 
-use cluster::Query;
-use k8s_openapi::api::core::v1::ConfigMap;
-use model::sanitized;
+use model::{SERVICE_NAME, covers, sanitized};
 use proxy_common::settings::HostName;
 
 use crate::{
     Error, Result,
+    certificate::Installation,
     control_plane::{
-        ApiServerInstance, Caller, ControlPlane, Distribution,
+        ControlPlane,
         kubeadm::{self, CONFIG_MAP, Configuration, FLAG},
     },
 };
 
-/// What `serve` refuses, and `order` warns of.
-pub fn check_servable(control_plane: &ControlPlane, hosts: &[HostName]) -> Result<()> {
-    if let Distribution::K3s = control_plane.distribution {
-        return Err(Error::new(
+/// Gives kubeadm's configuration, unless `serve` must refuse.
+pub fn check_servable<'a>(
+    found: &'a Installation,
+    hosts: &[HostName],
+) -> Result<&'a Configuration> {
+    found.control_plane.objects.all_known()?;
+    check_kubeadm(found, hosts)?;
+    found.control_plane.kubeadm().ok_or_else(|| {
+        Error::new(
+            "This cluster is neither OpenShift nor kubeadm's, so this command cannot go further.",
             format!(
-                "k3s has a listener of its own before the API server, so --{FLAG} has no effect."
+                "cert-manager keeps {} renewed. Give it to the API servers in the way that your \
+                 distribution documents, or to a proxy in front of them.",
+                found.secret_title()
             ),
-            "Give the Secret to a proxy in front of the API instead.",
-        ));
+        )
+    })
+}
+
+/// What `serve` refuses on kubeadm, and `order` warns of.
+pub fn check_kubeadm(found: &Installation, hosts: &[HostName]) -> Result<()> {
+    let Some(stored) = found.control_plane.kubeadm() else { return Ok(()) };
+    check_names_are_free(found, stored, hosts)?;
+    let refuse = |why: &str, fix: &str| {
+        Err(Error::new(format!("ConfigMap kube-system/{CONFIG_MAP} {why}."), fix))
+    };
+    let dir = stored.certificates_dir();
+    if !dir.starts_with('/') || dir.contains([',', ':']) || sanitized(dir) != dir {
+        let why = format!("has a certificatesDir that --{FLAG} cannot name: {}", sanitized(dir));
+        return refuse(&why, "Use a whole path with no comma or colon.");
+    } else if stored.is_rootless() {
+        let why = "has RootlessControlPlane, so no API server could read a key that is root's";
+        return refuse(why, "Turn that feature gate off.");
     }
-    // Without these, we could not tell which names nodes call.
-    control_plane.objects.list(&Query::<ConfigMap>::all()).known()?;
-    let mut callers = control_plane.callers.iter();
-    if let Some(Caller { name, config_map, .. }) = callers.find(|it| hosts.contains(&it.name)) {
-        return Err(Error::new(
-            format!(
-                "Nodes or kube-proxy call the API as {name}, says ConfigMap {config_map}. They \
-                 trust only the cluster's CA, and would lose the API."
-            ),
-            "Give the API VIP a second name in DNS, and order for that name alone with \
-             `proxy-operator certificate order --server URL --host NAME`.",
-        ));
+    let values = found.control_plane.named_certificates().into_iter();
+    for other in values.filter(|value| !kubeadm::is_ours(value)) {
+        let cause = format!("The API servers are given --{FLAG}={} already.", sanitized(other));
+        if kubeadm::names_in(other).any(|name| hosts.contains(&name)) {
+            let fix = format!(
+                "Remove that flag from ConfigMap kube-system/{CONFIG_MAP} and from each API \
+                 server, as it is for the same name."
+            );
+            return Err(Error::new(cause, fix));
+        } else if !stored.can_repeat_flags() {
+            let fix = "Upgrade to kubeadm 1.31 or later, which can give a flag twice.";
+            return Err(Error::new(cause, fix));
+        }
     }
-    control_plane.kubeadm().map_or(Ok(()), |configuration| check_kubeadm(configuration, hosts))
+    Ok(())
 }
 
 /// The copier would pass over a certificate that lacks one of the names that are served now.
 pub fn check_names_stay(control_plane: &ControlPlane, hosts: &[HostName]) -> Result<()> {
-    let ours = control_plane.api_servers.iter().flat_map(ApiServerInstance::our_values);
-    let stored = control_plane.kubeadm().into_iter().flat_map(Configuration::named_certificates);
-    let ours = ours.chain(stored.filter(|value| kubeadm::names_our_file(value)));
-    let lost = ours.flat_map(kubeadm::names_in).find(|name| !hosts.contains(name));
-    lost.map_or(Ok(()), |lost| Err(Error::of_lost_name(lost)))
+    let mut served = control_plane.values_in_use().into_iter().flat_map(kubeadm::names_in);
+    served.find(|name| !hosts.contains(name)).map_or(Ok(()), |lost| Err(Error::of_lost_name(lost)))
 }
 
-fn check_kubeadm(configuration: &Configuration, hosts: &[HostName]) -> Result<()> {
-    let refuse = |why: String, fix: &str| {
-        Err(Error::new(format!("ConfigMap kube-system/{CONFIG_MAP} {why}."), fix))
+/// Whoever trusts only the cluster's CA can be using just the names in the cluster's own certificate.
+fn check_names_are_free(
+    found: &Installation,
+    stored: &Configuration,
+    hosts: &[HostName],
+) -> Result<()> {
+    let control_plane = &found.control_plane;
+    let servers = control_plane.api_servers.iter();
+    let own = servers.filter_map(|server| server.served(SERVICE_NAME));
+    let own = own.chain(found.served(SERVICE_NAME).ok()).flat_map(|chain| chain.names());
+    let own = Vec::from_iter(own.chain(stored.own_names()));
+
+    // A name that every API server gives our certificate already has lost whom it could lose.
+    let in_use = control_plane.values_in_use();
+    let is_new = |host: &&HostName| {
+        let lists =
+            |value| in_use.contains(&value) && kubeadm::names_in(value).any(|name| name == **host);
+        !control_plane.api_servers.iter().all(|server| server.named_certificates().any(lists))
     };
-    let folder = configuration.folder();
-    if !folder.starts_with('/') || folder.contains([',', ':']) || sanitized(&folder) != folder {
-        let why =
-            format!("has a certificatesDir that --{FLAG} cannot name: {}", sanitized(&folder));
-        return refuse(why, "Use a whole path with no comma or colon.");
-    } else if configuration.is_rootless() {
-        let why = "has RootlessControlPlane, so no API server could read a key that is root's";
-        return refuse(why.into(), "Turn that feature gate off.");
-    }
-    let values = configuration.named_certificates().into_iter();
-    for other in values.filter(|value| !kubeadm::names_our_file(value)) {
-        let is_rival = kubeadm::names_in(other).any(|name| hosts.contains(&name));
-        let why = format!("already has {FLAG} {}", sanitized(other));
-        if is_rival {
-            return refuse(why, "Remove that entry, as it is for the same name.");
-        } else if !configuration.can_repeat_flags() {
-            return refuse(why, "Upgrade to kubeadm 1.31 or later, which can give a flag twice.");
+    for host in hosts.iter().filter(is_new) {
+        let Some(name) = own.iter().find(|name| covers(name, host.as_str())) else { continue };
+        let mut fix = "Give the API VIP a second name in DNS, and order for that name alone with \
+                       `proxy-operator certificate order --server URL --host NAME`."
+            .to_owned();
+        if !stored.endpoint().is_some_and(|endpoint| covers(endpoint.host(), host.as_str())) {
+            fix += &format!(
+                " Or, if nothing needs it, take {} out of apiServer.certSANs in ConfigMap \
+                 kube-system/{CONFIG_MAP}, and make apiserver.crt anew on each control-plane node.",
+                sanitized(name)
+            );
         }
+        let cause = format!(
+            "The cluster's own certificate covers {host}, so a kubelet or a network plugin may \
+             call the API by that name. It would trust only the cluster's CA, and lose the API."
+        );
+        return Err(Error::new(cause, fix));
     }
     Ok(())
 }

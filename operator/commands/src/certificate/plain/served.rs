@@ -1,25 +1,26 @@
-//! Which API servers have our certificate, and how far the copier has come.
+//! Which API servers have our certificate.
 
-use model::{Chain, SERVICE_NAME, date};
+use model::{Chain, SERVICE_NAME};
 use proxy_common::settings::HostName;
 
-use crate::{
-    Error, Result,
-    certificate::{Installation, wait::Progress},
-    control_plane::ApiServerInstance,
-};
+use crate::{Result, certificate::Installation, control_plane::ApiServerInstance};
 
 /// Whether any API server serves our Secret or an earlier version, or is set to.
 pub fn is_served(found: &Installation) -> Result<bool> {
-    let (control_plane, hosts) = (&found.control_plane, found.served_hosts());
+    let control_plane = &found.control_plane;
     let mut servers = control_plane.api_servers.iter();
-    if control_plane.names_our_file() || servers.any(|server| serves_ours(found, server, &hosts)) {
+    if !control_plane.values_in_use().is_empty() || servers.any(|one| serves_ours(found, one)) {
         return Ok(true);
-    } else if found.chain().is_none() && found.certificate.is_none() {
+    }
+    is_served_at_the_vip(found)
+}
+
+pub fn is_served_at_the_vip(found: &Installation) -> Result<bool> {
+    if found.chain().is_none() && found.certificate.is_none() {
         return Ok(false);
     }
     let own = found.served(&found.own_name())?;
-    for host in &hosts {
+    for host in &found.served_hosts() {
         if is_ours(found, host, found.served(host.as_str())?, own) {
             return Ok(true);
         }
@@ -27,8 +28,8 @@ pub fn is_served(found: &Installation) -> Result<bool> {
     Ok(false)
 }
 
-fn serves_ours(found: &Installation, server: &ApiServerInstance, hosts: &[HostName]) -> bool {
-    hosts.iter().any(|host| {
+pub fn serves_ours(found: &Installation, server: &ApiServerInstance) -> bool {
+    found.served_hosts().iter().any(|host| {
         let answers = server.served(host.as_str()).zip(server.served(SERVICE_NAME));
         answers.is_some_and(|(served, own)| is_ours(found, host, served, own))
     })
@@ -44,50 +45,4 @@ fn is_ours(found: &Installation, host: &HostName, served: &Chain, own: &Chain) -
     let is_successor =
         served.not_before() > ours.not_before() && served.root_name() != ours.root_name();
     served.has_same_leaf(&ours) || (may_be_copy && !is_successor)
-}
-
-/// One line on what this API server serves. `flag` is the value that it should have.
-pub fn describe(
-    server: &ApiServerInstance,
-    ours: &Chain,
-    hosts: &[HostName],
-    flag: &str,
-) -> String {
-    let answers = Option::<Vec<_>>::from_iter(hosts.iter().map(|it| server.served(it.as_str())));
-    let other = answers.map(|all| all.into_iter().find(|served| !served.has_same_leaf(ours)));
-    let state = match (server.has_flag(flag), other) {
-        (true, Some(None)) => "serves the certificate".into(),
-        (false, Some(None)) => "serves the certificate, but not by our flag".into(),
-        (true, Some(Some(other))) => format!(
-            "has the flag, and still serves a certificate from {} that ends on {}",
-            other.issuer(),
-            date(other.not_after())
-        ),
-        (true, None) => "has the flag, and does not answer from here".into(),
-        (false, _) if server.named_certificates.is_none() => "shows no API server".into(),
-        (false, _) => "lacks the flag".into(),
-    };
-    format!("Node {} {state}.", server.name)
-}
-
-pub fn progress_of_copier(found: &Installation) -> Result<Progress> {
-    let copier = &found.control_plane.copier;
-    found.control_plane.objects.all_known()?;
-    if copier.daemon_set.is_none() {
-        return Err(Error::new("The copier has been deleted.", "Run this command again."));
-    }
-    let awaited = copier.awaited(&found.control_plane.api_servers)?;
-    Ok(match awaited.is_empty() {
-        true => Progress::Done("Every control-plane node has the file.".into()),
-        false => Progress::Pending(awaited.join(" ")),
-    })
-}
-
-pub fn progress_of_removal(found: &Installation) -> Result<Progress> {
-    let copier = &found.control_plane.copier;
-    found.control_plane.objects.all_known()?;
-    Ok(match copier.daemon_set.is_none() && copier.pods.is_empty() {
-        true => Progress::Done("No copier runs.".into()),
-        false => Progress::Pending("The copier is stopping.".into()),
-    })
 }

@@ -1,84 +1,93 @@
-//! What `withdraw` does and prints: first the flag goes, then the copier, and last the file.
+//! What `withdraw` does on plain Kubernetes: first each node turns back, then its key goes, and last
+//! the copier. It tells the copier itself, so it needs neither the operator nor the `HTTP01Proxy`.
 
 use kube::api::DeleteParams;
-use model::list;
+use model::decide::copier::{FOLDER, Task, task_of, with_task};
+use serde_json::json;
 
-use super::steps::{self, numbered};
+use super::{
+    CopierWait,
+    steps::{self, numbered},
+};
 use crate::{
-    ClusterOptions, ControlPlane, Error, Result,
+    ClusterOptions, Error, Result,
     certificate::{Awaited, Installation, Plan, Step},
-    control_plane::{
-        ApiServerInstance,
-        kubeadm::{Configuration, EARLIER_FILE, FLAG},
-    },
+    control_plane::{copiers, kubeadm::FLAG},
 };
 
-/// The steps to print while an API server has our certificate, or is set to get it.
-pub fn steps(found: &Installation, cluster: &ClusterOptions) -> String {
-    let stored = found.control_plane.kubeadm().filter(|_| found.control_plane.names_our_file());
-    stored.map_or_else(by_hand, |stored| on_kubeadm(&found.control_plane, stored, cluster))
-}
-
-/// Removes the copier, once no API server needs its file.
-pub fn remove_copier(found: &Installation, plan: &mut Plan) -> Result<()> {
+/// Refuses if no copier can stop the API from serving our certificate, and gives the steps that can.
+pub fn check(found: &Installation, is_served: bool, cluster: &ClusterOptions) -> Result<()> {
     let control_plane = &found.control_plane;
-    let has_copier = control_plane.copier.daemon_set.is_some();
+    let has_copier = !control_plane.copiers.daemon_sets.is_empty();
     if has_copier || control_plane.kubeadm().is_some() {
         control_plane.objects.all_known()?;
     }
-    if has_copier {
-        delete_copier(control_plane, plan)?;
+    if !control_plane.needs_our_file() && (has_copier || !is_served) {
+        return Ok(());
     }
-    // Whoever could edit the DaemonSet must not get to choose what root deletes.
-    let folder = control_plane.kubeadm().map(Configuration::folder);
-    plan.steps.extend(folder.map(|folder| Step::Print(steps::delete_folder(&folder))));
-    Ok(())
-}
-
-fn delete_copier(control_plane: &ControlPlane, plan: &mut Plan) -> Result<()> {
-    let unseen = control_plane.api_servers.iter().filter(|it| it.named_certificates.is_none());
-    let unseen = list(unseen.map(|server| &server.name));
-    if !unseen.is_empty() {
-        let cause = format!(
-            "We cannot see whether the API server on {unseen} still needs the copier's file."
+    let cause = format!("The API still serves {}, or is set to.", found.secret_title());
+    let stored = control_plane.kubeadm();
+    let left = stored.map(|stored| steps::to_remove(control_plane, stored, cluster)).transpose()?;
+    let (Some(stored), Some(mut left)) = (stored, left.filter(|left| !left.is_empty())) else {
+        let fix = format!(
+            "We did not set that up. Take it from each API server, as by removing its --{FLAG}, \
+             and run this command again."
         );
-        return Err(Error::new(
-            cause,
-            "Start that API server, or delete its Node if it has gone for good.",
-        ));
-    }
-    // A copier that still ran would write the file again.
-    let delete = Step::Delete(control_plane.copier.query().selection, DeleteParams::foreground());
-    plan.push("Remove the copier", [delete, Step::Wait(Awaited::CopierGone)]);
-    Ok(())
-}
-
-fn on_kubeadm(
-    control_plane: &ControlPlane,
-    stored: &Configuration,
-    cluster: &ClusterOptions,
-) -> String {
-    let entry = stored.names_our_file().then(|| steps::remove_entry(stored, cluster));
-    let has_flag = |server: &&ApiServerInstance| server.names_our_file();
-    let nodes = steps::regenerate(control_plane.api_servers.iter().filter(has_flag));
-    let last = match control_plane.copier.daemon_set {
-        Some(_) => {
-            let again = cluster.command("proxy-operator certificate withdraw");
-            format!("Run `{again}` again. Until then the copier keeps the file current.")
-        }
-        None => steps::delete_folder(&stored.folder()),
+        return Err(Error::new(cause, fix));
     };
-    let mut given = control_plane.api_servers.iter().flat_map(ApiServerInstance::our_values);
-    let earlier = given.any(|value| value.contains(EARLIER_FILE));
-    let earlier = earlier.then(|| format!("Delete {EARLIER_FILE} and its key on each node."));
-    let left = Vec::from_iter(entry.into_iter().chain(nodes).chain(earlier).chain([last]));
-    numbered("The flag is yours to remove, which restarts each API server that has it.", &left)
+    if !has_copier {
+        let folder = format!("{}/{FOLDER}", stored.certificates_dir());
+        left.push(format!("Delete {} on each of them.", model::sanitized(&folder)));
+    }
+    left.push("Run this command again.".into());
+    Err(Error::new(cause, numbered("Remove our flag, which restarts each API server.", &left)))
 }
 
-fn by_hand() -> String {
-    format!(
-        "The rest is up to you, and is untested on your distribution. One control-plane node at a \
-         time, remove our --{FLAG} flag from kube-apiserver, and from any configuration that it is \
-         made from. Only then delete what that flag named."
-    )
+pub fn add_to(plan: &mut Plan, found: &Installation) {
+    let control_plane = &found.control_plane;
+    let (objects, copiers) = (&control_plane.objects, &control_plane.copiers);
+    let delete = |at| Step::Delete(at, DeleteParams::background());
+    let wait = |awaited| Step::Wait(Awaited::Copier(awaited));
+    // The operator must let go first, or it would undo what the copier is told.
+    plan.steps.extend(copiers.grants.iter().cloned().map(delete));
+    if copiers.daemon_sets.is_empty() {
+        plan.steps.push(Step::Tell(format!("They are not set to serve {}.", found.secret_title())));
+        return;
+    }
+    // An interrupted run may have come as far as the key.
+    let is_clearing = copiers.daemon_sets.iter().all(|copier| task_of(copier) == Task::Clear);
+    let (mut turn_back, mut clear, mut remove) = (Vec::new(), Vec::new(), Vec::new());
+    for copier in &copiers.daemon_sets {
+        let first_task = if is_clearing { Task::Clear } else { Task::Withdraw };
+        let [first, last] = [first_task, Task::Clear].map(|task| with_task(copier.clone(), task));
+        let change = objects.change(copiers::query(copier), Some(copier), &first);
+        clear.push(Step::Apply(change.followed_by(&json!(first), &json!(last))));
+        turn_back.push(Step::Apply(change));
+        remove.push(delete(copiers::query(copier).selection));
+    }
+    if !is_clearing {
+        plan.steps.extend(turn_back.into_iter().chain([wait(CopierWait::Withdrawn)]));
+    }
+    plan.push(
+        "Delete the key from the nodes",
+        clear.into_iter().chain([wait(CopierWait::Cleared)]),
+    );
+    remove.push(wait(CopierWait::Gone { except: None }));
+    plan.push("Remove the copier", remove);
+}
+
+/// How to remove our entry too, if it is there.
+pub fn advice(found: &Installation, cluster: &ClusterOptions) -> Option<Step> {
+    let control_plane = &found.control_plane;
+    let harmless = "Our entry now gives the cluster's own certificate, and can stay.";
+    match steps::to_remove(control_plane, control_plane.kubeadm()?, cluster) {
+        Ok(left) if left.is_empty() => None,
+        Ok(left) => {
+            let introduction = format!("{harmless} To remove it, which restarts each API server:");
+            Some(Step::Print(numbered(&introduction, &left)))
+        }
+        Err(Error { cause, fix, .. }) => {
+            Some(Step::Advise(format!("{harmless} {cause}\n{}", cluster.qualify(&fix))))
+        }
+    }
 }

@@ -15,8 +15,8 @@ use k8s_openapi::{
     ByteString,
     api::{
         admissionregistration::v1::{ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding},
-        apps::v1::{DaemonSet, Deployment},
-        core::v1::{ConfigMap, Event, Namespace, Node, Pod, Secret},
+        apps::v1::DaemonSet,
+        core::v1::{ConfigMap, Node, Pod, Secret},
         networking::v1::{IngressClass, NetworkPolicy},
         rbac::v1::{ClusterRoleBinding, Role, RoleBinding},
     },
@@ -237,8 +237,7 @@ impl World {
             host: host.into(),
             result: self.served[index].clone(),
         };
-        let around =
-            self.read(kinds![ConfigMap, DaemonSet, Deployment, Event, Namespace, Node, Pod]);
+        let around = self.read(kinds![ConfigMap, DaemonSet, Node, Pod, Role, RoleBinding]);
         Installation {
             control_plane: ControlPlane::new(around, self.namespace),
             handshakes: [(HOST, 0), ("api-int.example.com", 1), (SERVICE_NAME, 1), (PARKED, 2)]
@@ -259,7 +258,7 @@ impl World {
 
     fn plan(&self, line: &str) -> Result<Plan, Error> {
         let command = parse(line);
-        super::plan(&command, &self.found(line), command.common().yes)
+        super::plan(&command, &self.found(line))
     }
 
     /// Makes the plan's writes, and gives a line for each, as in "create Issuer certs/api".

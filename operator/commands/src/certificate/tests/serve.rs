@@ -108,15 +108,3 @@ fn it_does_not_wait_for_what_it_cannot_see() {
         assert_eq!(world.says(SERVE).contains("cannot be seen from here"), !waits);
     }
 }
-
-#[test]
-fn the_steps_for_plain_kubernetes_act_on_the_same_cluster() {
-    let mut world = World::kubernetes();
-    world.run(&format!("{} --host {HOST} --api-vip 192.0.2.1", super::ORDER));
-    world.fill("api-certificate", &[HOST], VALID);
-    let said = world.says(&format!("{SERVE} --context prod"));
-    assert!(
-        said.contains("kubectl -n kube-system get secret api-certificate --context prod -o"),
-        "{said}"
-    );
-}

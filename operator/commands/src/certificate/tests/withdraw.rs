@@ -188,5 +188,5 @@ fn plain_kubernetes_is_not_purged_while_it_serves_a_copy() {
     world.served[0] = Ok(world.found("withdraw").chain().unwrap());
     world.fill("api-certificate", &[HOST], VALID);
     world.refuses("withdraw --purge", "The API still serves");
-    assert!(world.says("withdraw").contains("--tls-sni-cert-key"));
+    assert!(world.refuses("withdraw", "The API still serves").contains("--tls-sni-cert-key"));
 }

@@ -4,9 +4,8 @@ use k8s_openapi::{
     api::{
         apps::v1::{DaemonSet, DaemonSetSpec, DaemonSetUpdateStrategy, RollingUpdateDaemonSet},
         core::v1::{
-            Affinity, EmptyDirVolumeSource, LocalObjectReference, NodeAffinity, NodeSelector,
-            NodeSelectorRequirement, NodeSelectorTerm, PodSpec, PodTemplateSpec, Toleration,
-            Volume,
+            Affinity, EmptyDirVolumeSource, NodeAffinity, NodeSelector, NodeSelectorRequirement,
+            NodeSelectorTerm, PodSpec, PodTemplateSpec, Toleration, Volume,
         },
     },
     apimachinery::pkg::{api::resource::Quantity, util::intstr::IntOrString},
@@ -62,8 +61,6 @@ fn pod(plan: &AgentPlan, options: &AgentOptions, is_openshift: bool) -> PodSpec 
         operator: Some("Exists".to_owned()),
         ..Toleration::default()
     });
-    let secrets =
-        options.pull_secrets.iter().map(|name| LocalObjectReference { name: name.clone() });
     let has_selector = !spec.node_selector.is_empty();
     PodSpec {
         host_network: Some(true),
@@ -75,7 +72,7 @@ fn pod(plan: &AgentPlan, options: &AgentOptions, is_openshift: bool) -> PodSpec 
         node_selector: has_selector.then(|| spec.node_selector.clone()),
         affinity: (!has_selector).then(on_the_control_plane),
         tolerations: Some([&roles, &spec.tolerations[..]].concat()),
-        image_pull_secrets: Some(secrets.collect::<Vec<_>>()).filter(|secrets| !secrets.is_empty()),
+        image_pull_secrets: options.image_pull_secrets(),
         containers: vec![container(plan, options, is_openshift)],
         volumes: Some(vec![Volume {
             name: ADMIN_VOLUME.to_owned(),

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use clap::{Args, ValueEnum};
 use k8s_openapi::{
-    api::core::v1::ServiceAccount,
+    api::core::v1::{LocalObjectReference, ServiceAccount},
     apimachinery::pkg::apis::meta::v1::{LabelSelector, OwnerReference},
 };
 use kube_core::{ObjectMeta, ResourceExt};
@@ -38,6 +38,13 @@ pub struct AgentOptions {
     #[arg(long = "agent-security-profile", value_name = "PROFILE", default_value = "default")]
     #[arg(value_enum, ignore_case = true)]
     pub security_profile: SecurityProfile,
+}
+
+impl AgentOptions {
+    pub fn image_pull_secrets(&self) -> Option<Vec<LocalObjectReference>> {
+        let secrets = self.pull_secrets.iter().cloned().map(|name| LocalObjectReference { name });
+        Some(Vec::from_iter(secrets)).filter(|secrets| !secrets.is_empty())
+    }
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]

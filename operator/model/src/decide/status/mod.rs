@@ -2,6 +2,7 @@
 
 mod assessment;
 mod conditions;
+mod copier;
 mod outcome;
 
 use std::time::Duration;

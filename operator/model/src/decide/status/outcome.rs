@@ -5,6 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{
     Pass,
     assessment::{Assessment, stored},
+    copier,
 };
 use crate::{
     Certificate,
@@ -17,8 +18,9 @@ use crate::{
 const RELOAD: SignedDuration = SignedDuration::from_mins(5);
 
 pub struct CertificateConditions {
-    /// These two exist only where the spec asks for them.
+    /// These three exist only where the spec asks for them.
     renewal: Option<Assessment>,
+    copier: Option<Assessment>,
     served: Option<Assessment>,
     current: Assessment,
     challenge: Option<Assessment>,
@@ -34,6 +36,7 @@ impl CertificateConditions {
             renewal: renewal.or_else(|| stored(earlier, RenewalHealthy)).filter(|_| is_named),
             current: certificate_current(pass, served.as_ref(), earlier),
             served,
+            copier: copier::condition(snapshot),
             challenge: challenge_problem(pass, earlier),
         }
     }
@@ -48,7 +51,11 @@ impl CertificateConditions {
             ) => Some(self.challenge.as_ref().unwrap_or(failing).clone()),
             Some(renewal) => renewal.if_false(),
         };
-        renewal.or_else(|| self.served.as_ref()?.if_false()).or_else(|| self.current.if_false())
+        let copier = || self.copier.as_ref()?.if_false();
+        renewal
+            .or_else(copier)
+            .or_else(|| self.served.as_ref()?.if_false())
+            .or_else(|| self.current.if_false())
     }
 
     pub fn conditions(self) -> impl Iterator<Item = (ConditionType, Assessment)> {
@@ -56,15 +63,18 @@ impl CertificateConditions {
             (CertificateCurrent, Some(self.current)),
             (RenewalHealthy, self.renewal),
             (CertificateServed, self.served),
+            (ConditionType::CopierReady, self.copier),
         ];
         all.into_iter().filter_map(|(type_, assessment)| Some((type_, assessment?)))
     }
 }
 
-/// When a wait for the API servers turns into a problem.
+/// When a wait for the API servers or the copier turns into a problem.
 pub fn deadlines(status: &Status) -> impl Iterator<Item = Timestamp> {
     let since = awaiting_since(status).into_iter();
-    since.flat_map(|since| [RELOAD, served::ROLLOUT].map(|time| since.checked_add(time))).flatten()
+    let ends =
+        since.flat_map(|since| [RELOAD, served::ROLLOUT].map(|time| since.checked_add(time)));
+    ends.flatten().chain(copier::deadline(status))
 }
 
 /// The condition is unknown only while it waits, so its own time outlasts a restart of the operator.

@@ -2,6 +2,7 @@
 
 mod account;
 mod agents;
+mod copier;
 mod decision;
 mod drift;
 mod manifests;

@@ -2,49 +2,30 @@
 
 use cluster::Query;
 use k8s_openapi::api::{apps::v1::DaemonSet, core::v1::ConfigMap};
-use model::{ApiError, Seen};
+use model::{ApiError, Chain, Handshake, SERVICE_NAME, Seen};
 use serde_json::{Value, json};
 
-use super::{FLAG, HOST, ORDER, SERVE, World, extra_arguments};
-use crate::certificate::{
-    plan,
-    tests::{RECORD, parse},
-};
+use super::{DIRECT_FLAG, FLAG, HOST, ORDER, SERVE, VALID, World, extra_arguments};
+use crate::certificate::{plan, tests::parse};
+
+const COVERED: &str = "The cluster's own certificate covers api.example.com";
 
 #[test]
-fn a_name_that_nodes_call_is_refused_however_it_is_spelt_and_order_warns() {
-    let kubeconfig = |cluster: Value| json!({"clusters": [{"cluster": cluster}]});
-    let by_address = json!({"server": "https://192.0.2.1", "tls-server-name": HOST});
-    for (map, entry, document) in [
-        (
-            "kube-system/kubeadm-config",
-            "ClusterConfiguration",
-            json!({"controlPlaneEndpoint": HOST}),
-        ),
-        (
-            "kube-system/kubeadm-config",
-            "ClusterConfiguration",
-            json!({"controlPlaneEndpoint": " API.Example.com.:6443"}),
-        ),
-        (
-            "kube-public/cluster-info",
-            "kubeconfig",
-            kubeconfig(json!({"server": "https://api.example.com:6443"})),
-        ),
-        (
-            "kube-system/kube-proxy",
-            "kubeconfig.conf",
-            kubeconfig(json!({"server": "https://API.example.com/"})),
-        ),
-        ("kube-system/kube-proxy", "kubeconfig.conf", kubeconfig(by_address)),
+fn a_name_that_kubeadm_is_told_to_cover_is_refused_however_it_is_spelt_and_order_warns() {
+    let listed =
+        |name| json!({"controlPlaneEndpoint": "192.0.2.1", "apiServer": {"certSANs": [name]}});
+    for (fields, can_go) in [
+        (json!({"controlPlaneEndpoint": HOST}), false),
+        (json!({"controlPlaneEndpoint": " API.Example.com.:6443"}), false),
+        (listed(" API.example.com"), true),
+        (listed("*.example.com"), true),
     ] {
         let mut world = World::kubeadm();
         assert_eq!(world.plan(ORDER).unwrap().warning, None);
-        world.put(&format!("ConfigMap {map}"), json!({"data": {entry: document.to_string()}}));
-        for line in ["serve", SERVE] {
-            let refusal = world.refuses(line, &format!("as {HOST}, says ConfigMap {map}"));
-            assert!(refusal.contains("a second name"), "{refusal}");
-        }
+        world.configure(fields);
+        let refusal = world.refuses(SERVE, COVERED);
+        assert!(refusal.contains("a second name"), "{refusal}");
+        assert_eq!(refusal.contains("out of apiServer.certSANs"), can_go, "{refusal}");
         assert!(world.plan(ORDER).unwrap().warning.unwrap().contains("a second name"));
     }
     for endpoint in [json!("192.0.2.1:6443"), json!("[2001:db8::1]:6443"), Value::Null] {
@@ -52,6 +33,23 @@ fn a_name_that_nodes_call_is_refused_however_it_is_spelt_and_order_warns() {
         world.configure(json!({"controlPlaneEndpoint": endpoint}));
         world.plan(SERVE).unwrap();
     }
+}
+
+#[test]
+fn a_name_in_one_nodes_own_certificate_is_refused_unless_it_is_served_already() {
+    let refusal = |world: &World| {
+        let own = Chain::from_pem(world.own_ca.issue(&[HOST], VALID)[0].as_bytes()).unwrap();
+        let mut found = world.found(SERVE);
+        found.control_plane.api_servers[1].handshakes =
+            vec![Handshake { host: SERVICE_NAME.into(), result: Ok(own) }];
+        plan(&parse(SERVE), &found).err().map(|error| error.cause)
+    };
+    assert!(refusal(&World::kubeadm()).unwrap().contains(COVERED));
+    let mut world = World::kubeadm_serving();
+    assert_eq!(refusal(&world), None);
+    // The entry has stayed, and nodes may have begun to use the name since.
+    world.run("withdraw");
+    assert!(refusal(&world).unwrap().contains(COVERED));
 }
 
 #[test]
@@ -64,7 +62,7 @@ fn nothing_is_served_or_purged_on_a_control_plane_that_may_not_be_read() {
         let refusal =
             ApiError { action: "list".into(), cause: "forbidden".into(), code: Some(403) };
         found.control_plane.objects.insert(kind, Seen::Forbidden(refusal));
-        assert_eq!(plan(&parse(line), &found, false).unwrap_err().cause, "Cannot list: forbidden.");
+        assert_eq!(plan(&parse(line), &found).unwrap_err().cause, "Cannot list: forbidden.");
     }
 }
 
@@ -75,27 +73,23 @@ fn order_drops_no_name_that_is_served() {
     World::kubeadm_serving().refuses(&other, "The API is served as api.example.com");
     let mut only_stored = World::kubeadm();
     only_stored.configure(extra_arguments(&[FLAG]));
+    only_stored.plan(&other).unwrap();
+    only_stored.configure(extra_arguments(&[DIRECT_FLAG]));
     only_stored.refuses(&other, "The API is served as api.example.com");
     World::kubeadm_serving().plan(&format!("{other},{HOST}")).unwrap();
 }
 
 #[test]
-fn k3s_is_refused_and_other_distributions_get_untested_steps_and_no_copier() {
-    let with = |version: &str, system: &str| {
+fn on_other_distributions_order_works_and_serve_goes_no_further() {
+    for (version, system) in
+        [("v1.34.1+k3s1", ""), ("v1.34.1+rke2r1", ""), ("v1.34.1+k0s", ""), ("", "Talos (v1.11)")]
+    {
         let mut world = World::kubeadm();
         let info = json!({"kubeletVersion": version, "osImage": system});
         world.put("Node two", json!({"status": {"nodeInfo": info}}));
-        world
-    };
-    with("v1.34.1+k3s1", "").refuses(SERVE, "k3s has a listener of its own");
-    for mut world in
-        [with("v1.34.1+rke2r1", ""), with("v1.34.1+k0s", ""), with("", "Talos (v1.11)")]
-    {
-        let said = world.says(SERVE);
-        assert!(
-            said.contains("untested") && said.contains(FLAG) && !said.contains("kubeadm upgrade")
-        );
-        assert_eq!(world.run(SERVE), [RECORD]);
+        assert_eq!(world.plan(ORDER).unwrap().warning, None);
+        let refusal = world.refuses(SERVE, "cannot go further");
+        assert!(!refusal.contains("tls-sni-cert-key"), "{refusal}");
     }
 }
 

@@ -1,111 +1,95 @@
-//! What `serve` writes and prints.
+//! What `serve` writes, waits for and prints.
 
-use model::Handshake;
 use serde_json::{Value, json};
 
-use super::{COPIER, FLAG, HOST, SERVE, World, extra_arguments, extra_arguments_after, stored_by};
-use crate::certificate::{
-    Awaited, plan,
-    tests::{RECORD, parse, said},
-    wait::Progress,
+use super::{
+    COPIER, DIRECT_FLAG, FLAG, HOST, ORDER, SERVE, SLOT, VALID, World, extra_arguments,
+    section_after, stored_by,
 };
+use crate::certificate::{Installation, Step, tests::RECORD, wait::Progress};
 
-#[test]
-fn the_copier_needs_consent_once_and_then_follows_the_operators_image() {
-    let mut world = World::kubeadm();
-    assert!(world.plan("serve").unwrap().offer.unwrap().contains("on one, two"));
-    assert!(world.says("serve").contains("now and after each renewal"));
-    assert_eq!(world.run("serve"), [RECORD]);
-    assert_eq!(world.run(SERVE), [format!("create {COPIER}")]);
-    assert_eq!(world.run("serve"), [""; 0]);
+/// What each wait of `serve` says of `found`.
+fn progress(world: &World, found: &Installation) -> Vec<Progress> {
+    let steps = world.plan(SERVE).unwrap().steps.into_iter();
+    let waits = steps.filter_map(|step| match step {
+        Step::Wait(awaited) => Some(awaited.progress(found).unwrap()),
+        _ => None,
+    });
+    waits.collect()
+}
 
-    world.run_operator("registry.example.com/proxy:2");
-    let plan = world.plan("serve").unwrap();
-    assert!(plan.offer.is_none() && plan.questions().is_empty());
-    assert_eq!(world.run("serve"), [format!("change {COPIER}")]);
-    let pod = &world.get(COPIER)["spec"]["template"]["spec"];
-    assert_eq!(pod["containers"][0]["image"], "registry.example.com/proxy:2");
+fn grant(verb: &str, namespace: &str, kinds: [&str; 3]) -> Vec<String> {
+    kinds.map(|kind| format!("{verb} {kind} {namespace}/http01-proxy-copier")).into()
 }
 
 #[test]
-fn the_flag_is_not_printed_before_every_node_has_the_file() {
+fn with_consent_the_operator_is_given_one_daemon_set_and_what_it_mounts() {
     let mut world = World::kubeadm();
-    world.run(SERVE);
-    for node in super::NODES {
-        for line in ["serve --timeout 0", "serve --dry-run"] {
-            assert!(!world.says(line).contains(FLAG));
-        }
-        world.run_copier(node, json!({"conditions": [{"type": "Ready", "status": "True"}]}));
+    assert!(world.plan("serve").unwrap().questions().concat().contains("on one, two"));
+    let mut writes = grant("create", "kube-system", ["Role", "RoleBinding", "ConfigMap"]);
+    writes.push(RECORD.into());
+    assert_eq!(world.run(SERVE), writes);
+    assert_eq!(
+        world.get("ConfigMap kube-system/http01-proxy-copier")["data"],
+        json!({"certificatesDir": "/etc/kubernetes/pki", "secret": "api-certificate", "hosts": HOST})
+    );
+    for rule in world.get("Role kube-system/http01-proxy-copier")["rules"].as_array().unwrap() {
+        assert_eq!(rule["resourceNames"], json!(["http01-proxy-copier"]));
+        assert!(rule["apiGroups"][0].is_string(), "{rule}");
     }
-    assert!(world.says("serve --timeout 0").contains(FLAG));
-    world.run_operator("registry.example.com/proxy:2");
-    world.run("serve");
-    let progress = Awaited::Copier.progress(&world.found("serve")).unwrap();
-    assert!(matches!(progress, Progress::Pending(_)), "old pods must not count");
-
-    // Unless the DaemonSet says that they are its own, as when a webhook has changed their image.
-    let status = json!({"currentNumberScheduled": 2, "updatedNumberScheduled": 2});
-    world.put(COPIER, json!({"status": status}));
-    assert!(world.says("serve --timeout 0").contains(FLAG));
+    assert!(world.plan("serve").unwrap().questions().is_empty());
+    assert_eq!(world.run("serve"), [""; 0]);
 }
 
 #[test]
-fn what_stops_the_copier_is_named() {
-    let stopped_by = |change: &dyn Fn(&mut World), words: &str| {
-        let mut world = World::kubeadm();
-        world.run(SERVE);
-        world.put(COPIER, json!({"metadata": {"uid": "1"}}));
-        change(&mut world);
-        let said = match Awaited::Copier.progress(&world.found("serve")) {
-            Ok(progress) => format!("{progress:?}"),
-            Err(error) => format!("Error: {error}"),
-        };
+fn it_waits_for_the_copier_and_for_each_api_server_that_has_our_entry() {
+    let mut world = World::kubeadm_serving();
+    let old = world.found(SERVE).chain().unwrap();
+    world.fill("api-certificate", &[HOST], [2030, 2032]);
+    let new = world.found(SERVE).chain().unwrap();
+    let says = |world: &World, answers, words: &str| {
+        let said = format!("{:?}", progress(world, &world.answering(SERVE, answers)));
         assert!(said.contains(words), "{said}");
     };
-    let waiting = |reason, log| {
-        let (state, last) =
-            (json!({"waiting": {"reason": reason}}), json!({"terminated": {"message": log}}));
-        move |world: &mut World| {
-            world.run_copier(
-                "two",
-                json!({"containerStatuses": [{"state": state, "lastState": last}]}),
-            )
-        }
-    };
-    stopped_by(
-        &waiting("ImagePullBackOff", ""),
-        "Error: Node two cannot pull the image registry.example.com/proxy:1",
+    says(
+        &world,
+        [Some(&new), Some(&old)],
+        "Pending(\"Node two still serves a certificate from CN=public",
     );
-    stopped_by(
-        &waiting("CrashLoopBackOff", "error: No space\u{1b}\n"),
-        "keeps stopping (error: No space)",
+    says(
+        &world,
+        [Some(&new), None],
+        "one serves the certificate. Node two has our entry, and does not answer",
     );
-    stopped_by(&waiting("CrashLoopBackOff", "error: unrecognized subcommand"), "Upgrade the chart");
-    stopped_by(&waiting("ContainerCreating", ""), "Pending");
-    stopped_by(
-        &|world| world.start_api_server("three", &[]),
-        "Error: Node three has an API server",
-    );
+    world.start_api_server("two", &[]);
+    says(&world, [Some(&new), Some(&old)], "Node two lacks our entry.");
+    world.put(COPIER, json!({"status": {"numberReady": 1}}));
+    says(&world, [None, None], "Pending(\"1 of 2 copiers");
+    world.delete(COPIER);
+    says(&world, [None, None], "Pending(\"The operator has not started");
+}
 
-    let refuse = |world: &mut World, uid: &str, message: &str| {
-        world
-            .put("Event kube-system/a", json!({"involvedObject": {"uid": uid}, "message": message}))
-    };
-    let label = |world: &mut World, level: &str| {
-        let labels = json!({"pod-security.kubernetes.io/enforce": level});
-        world.put("Namespace kube-system", json!({"metadata": {"labels": labels}}))
-    };
-    stopped_by(&|world| refuse(world, "1", "violates PodSecurity"), "Error: Pod Security refuses");
-    stopped_by(&|world| refuse(world, "0", "violates PodSecurity"), "Pending");
-    stopped_by(&|world| refuse(world, "1", "exceeded quota"), "no copier yet. exceeded quota");
-    let mended = |world: &mut World| {
-        refuse(world, "1", "violates PodSecurity");
-        label(world, "privileged");
-    };
-    stopped_by(&mended, "Pending");
-    let mut world = World::kubeadm();
-    label(&mut world, "baseline");
-    world.refuses(SERVE, "Pod Security refuses the copier in namespace kube-system");
+#[test]
+fn the_copier_of_an_earlier_namespace_is_gone_before_the_next_may_start() {
+    let mut world = World::kubeadm_serving();
+    let mut imitation = world.get(COPIER).clone();
+    (imitation["metadata"], imitation["status"]) = (json!({}), json!({}));
+    world.put("DaemonSet tenant/http01-proxy-copier", imitation);
+    world.namespace = "certs";
+    world.run(&format!("{ORDER} --certificate-namespace certs --yes"));
+    world.fill("api-certificate", &[HOST], VALID);
+
+    let steps = world.plan(SERVE).unwrap().steps;
+    let first = |is_it: fn(&Step) -> bool| steps.iter().position(is_it).unwrap();
+    assert!(
+        first(|step| matches!(step, Step::Wait(_))) < first(|step| matches!(step, Step::Apply(_)))
+    );
+    let mut writes = grant("delete", "kube-system", ["ConfigMap", "RoleBinding", "Role"]);
+    writes.push(format!("delete {COPIER}"));
+    writes.extend(grant("create", "certs", ["Role", "RoleBinding", "ConfigMap"]));
+    assert_eq!(world.run(SERVE), writes);
+    let stopping = Progress::Pending("The copier is stopping.".into());
+    assert_eq!(progress(&world, &world.found(SERVE))[0], stopping);
 }
 
 #[test]
@@ -113,13 +97,12 @@ fn the_printed_patch_adds_our_entry_in_each_form_and_keeps_the_rest() {
     let after = |fields: Value| {
         let mut world = World::kubeadm();
         world.configure(fields);
-        extra_arguments_after(&world.says(SERVE))
+        section_after(&world.says(SERVE))["extraArgs"].take()
     };
     let listed = |values: &[&str]| extra_arguments(values)["apiServer"]["extraArgs"].take();
-    let (shop, earlier) =
-        ("/a,/b:shop.example", format!("/etc/kubernetes/pki/api-acme.crt,/k:{HOST}"));
+    let shop = "/a,/b:shop.example";
     assert_eq!(after(json!({"apiServer": null})), listed(&[FLAG]));
-    assert_eq!(after(extra_arguments(&[&earlier, shop])), listed(&[shop, FLAG]));
+    assert_eq!(after(extra_arguments(&[DIRECT_FLAG, shop])), listed(&[shop, FLAG]));
     assert_eq!(
         after(json!({"certificatesDir": "/srv/our pki/"})),
         listed(&[&FLAG.replace("/etc/kubernetes/", "/srv/our ")])
@@ -127,6 +110,15 @@ fn the_printed_patch_adds_our_entry_in_each_form_and_keeps_the_rest() {
     let old_form =
         json!({"apiVersion": "kubeadm.k8s.io/v1beta3", "apiServer": {"extraArgs": {"v": "2"}}});
     assert_eq!(after(old_form), json!({"v": "2", "tls-sni-cert-key": FLAG}));
+
+    let theirs = json!({"name": "audit", "hostPath": "/a", "mountPath": "/b"});
+    let ours = json!({
+        "name": "http01-proxy", "hostPath": SLOT, "mountPath": "/http01-proxy",
+        "readOnly": true, "pathType": "DirectoryOrCreate",
+    });
+    let mut world = World::kubeadm();
+    world.configure(json!({"apiServer": {"extraVolumes": [theirs]}}));
+    assert_eq!(section_after(&world.says(SERVE))["extraVolumes"], json!([theirs, ours]));
 
     // kubeadm reads YAML 1.1, in which these are no strings unless they are quoted.
     let (typed, odd) = (
@@ -139,7 +131,7 @@ fn the_printed_patch_adds_our_entry_in_each_form_and_keeps_the_rest() {
     world.configure(json!({"apiServer": {"extraArgs": arguments}}));
     let steps = world.says(SERVE);
     assert_eq!(
-        extra_arguments_after(&steps).as_array().unwrap().split_last().unwrap().1,
+        section_after(&steps)["extraArgs"].as_array().unwrap().split_last().unwrap().1,
         arguments.as_array().unwrap()
     );
     for value in typed {
@@ -148,42 +140,52 @@ fn the_printed_patch_adds_our_entry_in_each_form_and_keeps_the_rest() {
 }
 
 #[test]
+fn the_manual_has_the_entry_that_is_printed() {
+    let manual = include_str!("../../../../../../docs/kubeadm.md");
+    let manual = manual.replace("api.cluster.example", HOST);
+    for dir in ["/etc/kubernetes/pki", "/etc/kubernetes/ssl"] {
+        let mut world = World::kubeadm();
+        world.configure(json!({"certificatesDir": dir}));
+        let section = section_after(&world.says(SERVE));
+        for value in [&section["extraArgs"][0]["value"], &section["extraVolumes"][0]["hostPath"]] {
+            assert!(manual.contains(&format!(": {}", value.as_str().unwrap())), "{value}");
+        }
+    }
+}
+
+#[test]
 fn a_second_run_prints_only_what_is_left_and_how_to_call_the_api() {
     let mut world = World::kubeadm_serving();
     let said = world.says("serve --kubeconfig my.conf");
     assert!(!said.contains("kubectl -n") && !said.contains("kubeadm upgrade"), "{said}");
-    assert!(said.contains("before it joins"));
     assert!(said.contains(
-        "set-cluster api.example.com --server https://api.example.com:8443 --kubeconfig my.conf"
+        "set-cluster api.example.com --server https://api.example.com:6443 --kubeconfig my.conf"
     ));
     assert!(said.contains("--user kubernetes-admin"));
 
     world.start_api_server("two", &[]);
-    let said = world.says("serve");
-    assert!(
-        said.contains("Node two lacks the flag.") && said.contains("at a time: two."),
-        "{said}"
-    );
+    assert!(world.says("serve").contains("at a time: two."));
     world.start_api_server("two", &["--tls-sni-cert-key", FLAG]);
     world.configure(json!({}));
-    let said = world.says("serve");
-    assert!(said.contains("patch configmap") && !said.contains("kubeadm upgrade"), "{said}");
+    let said = world.says("serve --context prod");
+    assert!(
+        said.contains("kubeadm-config --context prod") && !said.contains("kubeadm upgrade"),
+        "{said}"
+    );
 }
 
 #[test]
-fn each_node_is_described_by_what_it_serves() {
-    let mut world = World::kubeadm_serving();
-    let old = world.found("serve").chain().unwrap();
-    assert!(world.says("serve").contains("Node one has the flag, and does not answer from here."));
-    world.fill("api-certificate", &[HOST], [2030, 2032]);
-    let mut found = world.found("serve");
-    let answers = [found.chain().unwrap(), old];
-    for (server, chain) in found.control_plane.api_servers.iter_mut().zip(answers) {
-        server.handshakes = vec![Handshake { host: HOST.into(), result: Ok(chain) }];
+fn the_port_is_the_endpoints_even_if_that_is_an_address() {
+    for endpoint in ["192.0.2.1:8443", "[2001:db8::1]:8443", " nodes.example.com:8443 "] {
+        let mut world = World::kubeadm_serving();
+        let mut fields = extra_arguments(&[FLAG]);
+        fields["controlPlaneEndpoint"] = endpoint.into();
+        world.configure(fields);
+        assert!(world.says(SERVE).contains("https://api.example.com:8443"), "{endpoint}");
+        for line in [SERVE, ORDER] {
+            world.put("HTTP01Proxy proxy/default", json!({"spec": {"apiPort": null}}));
+            world.run(line);
+            assert_eq!(world.get("HTTP01Proxy proxy/default")["spec"]["apiPort"], 8443, "{line}");
+        }
     }
-    let said = said(&plan(&parse("serve"), &found, false).unwrap());
-    assert!(said.contains("Node one serves the certificate."), "{said}");
-    let behind =
-        "Node two has the flag, and still serves a certificate from CN=public that ends on 2031";
-    assert!(said.contains(behind), "{said}");
 }

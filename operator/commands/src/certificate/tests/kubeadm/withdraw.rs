@@ -1,48 +1,116 @@
 //! What `withdraw` waits for before it removes anything.
 
-use model::{Chain, Handshake, SERVICE_NAME};
+use model::{
+    Chain,
+    decide::copier::{Task, with_task},
+};
 use serde_json::json;
 
-use super::{COPIER, FLAG, HOST, World, extra_arguments, extra_arguments_after};
+use super::{COPIER, DIRECT_FLAG, FLAG, HOST, World, extra_arguments, section_after};
 use crate::certificate::{
+    Step,
+    plain::CopierWait,
     plan,
-    tests::{Ca, RECORD, parse},
+    tests::{Ca, parse},
+    wait::Progress,
 };
 
 const PURGE: &str = "withdraw --purge --yes";
 
+/// The copier's tasks, the waits and the deletions, in order.
+fn outline(world: &World, line: &str) -> Vec<String> {
+    let steps = world.plan(line).unwrap().steps.into_iter();
+    let outline = steps.filter_map(|step| match step {
+        Step::Apply(change) => {
+            let variable = "/spec/template/spec/containers/0/env/0/value";
+            Some(change.after.pointer(variable)?.as_str()?.to_owned())
+        }
+        Step::Wait(awaited) => Some(format!("wait for {}", awaited.description().0)),
+        Step::Delete(at, _) => Some(at.resource.kind),
+        _ => None,
+    });
+    outline.collect()
+}
+
+fn tell_copier(world: &mut World, task: Task) {
+    let copier = serde_json::from_value(world.get(COPIER).clone()).unwrap();
+    world.put(COPIER, json!(with_task(copier, task)));
+}
+
 #[test]
-fn the_copier_goes_only_once_nothing_names_its_file() {
+fn every_node_turns_back_before_the_key_goes_and_the_copier_goes_last() {
+    let mut world = World::kubeadm_serving();
+    let last = [
+        "clear",
+        "wait for the copier to delete the key",
+        "DaemonSet",
+        "wait for the copier to stop",
+    ];
+    let first =
+        ["ConfigMap", "RoleBinding", "Role", "withdraw", "wait for the cluster's own certificate"];
+    assert_eq!(outline(&world, PURGE), [&first[..], &last, &["Certificate", "Issuer"]].concat());
+    assert!(world.plan("withdraw").unwrap().questions().is_empty());
+
+    // It needs no operator, and an interrupted run does not go back.
+    world.delete("HTTP01Proxy proxy/default");
+    tell_copier(&mut world, Task::Clear);
+    assert_eq!(outline(&world, "withdraw")[3..], last);
+}
+
+#[test]
+fn it_is_not_done_while_any_api_server_may_serve_our_certificate() {
+    let mut world = World::kubeadm_serving();
+    let (ours, own) = (world.found(PURGE).chain().unwrap(), world.served[1].clone().unwrap());
+    let is_done = |world: &World, answers| {
+        let progress = CopierWait::Withdrawn.progress(&world.answering(PURGE, answers));
+        progress.map(|progress| matches!(progress, Progress::Done(_))).ok()
+    };
+    assert_eq!(is_done(&world, [Some(&own); 2]), None, "the copier has not been told");
+    tell_copier(&mut world, Task::Withdraw);
+    assert_eq!(is_done(&world, [Some(&own); 2]), Some(true));
+    assert_eq!(is_done(&world, [Some(&own), Some(&ours)]), Some(false));
+
+    for (since, expected) in [("2029-12-31T23:59:30Z", false), ("2029-12-31T23:58:00Z", true)] {
+        let ready = json!({"type": "Ready", "status": "True", "lastTransitionTime": since});
+        world.put("Pod kube-system/copier-two", json!({"status": {"conditions": [ready]}}));
+        let mut found = world.answering(PURGE, [Some(&own), None]);
+        found.now = "2030-01-01T00:00:00Z".parse().unwrap();
+        let progress = CopierWait::Withdrawn.progress(&found).unwrap();
+        assert_eq!(matches!(progress, Progress::Done(_)), expected, "{since}");
+    }
+    world.put(COPIER, json!({"status": {"numberReady": 1}}));
+    assert_eq!(is_done(&world, [Some(&own); 2]), Some(false));
+    world.put(COPIER, json!({"status": {"numberReady": 2}}));
+    world.delete("Pod kube-system/kube-apiserver-two");
+    assert_eq!(is_done(&world, [Some(&own), None]), Some(false));
+}
+
+#[test]
+fn the_entry_can_stay_and_the_steps_that_remove_it_keep_the_rest() {
     let mut world = World::kubeadm_serving();
     world.configure(extra_arguments(&[FLAG, "/a,/b"]));
+    world.run("withdraw");
     let said = world.says("withdraw");
+    assert!(said.contains("can stay") && said.contains("at a time: one, two."), "{said}");
     assert_eq!(
-        extra_arguments_after(&said),
-        json!([{"name": "tls-sni-cert-key", "value": "/a,/b"}])
+        section_after(&said),
+        json!({"extraArgs": [{"name": "tls-sni-cert-key", "value": "/a,/b"}]})
     );
-    assert!(said.contains("at a time: one, two.") && !said.contains("rm -rf"), "{said}");
-    assert_eq!(world.run("withdraw"), [RECORD]);
-
-    let stays = |world: &mut World| {
-        world.refuses(PURGE, "The API still serves");
-        assert!(!world.says("withdraw").contains("rm -rf"));
-        assert_eq!(world.run("withdraw"), [""; 0]);
-    };
-    world.configure(json!({}));
-    world.start_api_server("one", &[]);
-    stays(&mut world);
-    world.start_api_server("two", &[]);
-    world.configure(extra_arguments(&[FLAG]));
-    stays(&mut world);
-    world.configure(json!({}));
-    world.delete("Pod kube-system/kube-apiserver-two");
-    world.refuses("withdraw", "whether the API server on two still needs");
-
-    world.start_api_server("two", &[]);
-    assert!(world.says("withdraw").contains("|| rm -rf /etc/kubernetes/pki/http01-proxy"));
-    assert_eq!(world.run("withdraw"), [format!("delete {COPIER}")]);
     assert_eq!(world.run("withdraw"), [""; 0]);
-    assert!(world.says("withdraw").contains("rm -rf"), "the last run may have been interrupted");
+}
+
+#[test]
+fn nothing_goes_and_it_fails_while_a_flag_names_our_file_itself() {
+    let mut world = World::kubeadm_serving();
+    world.start_api_server("two", &[&format!("--tls-sni-cert-key={DIRECT_FLAG}")]);
+    for line in ["withdraw", PURGE] {
+        assert!(world.refuses(line, "The API still serves").contains("kubeadm upgrade node"));
+    }
+    world.start_api_server("two", &[]);
+    world.configure(extra_arguments(&[DIRECT_FLAG]));
+    assert_eq!(section_after(&world.refuses("withdraw", "The API still serves")), json!({}));
+    world.configure(json!({}));
+    assert!(world.run("withdraw").contains(&format!("delete {COPIER}")));
 }
 
 #[test]
@@ -57,12 +125,8 @@ fn a_purge_is_refused_while_one_node_serves_any_earlier_copy() {
         // It is newer than the Secret and from another CA, so someone has replaced ours.
         (from(&other_ca, [2030, 2031]), false),
     ] {
-        let mut found = world.found(PURGE);
-        found.control_plane.api_servers[1].handshakes =
-            [(HOST, served), (SERVICE_NAME, own.clone())]
-                .map(|(host, chain)| Handshake { host: host.into(), result: Ok(chain) })
-                .into();
-        assert_eq!(plan(&parse(PURGE), &found, true).is_err(), is_refused);
+        let found = world.answering(PURGE, [None, Some(&served)]);
+        assert_eq!(plan(&parse(PURGE), &found).is_err(), is_refused);
     }
 }
 
@@ -77,17 +141,4 @@ fn an_order_that_never_succeeded_is_purged_whatever_the_api_serves() {
         json!({"status": {"notAfter": "2031-01-01T00:00:00Z"}}),
     );
     world.refuses(PURGE, "The API still serves");
-}
-
-#[test]
-fn the_flag_that_an_earlier_release_printed_is_ours_too() {
-    let mut world = World::kubeadm();
-    let stem = "/etc/kubernetes/pki/api-acme";
-    world.start_api_server("two", &[&format!("--tls-sni-cert-key={stem}.crt,{stem}.key:{HOST}")]);
-    world.refuses(PURGE, "The API still serves");
-    let said = world.says("withdraw");
-    assert!(
-        said.contains("at a time: two.") && said.contains(&format!("Delete {stem}.crt")),
-        "{said}"
-    );
 }

@@ -1,62 +1,58 @@
 //! The copier, the flag, and the cluster's own certificate.
 
-use k8s_openapi::api::{
-    apps::v1::{DaemonSet, Deployment},
-    core::v1::{ConfigMap, Node, Pod},
-};
+use k8s_openapi::api::core::v1::{ConfigMap, Node, Pod};
 use model::{
-    ApiError, Handshake, SERVICE_NAME,
-    decide::testing::{API_PEM, SHORT_LIVED_PEM, served},
+    ApiError, Handshake, SERVICE_NAME, Seen,
+    decide::testing::{API_PEM, SHORT_LIVED_PEM, found, served},
 };
 use serde_json::{Value, json};
 
 use super::{Case, Grade::*, object};
 use crate::{ControlPlane, Objects, check::findings::connection};
 
-const FLAG: &str = "/pki/http01-proxy/api.pem,/pki/http01-proxy/api.pem:api.example.com";
+const FLAG: &str = "/proc/self/root/../pki/http01-proxy/slot/../../apiserver.crt,\
+                    /proc/self/root/../pki/http01-proxy/slot/../../apiserver.key:api.example.com";
+const SLOT: &str = "/pki/http01-proxy/slot";
 const SYSTEM: &str = "kube-system";
 
-fn with_image(namespace: &str, name: &str, image: &str) -> Value {
-    let pod = json!({"containers": [{"name": "main", "image": image}]});
-    json!([object(namespace, name, json!({"spec": {"template": {"spec": pod}}}))])
-}
-
-fn stored(arguments: Value) -> Value {
-    let document =
-        json!({"certificatesDir": "/pki", "apiServer": {"extraArgs": arguments}}).to_string();
+fn stored(flag: Option<&str>, volume: Option<&str>) -> Value {
+    let arguments = flag.map(|value| [json!({"name": "tls-sni-cert-key", "value": value})]);
+    let volumes = volume.map(|path| [json!({"hostPath": path})]);
+    let section = json!({"extraArgs": arguments, "extraVolumes": volumes});
+    let document = json!({"certificatesDir": "/pki", "apiServer": section}).to_string();
     json!([object(SYSTEM, "kubeadm-config", json!({"data": {"ClusterConfiguration": document}}))])
 }
 
 impl Case {
-    /// One node, whose API server is the first pod and whose copier is the second.
+    /// One node, whose API server has our entry.
     fn kubeadm() -> Self {
         let address = "kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint";
+        let container = json!({"command": [format!("--tls-sni-cert-key={FLAG}")], "volumeMounts": [{"name": "a"}]});
         let api_server = json!({
-            "metadata": {"annotations": {address: "192.0.2.11:6443"}},
-            "spec": {"nodeName": "one", "containers": [{"command": [format!("--tls-sni-cert-key={FLAG}")]}]},
-        });
-        let copier = json!({
-            "metadata": {"labels": {"app.kubernetes.io/name": "http01-proxy-copier"}},
-            "spec": {"nodeName": "one", "containers": [{"image": "proxy:1"}]},
-            "status": {"conditions": [{"type": "Ready", "status": "True"}]},
+            "metadata": {"annotations": {address: "192.0.2.11:6443"}, "labels": {"component": "kube-apiserver"}},
+            "spec": {"nodeName": "one", "containers": [container], "volumes": [{"name": "a", "hostPath": {"path": SLOT}}]},
         });
         let labels = json!({"node-role.kubernetes.io/control-plane": ""});
         Self::kubernetes()
             .with("nodes", json!([{"metadata": {"name": "one", "labels": labels}}]))
-            .with(
-                "pods",
-                json!([object(SYSTEM, "api", api_server), object(SYSTEM, "copier", copier)]),
-            )
-            .with("configMaps", stored(json!([{"name": "tls-sni-cert-key", "value": FLAG}])))
-            .with("daemonSets", with_image(SYSTEM, "http01-proxy-copier", "proxy:1"))
-            .with("deployments", with_image("proxy", "http01-proxy-operator", "proxy:1"))
+            .with("pods", json!([object(SYSTEM, "api", api_server)]))
+            .with("configMaps", stored(Some(FLAG), Some(SLOT)))
+    }
+
+    fn with_ready_copiers(mut self, ready: i32) -> Self {
+        let settings =
+            json!({"certificatesDir": "/pki", "secret": "a", "hosts": "api.example.com"});
+        self.snapshot.infrastructure = Seen::KindNotServed;
+        self.snapshot.copier_settings = found(json!({"data": settings}));
+        let status =
+            json!({"desiredNumberScheduled": 1, "updatedNumberScheduled": 1, "numberReady": ready});
+        self.snapshot.copier = found(json!({"status": status}));
+        self
     }
 
     pub(super) fn control_plane(&self) -> ControlPlane {
         let mut objects = Objects::default();
         self.add::<ConfigMap>(&mut objects, "configMaps");
-        self.add::<DaemonSet>(&mut objects, "daemonSets");
-        self.add::<Deployment>(&mut objects, "deployments");
         self.add::<Node>(&mut objects, "nodes");
         self.add::<Pod>(&mut objects, "pods");
         let mut control_plane = ControlPlane::new(objects, SYSTEM);
@@ -84,29 +80,24 @@ fn a_healthy_kubeadm_cluster_passes() {
 fn a_flag_that_a_node_or_the_stored_configuration_lacks_is_named() {
     let without_flag = Case::kubeadm().set("pods", "spec.containers", json!([{"name": "main"}]));
     without_flag.expect("api-server-flag", Warn, "The API server on one lacks");
-    let stem = "/etc/kubernetes/pki/api-acme";
-    let by_hand =
-        json!([{"command": [format!("--tls-sni-cert-key={stem}.crt,{stem}.key:api.example.com")]}]);
-    Case::kubeadm().set("pods", "spec.containers", by_hand).expect(
-        "api-server-flag",
-        Warn,
-        "lacks",
-    );
-    let unstored = Case::kubeadm().with("configMaps", stored(json!([])));
-    unstored.expect("api-server-flag", Warn, "next upgrade removes it");
+    let direct = "/pki/http01-proxy/api.pem,/pki/http01-proxy/api.pem:api.example.com";
+    for (flag, volume, grade, words) in [
+        (None, None, Warn, "next upgrade removes it"),
+        (Some(direct), None, Warn, "names our file directly"),
+        (Some(FLAG), None, Fail, "without our volume"),
+    ] {
+        let case = Case::kubeadm().with("configMaps", stored(flag, volume));
+        case.expect("api-server-flag", grade, words);
+    }
 }
 
 #[test]
-fn a_copier_that_is_missing_or_behind_the_operator_is_a_warning() {
-    Case::kubeadm().with("daemonSets", json!([])).expect("copier", Warn, "No copier runs");
-    let newer = with_image("proxy", "http01-proxy-operator", "proxy:2");
-    Case::kubeadm().with("deployments", newer).expect(
-        "copier",
-        Warn,
-        "the operator now has proxy:2",
-    );
-    let newer = with_image(SYSTEM, "http01-proxy-copier", "proxy:2");
-    Case::kubeadm().with("daemonSets", newer).expect("copier", Warn, "Node one has no copier");
+fn a_copier_that_is_not_kept_or_not_ready_is_named() {
+    Case::kubeadm().with_ready_copiers(0).expect("copier", Fail, "0 of 1 copiers");
+    let mut case = Case::kubeadm().with_ready_copiers(1);
+    case.expect("copier", Pass, "1 of 1 copiers");
+    case.snapshot.copier_settings = Seen::Absent;
+    case.expect("copier", Warn, "keeps no copier");
 }
 
 #[test]

@@ -1,0 +1,40 @@
+//! Where `order` takes the API VIP from.
+
+use serde_json::json;
+
+use super::{HOST, ORDER, World};
+use crate::certificate::{Step, order::vip::Hint, plan, tests::parse};
+
+#[test]
+fn the_vip_is_taken_only_where_everything_points_to_one_of_each_family() {
+    let line = format!("{ORDER} --host {HOST}");
+    for (endpoint, records, expected) in [
+        ("192.0.2.1", "", Some(json!(["192.0.2.1"]))),
+        ("", "192.0.2.1", Some(json!(["192.0.2.1"]))),
+        ("192.0.2.1", "192.0.2.1 2001:db8::1", Some(json!(["192.0.2.1", "2001:db8::1"]))),
+        ("192.0.2.1", "198.51.100.1", None),
+        ("", "2001:db8::1 2001:db8::2", None),
+        ("", "", None),
+    ] {
+        let mut found = World::kubernetes().found(&line);
+        for (source, addresses) in [("the endpoint", endpoint), ("DNS", records)] {
+            let addresses = addresses.split_whitespace().map(|text| text.parse().unwrap());
+            let hint = Hint { source: source.into(), addresses: addresses.collect() };
+            found.workstation.vip_hints.extend((!hint.addresses.is_empty()).then_some(hint));
+        }
+        let plan = match plan(&parse(&line), &found) {
+            Ok(plan) => plan,
+            Err(error) => {
+                assert!(expected.is_none() && error.fix.contains("--api-vip"), "{error}");
+                continue;
+            }
+        };
+        let taken = plan.steps.iter().find_map(|step| match step {
+            Step::Apply(change) => change.after["spec"].get("apiVIPs").cloned(),
+            _ => None,
+        });
+        assert_eq!(taken, expected);
+        let source = if endpoint.is_empty() { "DNS" } else { "the endpoint" };
+        assert!(plan.notice.unwrap().contains(&format!("192.0.2.1 by {source}")));
+    }
+}
