@@ -212,3 +212,23 @@ tests:
               summary: An upgrade is unfinished, so nothing watches the API's certificate. Run `proxy-operator migrate`.
               runbook_url: docs/troubleshooting.md#an-upgrade-is-unfinished
       - {alertname: HTTP01ProxyMigrationPending, eval_time: 35m}
+
+  - name: a deleted HTTP01Proxy fires, and one that waits for its migration does not
+    interval: 1m
+    input_series:
+      - series: http01_proxy_operator_leader{namespace="proxy"}
+        values: 1x70
+      - series: http01_proxy_operator_condition{namespace="proxy", type="Ready", status="True"}
+        values: 1x20 stale
+      - series: http01_proxy_operator_migration_pending{namespace="proxy"}
+        values: 0x40 1x30
+    alert_rule_test:
+      - {alertname: HTTP01ProxyMissing, eval_time: 20m}
+      - alertname: HTTP01ProxyMissing
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: proxy}
+            exp_annotations:
+              summary: There is no HTTP01Proxy, so no agent runs and the API's certificate cannot be renewed.
+              runbook_url: docs/troubleshooting.md#there-is-no-http01proxy
+      - {alertname: HTTP01ProxyMissing, eval_time: 60m}

@@ -11,11 +11,12 @@ image:
   pullSecrets: []
 
 # Whether the cluster is OpenShift: true, false, or auto to ask it. Set it where Helm renders with no
-# cluster, as for git. It turns on the SCC, the monitoring and a warning on deleting the HTTP01Proxy.
+# cluster, as for git. It turns on the SCC and the monitoring.
 openshift: auto
 
 agent:
-  # default: not root, with BPF, NET_ADMIN and PERFMON, under the runtime's seccomp profile.
+  # default: not root, with BPF, NET_ADMIN and PERFMON, under the runtime's seccomp profile. On
+  #   OpenShift 4.16 and 4.17, whose profile denies bpf(), it means seccomp-unconfined.
   # seccomp-unconfined: the same without seccomp, for runtimes whose profile denies bpf().
   # privileged: a privileged container, as the last resort.
   securityProfile: default

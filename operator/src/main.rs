@@ -16,7 +16,7 @@ use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
 use cluster::Cluster;
 use commands::{certificate, check, migrate};
 use controller::RunOptions;
-use model::{api, first_line};
+use model::{Problem, api, first_line};
 use proxy_common::settings::Format;
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
@@ -96,19 +96,26 @@ async fn execute(cli: Cli) -> anyhow::Result<ExitCode> {
             controller::run(Cluster::connect(&config)?, &options).await?;
         }
         Command::Check(options) => {
-            let report = check::run(&options.cluster).await?;
+            let report = check::run(&options.cluster).await.map_err(explain)?;
             print(match options.output {
                 Format::Text => report.to_string(),
                 Format::Json => {
                     serde_json::to_string_pretty(&Vec::from_iter(report.findings()))? + "\n"
                 }
             })?;
-            if report.first_failure().is_some() {
+            if report.failures().next().is_some() {
                 return Ok(ExitCode::FAILURE);
             }
         }
-        Command::Certificate(command) => certificate::run(&command).await?,
-        Command::Migrate(options) => migrate::run(&options).await?,
+        Command::Certificate(command) => {
+            let options = &command.common().cluster;
+            certificate::run(&command)
+                .await
+                .map_err(|problem| explain(options.qualified(problem)))?
+        }
+        Command::Migrate(options) => migrate::run(&options)
+            .await
+            .map_err(|problem| explain(options.cluster.qualified(problem)))?,
         Command::Copier(command) => copier::run(&command).await?,
         Command::Crd { output } => print(match output {
             Document::Yaml => serde_saphyr::to_string(&api::definition())?,
@@ -121,6 +128,10 @@ async fn execute(cli: Cli) -> anyhow::Result<ExitCode> {
         }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn explain(Problem { cause, fix, .. }: Problem) -> anyhow::Error {
+    anyhow!("{cause}\nFix: {fix}")
 }
 
 /// Colours are kept only on a terminal. A reader that has seen enough, such as `head`, is no error.

@@ -53,7 +53,7 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
     let repository = format!("image.repository={}", image::REPOSITORY);
     for (platform, is_openshift) in [("kubernetes", false), ("openshift", true)] {
         let values = format!("{repository},openshift={is_openshift}");
-        let flags = ["-n", NAMESPACE, "--kube-version=1.29.0", "--set", &values];
+        let flags = ["-n", NAMESPACE, "--kube-version=1.31.0", "--set", &values];
         let manifest = cmd!(sh, "helm template http01-proxy {CHART} {flags...}").read()?;
         write(&format!("deploy/{platform}.yaml"), generated(CHART, &manifest))?;
     }

@@ -104,3 +104,15 @@ groups:
         annotations:
           summary: An upgrade is unfinished, so nothing watches the API's certificate. Run `proxy-operator migrate`.
           runbook_url: docs/troubleshooting.md#an-upgrade-is-unfinished
+      # Whenever there is one, it has conditions.
+      - alert: HTTP01ProxyMissing
+        expr: |-
+          max by (namespace) (http01_proxy_operator_leader) == 1
+          unless on (namespace) http01_proxy_operator_condition
+          unless on (namespace) http01_proxy_operator_migration_pending == 1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: There is no HTTP01Proxy, so no agent runs and the API's certificate cannot be renewed.
+          runbook_url: docs/troubleshooting.md#there-is-no-http01proxy

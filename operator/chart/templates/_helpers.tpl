@@ -30,6 +30,17 @@ Takes one of OpenShift's APIs and the root. It is empty unless the cluster has t
 {{- if or (eq $value "true") (and (eq $value "auto") $platform) }}on{{ end -}}
 {{- end -}}
 
+{{/* The seccomp profile of CRI-O before 1.31, as in OpenShift 4.16 and 4.17, denies bpf(). */}}
+{{- define "http01-proxy.security-profile" -}}
+{{- $isOpenShift := include "http01-proxy.openshift" (list "config.openshift.io/v1" .) -}}
+{{- $isOld := semverCompare "<1.31-0" .Capabilities.KubeVersion.Version -}}
+{{- if and $isOpenShift $isOld (eq .Values.agent.securityProfile "default") -}}
+seccomp-unconfined
+{{- else -}}
+{{ .Values.agent.securityProfile }}
+{{- end -}}
+{{- end -}}
+
 {{/* Takes a component, such as "operator" or "agent". */}}
 {{- define "http01-proxy.labels" -}}
 app.kubernetes.io/name: http01-proxy-{{ . }}

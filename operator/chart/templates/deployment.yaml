@@ -38,7 +38,7 @@ spec:
             {{- range .Values.image.pullSecrets }}
             - --agent-pull-secret={{ include "http01-proxy.secret-name" . }}
             {{- end }}
-            - --agent-security-profile={{ .Values.agent.securityProfile }}
+            - --agent-security-profile={{ include "http01-proxy.security-profile" . }}
             - --path-check-interval={{ .Values.operator.pathCheckIntervalSeconds }}
             - --log-level={{ .Values.operator.logLevel }}
             - --log-format={{ .Values.operator.logFormat }}

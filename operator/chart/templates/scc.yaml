@@ -8,6 +8,7 @@ metadata:
   name: http01-proxy-agent
   labels:
     {{- include "http01-proxy.labels" "agent" | nindent 4 }}
+priority: 0
 allowHostNetwork: true
 allowHostDirVolumePlugin: false
 allowHostIPC: false
@@ -24,7 +25,7 @@ runAsUser: {type: {{ ternary "RunAsAny" "MustRunAsNonRoot" $privileged }}}
 seLinuxContext: {type: RunAsAny}
 fsGroup: {type: RunAsAny}
 supplementalGroups: {type: RunAsAny}
-seccompProfiles: [{{ ternary "runtime/default" "unconfined" (eq .Values.agent.securityProfile "default") }}]
+seccompProfiles: [{{ ternary "runtime/default" "unconfined" (eq (include "http01-proxy.security-profile" .) "default") }}]
 volumes: [emptyDir]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use model::{PathResults, Target, list};
 use proxy_common::settings::HostName;
 
-use crate::{Checked, fail};
+use crate::{Checked, Result, fail};
 
 #[derive(Clone, Debug)]
 pub struct Lookup {
@@ -15,6 +15,14 @@ pub struct Lookup {
     pub addresses: BTreeSet<IpAddr>,
     /// Path checks of those addresses that are not API VIPs.
     pub others: PathResults,
+}
+
+/// Something that may lead to the API VIP.
+#[derive(Clone, Debug)]
+pub struct Hint {
+    /// As in "the DNS records of api.example.com".
+    pub source: String,
+    pub addresses: BTreeSet<IpAddr>,
 }
 
 pub async fn look_up(Target { hosts, api_vips, .. }: &Target) -> Vec<Lookup> {
@@ -47,4 +55,15 @@ pub fn judge(Lookup { host, addresses, others }: &Lookup, api_vips: &[IpAddr]) -
     let for_ipv6 = "Remove the record, or add that address to the API VIPs: CAs try IPv6 first.";
     let (type_, fix) = if address.is_ipv4() { ("A", for_ipv4) } else { ("AAAA", for_ipv6) };
     Err(fail(format!("The {type_} {cause}"), fix))
+}
+
+pub const OTHER_VIEW: &str =
+    "If the CA sees other records than this machine, add --skip-dns-check.";
+
+/// Stops an order whose validation would fail for these records.
+pub fn before_order(lookups: &[Lookup], target: &Target) -> Result<()> {
+    match lookups.iter().find_map(|lookup| judge(lookup, &target.api_vips).err()) {
+        Some(problem) => Err(fail(problem.cause, format!("{} {OTHER_VIEW}", problem.fix))),
+        None => Ok(()),
+    }
 }

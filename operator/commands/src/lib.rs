@@ -1,31 +1,35 @@
-//! What an administrator runs on a workstation: [`check`], and the [`certificate`] commands.
-//! The other modules are what they share.
-
-mod change;
-mod connection;
-mod control_plane;
-mod dns;
-mod error;
-mod finding;
-mod kubeconfig;
-mod location;
-mod objects;
-mod options;
-mod pod;
-mod reservation;
+//! What an administrator runs on a workstation: [`check`], the [`certificate`] commands and
+//! [`migrate`].
+//!
+//! ```text
+//! reading --> check                findings, by pure functions
+//!         --> certificate, migrate a plan, by a pure function --> execute --> write, wait
+//! ```
 
 pub mod certificate;
 pub mod check;
+mod connection;
+mod console;
+mod control_plane;
+mod dns;
+mod execute;
+mod kubeconfig;
 pub mod migrate;
+mod options;
+mod plan;
+mod problem;
+mod reading;
+mod reservation;
+mod wait;
+mod write;
 
 use self::{
-    change::{Change, title},
     connection::Connection,
     control_plane::ControlPlane,
-    dns::Lookup,
-    error::{Error, Result},
-    finding::*,
-    location::Location,
-    objects::{FilteredQuery, Objects},
-    options::ClusterOptions,
+    options::{ClusterOptions, Common},
+    plan::{Plan, Step},
+    problem::{Checked, Result, fail, from_verdict, listed, looked_up, skip, warn},
+    reading::Reading,
+    wait::Awaited,
+    write::{Write, title},
 };

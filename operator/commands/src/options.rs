@@ -1,9 +1,9 @@
-//! The flags that say which cluster a command works with, and where in it.
+//! The flags that the commands share.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
 use clap::Args;
-use model::word;
+use model::{Problem, word};
 
 #[derive(Args, Default)]
 pub struct ClusterOptions {
@@ -52,11 +52,54 @@ impl ClusterOptions {
             parts.map(|(part, is_quoted)| if is_quoted { self.command(part) } else { part.into() });
         Vec::from_iter(parts).join("`")
     }
+
+    pub fn qualified(&self, Problem { reason, cause, fix }: Problem) -> Problem {
+        reason.problem(self.qualify(&cause), self.qualify(&fix))
+    }
+}
+
+#[derive(Args)]
+pub struct Common {
+    #[command(flatten)]
+    pub cluster: ClusterOptions,
+
+    /// How long to wait in all, as in 90s or 10m; 0 does not wait
+    #[arg(long, value_name = "DURATION", default_value = "30m", value_parser = duration)]
+    pub timeout: Duration,
+
+    /// Answer yes to every question
+    #[arg(long, short)]
+    pub yes: bool,
+
+    /// Write nothing, and print the objects as YAML for `kubectl apply` or for git
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+impl Common {
+    pub fn waits(&self) -> bool {
+        !self.dry_run && !self.timeout.is_zero()
+    }
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let text = text.trim().to_lowercase();
+    let seconds = text.parse().map(Duration::from_secs);
+    seconds.or_else(|_| humantime::parse_duration(&text)).map_err(|_| "write it as 90s, 10m or 1h")
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_duration_is_read_as_people_type_it() {
+        for text in ["90", "90s", " 1m30s ", "1M 30S", "1.5m"] {
+            assert_eq!(duration(text), Ok(Duration::from_secs(90)), "{text}");
+        }
+        assert_eq!(duration("0"), Ok(Duration::ZERO));
+        assert!(duration("-1").is_err() && duration("soon").is_err());
+    }
 
     #[test]
     fn a_printed_command_acts_on_the_same_cluster() {

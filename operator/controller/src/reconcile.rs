@@ -96,7 +96,7 @@ impl<'a> Reconciler<'a> {
             match self.applier.carry_out(&decision, proxy, &mut snapshot).await {
                 Ok(()) => (decision, None),
                 Err(ApplyError::DaemonSet(error)) => {
-                    (Decision::LeaveRunning((&error).into()), Some(error))
+                    (Decision::LeaveRunning(Problem::of_operator(&error)), Some(error))
                 }
                 Err(ApplyError::Other(error)) => (decision, Some(error)),
             };
@@ -104,7 +104,7 @@ impl<'a> Reconciler<'a> {
 
         let is_refused = write_error.as_ref().is_some_and(ApiError::is_refusal);
         let dispute = self.applier.dispute().filter(|_| matches!(decision, Decision::Deploy(_)));
-        let apply_problem = write_error.as_ref().map(Problem::from).or(dispute);
+        let apply_problem = write_error.as_ref().map(Problem::of_operator).or(dispute);
         let error = write_error.or_else(|| snapshot.read_error().cloned());
         self.failing_since =
             error.as_ref().map(|_| self.failing_since.unwrap_or_else(Instant::now));

@@ -40,10 +40,8 @@ impl Pair {
         let pem = String::from_iter(blocks.map(|block| pem::encode_config(&block, config)));
 
         let chain = Chain::from_der(certificates).map_err(|why| unusable("tls.crt", why))?;
-        match chain.matches_key(pem.as_bytes()).map_err(|why| unusable("tls.key", why))? {
-            true => Ok(Self { chain, pem }),
-            false => Err("its key does not match its certificate".into()),
-        }
+        chain.check_key(pem.as_bytes()).map_err(|why| unusable("tls.key", why))?;
+        Ok(Self { chain, pem })
     }
 
     /// Gives itself if the file should hold it, and otherwise why not.

@@ -3,6 +3,7 @@
 
 pub mod api;
 pub mod decide;
+pub mod directory;
 mod kinds;
 mod names;
 mod snapshot;
@@ -12,6 +13,7 @@ pub mod x509;
 pub use self::{
     api::{ConditionType, IssuerName, ManagementState, ProxyObject, Reason, Spec, Status, Truth},
     decide::{AgentPlan, Decision, Problem, Target, Verdict},
+    directory::Directory,
     kinds::*,
     names::*,
     snapshot::*,

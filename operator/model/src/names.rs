@@ -10,6 +10,9 @@ pub const READER_ROLE: &str = "http01-proxy-operator-challenges";
 /// The Certificate that `certificate order` makes, and its Issuer.
 pub const CERTIFICATE_NAME: &str = "api";
 
+/// The admission policy, and its binding, that protect what the API serves.
+pub const SAFEGUARD: &str = "http01-proxy-in-use";
+
 pub const DAEMON_SET: &str = "cert-manager-http01-proxy";
 /// The agents' ServiceAccount, and the value of their pods' [`NAME_LABEL`].
 pub const AGENT: &str = "http01-proxy-agent";

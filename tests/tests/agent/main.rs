@@ -14,5 +14,4 @@ mod netlink;
 mod path_check;
 mod requests;
 mod startup;
-mod structure;
 mod upgrades;

@@ -28,17 +28,11 @@ fn order_serve_renew_and_withdraw_never_lock_the_kubeconfig_out() -> Result<()> 
     assert!(journey.administrator.served()?.contains("Pebble"));
 
     kubectl.wait_for("RenewalHealthy", "True", "RenewalScheduled")?;
-    journey.run("withdraw --purge --yes")?.success("stays reserved while agents run")?;
+    journey.run("withdraw --purge --yes")?.success("api-certificate stays")?;
+    journey.cluster.wait_for_pods("agent", 0)?;
     assert_eq!(journey.administrator.served()?, own);
     let left =
         kubectl.run("get issuers,certificates,secrets,routes -n openshift-config -o name")?;
-    assert_eq!(
-        Vec::from_iter(left.lines()),
-        [
-            "secret/api-acme-account",
-            "secret/api-certificate",
-            "route.route.openshift.io/api-name-reservation"
-        ]
-    );
+    assert_eq!(Vec::from_iter(left.lines()), ["secret/api-acme-account", "secret/api-certificate"]);
     kubectl.expect_no_warning()
 }

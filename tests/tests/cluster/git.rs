@@ -16,9 +16,11 @@ fn the_stages_give_a_served_certificate_and_applying_them_again_changes_nothing(
     let (kubectl, home) = (journey.cluster.kubectl.clone(), journey.administrator.path(""));
     kubectl.run("scale deployment/http01-proxy-operator --replicas 0")?;
     journey.cluster.wait_for_pods("operator", 0)?;
-    for start in
-        ["helm uninstall", "kubectl -n cert-manager-operator delete lease", "kubectl delete crd"]
-    {
+    for start in [
+        "proxy-operator certificate withdraw --purge",
+        "kubectl -n cert-manager-operator delete lease",
+        "kubectl delete crd",
+    ] {
         manual::run(&journey.cluster.control_plane, &manual::command("docs/install.md", start)?)?;
     }
     kubectl.define(&[fixtures::SCC])?;

@@ -83,14 +83,13 @@ fn on_openshift_the_platforms_prometheus_is_let_in_unless_values_say_otherwise()
         let user = "system:serviceaccount:openshift-monitoring:prometheus-k8s";
         kubectl.run(&format!("auth can-i {what} --as {user}")).is_ok()
     };
-    let label = "openshift.io/cluster-monitoring=true";
 
     kubectl.define(&fixtures::MONITORING)?;
-    assert!(!kubectl.install("")?.contains(label));
+    kubectl.install("")?;
     assert!(monitoring()?.is_empty() && !may("watch pods"));
 
     kubectl.define(&[fixtures::INFRASTRUCTURE])?;
-    assert!(kubectl.install("")?.contains(label));
+    kubectl.install("")?;
     assert_eq!(monitoring()?.len(), 3);
     let rules = kubectl.get("prometheusrule/http01-proxy-operator")?["spec"].to_string();
     assert!(rules.contains(&format!(r#""namespace":"{NAMESPACE}""#)), "{rules}");
@@ -107,13 +106,12 @@ fn on_openshift_the_platforms_prometheus_is_let_in_unless_values_say_otherwise()
 #[test]
 fn one_value_renders_for_openshift_with_no_cluster() -> Result<()> {
     let (host, chart) = (Host::new("workstation")?, workspace().join("operator/chart"));
-    let kinds = ["SecurityContextConstraints", "PrometheusRule", "ValidatingAdmissionPolicy"];
+    let kinds = ["SecurityContextConstraints", "PrometheusRule"];
     for (flags, expected) in [
-        ("", [false; 3]),
-        ("--set openshift=true", [true; 3]),
-        ("--set openshift=true --kube-version 1.29", [true, true, false]),
-        ("--set openshift=true,scc.create=false,monitoring.rules=false", [false, false, true]),
-        ("--set openshift=false --api-versions security.openshift.io/v1", [false; 3]),
+        ("", [false; 2]),
+        ("--set openshift=true", [true; 2]),
+        ("--set openshift=true,scc.create=false,monitoring.rules=false", [false; 2]),
+        ("--set openshift=false --api-versions security.openshift.io/v1", [false; 2]),
     ] {
         let line =
             format!("helm template {} --set image.repository=example {flags}", chart.display());
@@ -128,26 +126,21 @@ fn one_value_renders_for_openshift_with_no_cluster() -> Result<()> {
 }
 
 #[test]
-fn the_notes_name_the_seccomp_value_where_the_runtime_may_need_it() -> Result<()> {
-    let host = Host::new("workstation")?;
-    // `helm template` leaves the notes out, so a copy of the chart renders them as an object.
-    let chart = tempfile::tempdir()?;
-    let path = chart.path().display();
-    host.run(&format!("cp -rT {}/operator/chart {path}", workspace().display()))?;
-    let notes = r#"notes: {{ include "http01-proxy/templates/NOTES.txt" . | quote }}"#;
-    std::fs::write(chart.path().join("templates/notes.yaml"), notes)?;
-    for (version, profile, is_named) in [
-        ("1.29.14+41c4e9b", "default", true),
-        ("1.30.7", "default", true),
-        ("1.30.7", "seccomp-unconfined", false),
-        ("1.31.0", "default", false),
+fn on_openshift_the_profile_follows_the_clusters_version() -> Result<()> {
+    let (host, chart) = (Host::new("workstation")?, workspace().join("operator/chart"));
+    for (version, values, profile, allowed) in [
+        ("1.29.14+41c4e9b", "openshift=true", "seccomp-unconfined", "unconfined"),
+        ("1.30.7", "openshift=true", "seccomp-unconfined", "unconfined"),
+        ("1.30.7", "openshift=true,agent.securityProfile=privileged", "privileged", "unconfined"),
+        ("1.30.7", "scc.create=true", "default", "runtime/default"),
+        ("1.31.0", "openshift=true", "default", "runtime/default"),
     ] {
         let rendered = host.run(&format!(
-            "helm template {path} --kube-version {version} \
-             --set image.repository=example,agent.securityProfile={profile}"
+            "helm template {} --kube-version {version} --set image.repository=example,{values}",
+            chart.display()
         ))?;
-        assert_eq!(rendered.contains("securityProfile=seccomp-unconfined"), is_named, "{version}");
-        assert!(rendered.contains(&format!("--agent-security-profile={profile}")));
+        assert!(rendered.contains(&format!("--agent-security-profile={profile}\n")), "{version}");
+        assert!(rendered.contains(&format!("seccompProfiles: [{allowed}]")), "{version}");
     }
     Ok(())
 }

@@ -355,12 +355,8 @@ fn red_hats_crd_is_never_touched() -> Result<()> {
 
     let uninstall = || {
         kubectl.apply(&fixtures::object(json!({})))?;
-        for start in [
-            "kubectl -n cert-manager-operator delete http01",
-            "helm uninstall",
-            "kubectl delete crd",
-        ] {
-            typed(&manual::command("docs/install.md", start)?)?;
+        for start in ["proxy-operator certificate withdraw --purge", "kubectl delete crd"] {
+            typed(&manual::command("docs/install.md", start)?.replace("--purge", "--purge --yes"))?;
         }
         anyhow::Ok(())
     };

@@ -1,13 +1,12 @@
 //! The command line of `proxy-operator certificate`.
 
-use std::{convert::Infallible, net::IpAddr, path::PathBuf, time::Duration};
+use std::{convert::Infallible, net::IpAddr, path::PathBuf};
 
 use clap::{Args, Subcommand};
-use model::word;
+use model::{Directory, word};
 use proxy_common::settings::{HostName, parse_vip};
 
-use super::directory::Directory;
-use crate::ClusterOptions;
+use crate::Common;
 
 pub const EXAMPLES: &str = "\
 Each command is safe to interrupt and to repeat.
@@ -34,7 +33,7 @@ pub enum Command {
 }
 
 impl Command {
-    pub(super) fn common(&self) -> &Common {
+    pub fn common(&self) -> &Common {
         match self {
             Self::Order(order) => &order.common,
             Self::Renew(common) => common,
@@ -45,35 +44,11 @@ impl Command {
 }
 
 #[derive(Args)]
-pub struct Common {
-    #[command(flatten)]
-    pub cluster: ClusterOptions,
-
-    /// How long to wait in all, as in 90s or 10m; 0 does not wait
-    #[arg(long, value_name = "DURATION", default_value = "30m", value_parser = duration)]
-    pub timeout: Duration,
-
-    /// Answer yes to every question
-    #[arg(long, short)]
-    pub yes: bool,
-
-    /// Write nothing, and print the objects as YAML for `kubectl apply` or for git
-    #[arg(long)]
-    pub dry_run: bool,
-}
-
-impl Common {
-    pub fn waits(&self) -> bool {
-        !self.dry_run && !self.timeout.is_zero()
-    }
-}
-
-#[derive(Args)]
 pub struct Order {
     /// The CA: letsencrypt, letsencrypt-staging, or the URL of an ACME directory. Ordering accepts
-    /// its terms of service
+    /// its terms of service. Without it, the CA and the mode stay as they are
     #[arg(long, value_name = "URL")]
-    pub server: Directory,
+    pub server: Option<Directory>,
 
     /// Where the CA can write to you
     #[arg(long, value_name = "ADDRESS", value_parser = email)]
@@ -141,7 +116,7 @@ pub struct Serve {
 
 #[derive(Args)]
 pub struct Withdraw {
-    /// Then delete the Issuer and the Certificate. Their Secrets stay
+    /// Then delete all that `order` made, which stops the agents. The two Secrets stay
     #[arg(long)]
     pub purge: bool,
 
@@ -171,7 +146,7 @@ pub struct Trust {
 #[derive(Args)]
 pub struct KubeconfigUpdate {
     /// Add the root of the API's next certificate to each entry of the kubeconfig that needs it,
-    /// and leave a backup
+    /// and leave a backup. With withdraw, also remove the roots that serve added
     #[arg(long)]
     pub update_kubeconfig: bool,
 
@@ -179,12 +154,6 @@ pub struct KubeconfigUpdate {
     /// cluster's]
     #[arg(long, value_name = "FILE")]
     pub roots: Option<PathBuf>,
-}
-
-fn duration(text: &str) -> Result<Duration, &'static str> {
-    let text = text.trim().to_lowercase();
-    let seconds = text.parse().map(Duration::from_secs);
-    seconds.or_else(|_| humantime::parse_duration(&text)).map_err(|_| "write it as 90s, 10m or 1h")
 }
 
 fn common_name(text: &str) -> Result<String, Infallible> {
@@ -205,15 +174,6 @@ fn email(text: &str) -> Result<String, &'static str> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_duration_is_read_as_people_type_it() {
-        for text in ["90", "90s", " 1m30s ", "1M 30S", "1.5m"] {
-            assert_eq!(duration(text), Ok(Duration::from_secs(90)), "{text}");
-        }
-        assert_eq!(duration("0"), Ok(Duration::ZERO));
-        assert!(duration("-1").is_err() && duration("soon").is_err());
-    }
 
     #[test]
     fn an_email_address_is_one_address() {

@@ -2,11 +2,16 @@
 
 use std::path::Path;
 
-use model::{Chain, Der, decide::certificate::api_port, x509::Distrust};
+use model::{
+    Chain, Der,
+    decide::certificate::api_port,
+    list,
+    x509::{Distrust, fingerprint},
+};
 use proxy_common::settings::HostName;
 
-use super::{Installation, KubeconfigUpdate, Step};
-use crate::{Error, Result, connection::OTHER_ALGORITHM, kubeconfig::Entry};
+use super::options::KubeconfigUpdate;
+use crate::{Reading, Result, Step, connection::OTHER_ALGORITHM, fail, kubeconfig::Entry};
 
 pub const HEADING: &str = "Keep the kubeconfig trusting the API";
 pub const UNCHANGED: &str = "It needs no change.";
@@ -18,27 +23,23 @@ pub const FOR_OTHERS: &str = "`proxy-operator certificate trust --print` writes 
 /// Plans for each entry that calls one of `hosts` to trust its `next` certificate, whose root should
 /// be a given one or else among `usual`. Refuses a change that was not asked for, or cannot be made.
 pub fn plan(
-    found: &Installation,
+    reading: &Reading,
     hosts: &[HostName],
     next: impl Fn(&Entry) -> Result<Option<Chain>>,
     usual: &[Der],
     options: &KubeconfigUpdate,
 ) -> Result<Step> {
-    // Another port may be another server's. It counts if its entry trusts what the API serves today.
-    let ports = [api_port(&found.snapshot()), found.workstation.server.port];
-    let calls_api = |entry: &Entry| {
-        ports.contains(&entry.server.port)
-            || found.served(&entry.server.name).is_ok_and(|today| trusts(found, entry, today))
-    };
     let is_at_stake = |entry: &&Entry| {
-        hosts.iter().any(|host| host.as_str() == entry.server.name) && calls_api(entry)
+        hosts.iter().any(|host| host.as_str() == entry.server.name) && calls_api(reading, entry)
     };
     let mut updated = Vec::new();
-    for entry in found.workstation.entries.iter().filter(is_at_stake) {
-        let Some(next) = next(entry)?.filter(|next| !trusts(found, entry, next)) else { continue };
-        let (why, fix) = match (needed(found, &next, usual), options.update_kubeconfig) {
+    for entry in reading.workstation.entries.iter().filter(is_at_stake) {
+        let Some(next) = next(entry)?.filter(|next| !trusts(reading, entry, next)) else {
+            continue;
+        };
+        let (why, fix) = match (needed(reading, &next, usual), options.update_kubeconfig) {
             (Ok(roots), true) => {
-                updated.push(with_roots(found, entry, &roots)?);
+                updated.push(with_roots(reading, entry, &roots)?);
                 continue;
             }
             (Ok(_), false) => (None, "Add --update-kubeconfig, which adds that CA's root.".into()),
@@ -49,33 +50,81 @@ pub fn plan(
         };
         let (from, why) = (next.issuer(), why.unwrap_or_default());
         let cause = format!("would stop trusting the API, whose next certificate is from {from}");
-        return Err(Error::new(format!("The kubeconfig's {entry} {cause}.{why}"), fix));
+        return Err(fail(format!("The kubeconfig's {entry} {cause}.{why}"), fix));
     }
-    Ok(if updated.is_empty() {
-        Step::Tell(UNCHANGED.into())
-    } else {
-        Step::EditKubeconfig(updated)
-    })
+    Ok(if updated.is_empty() { Step::Say(UNCHANGED.into()) } else { Step::EditKubeconfig(updated) })
 }
 
-pub fn trusts(found: &Installation, entry: &Entry, chain: &Chain) -> bool {
-    chain.is_trusted_by(entry.roots.as_ref().unwrap_or(&found.workstation.system_roots), found.now)
+/// Has each entry that this step edits remember what it gains, for [`take_back`].
+pub fn remember_added(reading: &Reading, step: &mut Step) {
+    let Step::EditKubeconfig(entries) = step else { return };
+    for new in entries {
+        let old = reading
+            .workstation
+            .entries
+            .iter()
+            .find(|old| (&old.file, &old.name) == (&new.file, &new.name));
+        let had = old.and_then(|old| old.roots.clone()).unwrap_or_default();
+        new.added
+            .extend(new.roots.iter().flatten().filter(|root| !had.contains(root)).map(fingerprint));
+    }
+}
+
+/// Once the API no longer serves our certificate, removes the roots that `serve` added for it.
+pub fn take_back(reading: &Reading, options: &KubeconfigUpdate) -> Vec<Step> {
+    let without_ours = |entry: &Entry| {
+        let mut roots = entry.roots.clone().filter(|_| !entry.added.is_empty())?;
+        roots.retain(|root| !entry.added.contains(&fingerprint(root)));
+        let roots = (!roots.is_empty()).then_some(roots);
+        let reduced = Entry { roots, added: Vec::new(), ..entry.clone() };
+        // What the API serves now may be from the same CA.
+        let served =
+            reading.served(&entry.server.name).ok().filter(|_| calls_api(reading, entry))?;
+        (trusts(reading, &reduced, served) || !trusts(reading, entry, served)).then_some(reduced)
+    };
+    let reduced = Vec::from_iter(reading.workstation.entries.iter().filter_map(without_ours));
+    if reduced.is_empty() || reading.is_served() != Ok(false) {
+        return Vec::new();
+    }
+    vec![match options.update_kubeconfig {
+        true => Step::EditKubeconfig(reduced),
+        false => Step::Say(format!(
+            "The kubeconfig's {} still trusts the roots that `serve` added. To remove them, run \
+             `proxy-operator certificate withdraw --update-kubeconfig`.",
+            list(&reduced)
+        )),
+    }]
+}
+
+/// Another port may be another server's. It counts if its entry trusts what the API serves today.
+fn calls_api(reading: &Reading, entry: &Entry) -> bool {
+    [api_port(&reading.snapshot), reading.workstation.server.port].contains(&entry.server.port)
+        || reading.served(&entry.server.name).is_ok_and(|today| trusts(reading, entry, today))
+}
+
+pub fn trusts(reading: &Reading, entry: &Entry, chain: &Chain) -> bool {
+    chain.is_trusted_by(
+        entry.roots.as_ref().unwrap_or(&reading.workstation.system_roots),
+        reading.now(),
+    )
 }
 
 /// What a client must list for `chain`, starting from the given roots or else from `usual`.
-pub fn needed(found: &Installation, chain: &Chain, usual: &[Der]) -> Result<Vec<Der>, Distrust> {
-    let given = &found.workstation.given_roots;
-    chain.authorities(if given.is_empty() { usual } else { given }, found.now)
+pub fn needed(reading: &Reading, chain: &Chain, usual: &[Der]) -> Result<Vec<Der>, Distrust> {
+    let given = &reading.workstation.given_roots;
+    chain.authorities(if given.is_empty() { usual } else { given }, reading.now())
 }
 
 /// The entry, with these roots added to its own.
-pub fn with_roots(found: &Installation, entry: &Entry, added: &[Der]) -> Result<Entry> {
+pub fn with_roots(reading: &Reading, entry: &Entry, added: &[Der]) -> Result<Entry> {
     let mut roots = match &entry.roots {
         Some(listed) => listed.clone(),
         // Once it lists a CA it ignores the system's, so it must list today's too.
         None => {
-            let present = found.served(&entry.server.name)?;
-            present.authorities(&found.workstation.system_roots, found.now).unwrap_or_default()
+            let present = reading.served(&entry.server.name)?;
+            present
+                .authorities(&reading.workstation.system_roots, reading.now())
+                .unwrap_or_default()
         }
     };
     add(&mut roots, added);

@@ -3,13 +3,11 @@
 mod findings;
 mod read;
 mod report;
-mod survey;
 
 use clap::Args;
 use proxy_common::settings::Format;
 
 pub use self::report::Report;
-use self::survey::{CertManager, Survey};
 use crate::{ClusterOptions, Connection, Result};
 
 #[derive(Args)]
@@ -22,13 +20,13 @@ pub struct Options {
 }
 
 pub async fn run(options: &ClusterOptions) -> Result<Report> {
-    Ok(report(&Connection::open(options, &[]).await?, options).await)
+    let mut report = report(&Connection::open(options, &[]).await?, options).await;
+    let findings = report.0.iter_mut().flat_map(|section| &mut section.findings);
+    findings.flat_map(|finding| &mut finding.fix).for_each(|fix| *fix = options.qualify(fix));
+    Ok(report)
 }
 
 pub(crate) async fn report(connection: &Connection, options: &ClusterOptions) -> Report {
-    let (survey, target) = read::survey(connection, options).await;
-    let mut sections = findings::all(&survey, &target);
-    let findings = sections.iter_mut().flat_map(|section| &mut section.findings);
-    findings.flat_map(|finding| &mut finding.fix).for_each(|fix| *fix = options.qualify(fix));
-    Report(sections)
+    let (reading, target) = read::all(connection, options).await;
+    Report(findings::all(&reading, &target))
 }

@@ -4,8 +4,7 @@ use std::fmt;
 
 use anstyle::{AnsiColor, Style};
 
-use super::findings::Section;
-use crate::{Finding, Grade};
+use super::findings::{Finding, Grade, Section};
 
 const BOLD: Style = Style::new().bold();
 
@@ -17,8 +16,8 @@ impl Report {
         self.0.iter().flat_map(|section| &section.findings)
     }
 
-    pub fn first_failure(&self) -> Option<&Finding> {
-        self.findings().find(|finding| finding.result == Grade::Fail)
+    pub fn failures(&self) -> impl Iterator<Item = &Finding> {
+        self.findings().filter(|finding| finding.result == Grade::Fail)
     }
 }
 
@@ -30,7 +29,7 @@ impl fmt::Display for Report {
             writeln!(f)?;
         }
         // It comes last, where a long report leaves it on the screen.
-        if let Some(Finding { check, message, .. }) = self.first_failure() {
+        if let Some(Finding { check, message, .. }) = self.failures().next() {
             let (_, red) = mark(Grade::Fail);
             writeln!(f, "{red}The first broken link is {check}:{red:#} {message}")?;
         }

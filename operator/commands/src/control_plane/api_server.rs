@@ -2,7 +2,6 @@
 
 use std::{collections::BTreeMap, net::SocketAddr};
 
-use cluster::Query;
 use k8s_openapi::api::{core::v1::Node, discovery::v1::EndpointSlice};
 use kube::ResourceExt;
 use model::{Chain, Handshake, sanitized};
@@ -12,7 +11,6 @@ use super::{
     kubeadm::{self, Entry},
     static_pod::Component,
 };
-use crate::Objects;
 
 #[derive(Clone, Default)]
 pub struct ApiServerInstance {
@@ -40,9 +38,9 @@ impl ApiServerInstance {
     }
 
     /// Those behind the `kubernetes` Service, which every distribution has.
-    pub(super) fn endpoints(objects: &Objects) -> Vec<Self> {
+    pub(super) fn endpoints(slices: &[EndpointSlice]) -> Vec<Self> {
         let mut servers = Vec::new();
-        for slice in objects.list(&Query::<EndpointSlice>::all()).items() {
+        for slice in slices {
             let port = slice.ports.iter().flatten().find_map(|port| port.port?.try_into().ok());
             for name in slice.endpoints.iter().flat_map(|endpoint| &endpoint.addresses) {
                 let address =

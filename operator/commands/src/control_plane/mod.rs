@@ -6,27 +6,30 @@ pub mod copiers;
 mod defaults;
 pub mod hand_edits;
 pub mod kubeadm;
-mod read;
 mod static_pod;
 
-use cluster::Query;
-use k8s_openapi::api::core::v1::{ConfigMap, Node};
+use k8s_openapi::api::{
+    core::v1::{ConfigMap, Node, Pod},
+    discovery::v1::EndpointSlice,
+};
 use kube::ResourceExt;
-use model::decide::{
-    certificate::DEFAULT_PORT,
-    copier::{Task, task_of},
+use model::{
+    ApiError,
+    decide::{
+        certificate::DEFAULT_PORT,
+        copier::{Task, task_of},
+    },
 };
 
 pub use self::{api_server::ApiServerInstance, copiers::Copiers, static_pod::StaticPod};
-use crate::Objects;
 
 /// kubeadm puts it on each control-plane node. A kubelet cannot give it to its own node.
 const ROLE: &str = "node-role.kubernetes.io/control-plane";
 
 #[derive(Clone, Default)]
 pub struct ControlPlane {
-    /// All that was read. What the user may not read counts as absent below.
-    pub objects: Objects,
+    /// The first read that failed. What could not be read counts as absent below.
+    pub error: Option<ApiError>,
     /// `None` if something else made the cluster.
     kubeadm: Option<kubeadm::Configuration>,
     pub api_servers: Vec<ApiServerInstance>,
@@ -35,23 +38,26 @@ pub struct ControlPlane {
 }
 
 impl ControlPlane {
-    /// `namespace` is the Secret's.
-    pub fn new(objects: Objects, namespace: &str) -> Self {
-        let nodes = objects.list(&Query::<Node>::all());
-        let nodes = nodes.items();
+    pub fn new(
+        nodes: &[Node],
+        stored: Option<&ConfigMap>,
+        pods: &[Pod],
+        endpoints: &[EndpointSlice],
+    ) -> Self {
         // A cluster that has moved from kubeadm may still have its ConfigMap.
         let may_be_kubeadms =
             nodes.iter().any(is_control_plane) && !nodes.iter().any(is_of_another_distribution);
-        let stored = Query::<ConfigMap>::named(kubeadm::CONFIG_MAP).within("kube-system");
-        let stored = objects.find(&stored).unwrap_or_default().filter(|_| may_be_kubeadms);
-        let kubeadm = stored.as_ref().and_then(kubeadm::Configuration::new);
-        let static_pods = StaticPod::all(&objects);
+        let kubeadm = stored.filter(|_| may_be_kubeadms).and_then(kubeadm::Configuration::new);
+        let static_pods = Vec::from_iter(pods.iter().filter_map(StaticPod::new));
         let api_servers = match kubeadm {
             Some(_) => ApiServerInstance::on_nodes(nodes, &static_pods),
-            None => ApiServerInstance::endpoints(&objects),
+            None => ApiServerInstance::endpoints(endpoints),
         };
-        let copiers = Copiers::new(&objects, namespace);
-        Self { objects, kubeadm, api_servers, static_pods, copiers }
+        Self { kubeadm, api_servers, static_pods, ..Self::default() }
+    }
+
+    pub fn known(&self) -> Result<(), ApiError> {
+        self.error.clone().map_or(Ok(()), Err)
     }
 
     pub fn kubeadm(&self) -> Option<&kubeadm::Configuration> {
@@ -87,6 +93,11 @@ impl ControlPlane {
     pub fn needs_our_file(&self) -> bool {
         self.named_certificates().into_iter().any(kubeadm::needs_our_file)
     }
+}
+
+/// Whether a node says anything about the control plane.
+pub fn is_telling(node: &Node) -> bool {
+    is_control_plane(node) || is_of_another_distribution(node)
 }
 
 fn is_control_plane(node: &Node) -> bool {

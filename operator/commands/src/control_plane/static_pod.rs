@@ -2,13 +2,10 @@
 
 use std::net::SocketAddr;
 
-use cluster::Query;
 use k8s_openapi::api::core::v1::{Pod, PodSpec};
 use kube::ResourceExt;
 use model::sanitized;
 use serde::{Deserialize, Serialize};
-
-use crate::Objects;
 
 const ADDRESS_ANNOTATION: &str = "kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint";
 
@@ -70,12 +67,7 @@ impl Component {
 }
 
 impl StaticPod {
-    pub(super) fn all(objects: &Objects) -> Vec<Self> {
-        let pods = objects.list(&Query::<Pod>::all().within("kube-system"));
-        pods.items().iter().filter_map(Self::new).collect()
-    }
-
-    fn new(pod: &Pod) -> Option<Self> {
+    pub(super) fn new(pod: &Pod) -> Option<Self> {
         let (spec, label) = (pod.spec.as_ref()?, pod.labels().get("component")?);
         let component = Component::ALL.into_iter().find(|known| known.program() == label)?;
         let container = spec.containers.first()?;

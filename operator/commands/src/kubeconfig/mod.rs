@@ -1,5 +1,6 @@
 //! Finds and merges kubeconfig files as kubectl does.
 
+pub mod edit;
 mod parse;
 
 use std::{
@@ -11,11 +12,14 @@ use std::{
 use base64::{Engine, prelude::BASE64_STANDARD};
 use http::Uri;
 use kube::config::{self, Config, KubeConfigOptions, NamedCluster};
-use model::{Der, sanitized, x509};
+use model::{Der, Problem, first_line, sanitized, x509};
 
-use crate::{ClusterOptions, Error, Result};
+use crate::{ClusterOptions, Result, fail};
 
 type Cause = Box<dyn std::error::Error>;
+
+/// The extension of a cluster entry that lists the roots which `serve` added to it.
+const ADDED_ROOTS: &str = "http01-proxy.io/added-roots";
 
 pub struct Kubeconfig {
     pub config: Config,
@@ -42,6 +46,8 @@ pub struct Entry {
     pub server: Server,
     /// With none, it uses the system's.
     pub roots: Option<Vec<Der>>,
+    /// The fingerprints of those that `serve` added.
+    pub added: Vec<String>,
     pub is_current: bool,
 }
 
@@ -50,11 +56,11 @@ impl Kubeconfig {
         let files = options.kubeconfig.clone().map_or_else(default_files, |file| vec![file]);
         let is_in_pod = env::var_os("KUBERNETES_SERVICE_HOST").is_some();
         if is_in_pod && options.kubeconfig.is_none() && !files.iter().any(|file| file.exists()) {
-            let config = Config::incluster().map_err(Error::of_kubeconfig)?;
+            let config = Config::incluster().map_err(unusable)?;
             let server = Server::new(&config.cluster_url, None);
             return Ok(Self { config, server, user: String::new(), entries: Vec::new() });
         }
-        Self::merge(files, options.context.as_deref()).await.map_err(Error::of_kubeconfig)
+        Self::merge(files, options.context.as_deref()).await.map_err(unusable)
     }
 
     /// The first file that defines a cluster, a user or a context decides it.
@@ -106,7 +112,11 @@ impl Entry {
             },
             (None, None) => None,
         };
-        Some(Self { file: file.to_owned(), name: named.name, server, roots, is_current })
+        let ours = cluster.extensions.into_iter().flatten().find(|named| named.name == ADDED_ROOTS);
+        let added =
+            ours.and_then(|ours| serde_json::from_value(ours.extension["sha256"].clone()).ok());
+        let added = added.unwrap_or_default();
+        Some(Self { file: file.to_owned(), name: named.name, server, roots, added, is_current })
     }
 }
 
@@ -114,6 +124,14 @@ impl fmt::Display for Entry {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "cluster {} in {}", sanitized(&self.name), self.file.display())
     }
+}
+
+pub fn unusable(why: impl fmt::Display) -> Problem {
+    fail(
+        format!("Cannot use the kubeconfig: {}.", first_line(why)),
+        "Correct it. If kubectl takes it, `kubectl config view --minify --flatten` prints a copy \
+         that we do.",
+    )
 }
 
 fn default_files() -> Vec<PathBuf> {

@@ -40,9 +40,12 @@ fn entries<T: DeserializeOwned>(
     folder: &Path,
 ) -> Result<Vec<T>, Cause> {
     let parse = |entry: &Value| {
-        let mut fields = if kind == "context" { json!({"cluster": ""}) } else { json!({}) };
+        let mut fields = json!({});
         if entry[kind].is_object() {
             json_patch::merge(&mut fields, &tidy(&entry[kind], folder));
+        }
+        if kind == "context" && fields["cluster"].is_null() {
+            fields["cluster"] = "".into();
         }
         let name = entry["name"].as_str().unwrap_or_default();
         // The parser's own words could quote a password.

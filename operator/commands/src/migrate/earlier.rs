@@ -2,28 +2,23 @@
 //! the administrator chose.
 
 use cluster::{Cluster, Query, Selection, observe};
-use k8s_openapi::{
-    api::{
-        apps::v1::Deployment,
-        core::v1::{Pod, PodSpec},
-    },
-    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+use k8s_openapi::api::{
+    apps::v1::Deployment,
+    core::v1::{Pod, PodSpec},
 };
 use kube::{
     ResourceExt,
-    api::{ApiResource, DynamicObject, GroupVersionKind, PartialObjectMeta},
+    api::{ApiResource, DynamicObject, GroupVersionKind},
 };
 use model::{NAME_LABEL, OPERATOR, Seen, api};
-use serde_json::json;
 
 use crate::{
-    Error, Location, Result,
-    certificate::{console::Console, wait::Progress},
+    Result,
+    console::Console,
+    fail,
+    reading::{earlier::groups, missing_kind},
+    wait::Progress,
 };
-
-/// Labels depend on how a CRD was installed. This field is in each of ours, and not in Red Hat's.
-const OUR_FIELD: &str =
-    "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/floodGuard";
 
 #[derive(Default)]
 pub struct Earlier {
@@ -42,8 +37,7 @@ impl Earlier {
     pub async fn read(cluster: &Cluster, namespace: &str) -> Result<Self> {
         let current = cluster.find(&Query::of(observe::proxy(namespace).selection)).await;
         if let Seen::KindNotServed = current {
-            let (cause, fix) = Location::missing_kind();
-            return Err(Error::new(cause, fix));
+            return Err(missing_kind());
         }
         let groups = groups(cluster).await.known()?.cloned().unwrap_or_default();
         let proxies = groups.iter().map(|group| proxy(group, namespace));
@@ -62,33 +56,6 @@ impl Earlier {
             groups,
         })
     }
-}
-
-/// The groups besides today's in which the cluster has a CRD of ours.
-pub async fn groups(cluster: &Cluster) -> Seen<Vec<String>> {
-    // Only the names are listed, as a cluster's CRDs can fill many megabytes.
-    let all = Query::<PartialObjectMeta<CustomResourceDefinition>>::all();
-    let names =
-        cluster.list(&all).await.map(|all| Vec::from_iter(all.iter().map(|crd| crd.name_any())));
-    let mut groups = Vec::new();
-    for name in names.items() {
-        let Some((api::PLURAL, group)) = name.split_once('.') else { continue };
-        if group == api::GROUP {
-            continue;
-        }
-        match cluster.find(&Query::of(definition(group))).await {
-            Seen::Found(crd) if json!(crd).pointer(OUR_FIELD).is_some() => {
-                groups.push(group.into())
-            }
-            Seen::Failed(error) => return Seen::Failed(error),
-            _ => {}
-        }
-    }
-    names.map(|_| groups)
-}
-
-pub fn definition(group: &str) -> Selection {
-    Query::<CustomResourceDefinition>::named(&format!("{}.{group}", api::PLURAL)).selection
 }
 
 fn proxy(group: &str, namespace: &str) -> Selection {
@@ -121,7 +88,7 @@ pub async fn wait_for_new_operator(
         deployment.known()?.and_then(|found| found.spec.as_ref()?.template.spec.as_ref());
     if template.is_some_and(is_earlier_operator) {
         let cause = "The operator is still of an earlier release.";
-        return Err(Error::new(cause, "Upgrade the chart, and run this command again."));
+        return Err(fail(cause, "Upgrade the chart, and run this command again."));
     }
     let pods = Query::<Pod>::all().within(namespace).labels(&format!("{NAME_LABEL}={OPERATOR}"));
     let pods = pods.fields("status.phase!=Failed,status.phase!=Succeeded");
@@ -138,7 +105,7 @@ pub async fn wait_for_new_operator(
         && !console.wait(("the earlier operator to stop", "a few seconds"), progress).await?
         && !console.options.dry_run
     {
-        return Err(Error::new(cause, "Run this command again once it has stopped."));
+        return Err(fail(cause, "Run this command again once it has stopped."));
     }
     Ok(())
 }

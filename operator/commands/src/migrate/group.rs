@@ -16,8 +16,8 @@ use kube::{
 use model::{ApiError, ProxyObject, api, list};
 use serde_json::{Map, Value, json};
 
-use super::earlier::{Earlier, definition};
-use crate::{Error, Result, title};
+use super::earlier::Earlier;
+use crate::{Result, fail, reading::earlier::definition, title, write::send::despite_conflicts};
 
 #[derive(Debug, Default)]
 pub struct Moves {
@@ -26,7 +26,7 @@ pub struct Moves {
     pub first: Vec<Move>,
     /// These follow every other step of the migration.
     pub last: Vec<Move>,
-    pub concerns: Vec<String>,
+    pub questions: Vec<String>,
 }
 
 #[derive(Debug)]
@@ -73,7 +73,7 @@ pub fn plan(earlier: &Earlier) -> Result<Moves> {
             }
         }
         (None, None) if owner.is_some() => {
-            return Err(Error::new(
+            return Err(fail(
                 "The agents' HTTP01Proxy is gone, or another project's CRD has dropped its fields.",
                 format!(
                     "Create it in {} with all your fields, and run this command again.",
@@ -86,7 +86,7 @@ pub fn plan(earlier: &Earlier) -> Result<Moves> {
     moves.first.extend(to_hand_over.iter().map(|(at, _)| Move::HandOver(at.clone())));
     if earlier.proxies.len() > 1 {
         let groups = list(earlier.proxies.iter().map(|(at, _)| &at.resource.group));
-        moves.concerns.push(format!(
+        moves.questions.push(format!(
             "There is an HTTP01Proxy in each of {groups}. Only the agents' own is kept."
         ));
     }
@@ -110,7 +110,7 @@ fn source<'a>(
         (_, Some(_)) if has_agents => Ok(None),
         (0 | 1, _) => Ok(proxies.next()),
         (_, Some(_)) => Ok(None),
-        (_, None) => Err(Error::new(
+        (_, None) => Err(fail(
             "Several API groups have an HTTP01Proxy, and none of them has agents.",
             "Delete those that you do not use, and run this command again.",
         )),
@@ -152,13 +152,7 @@ fn missing_fields(old: &Value, new: &Value) -> Map<String, Value> {
 impl Move {
     pub async fn perform(&self, cluster: &Cluster, at: &Query<ProxyObject>) -> Result<()> {
         // The operator and the DaemonSet's controller write these objects too.
-        for _ in 0..5 {
-            match self.attempt(cluster, at).await {
-                Err(ApiError { code: Some(409), .. }) => {}
-                result => return Ok(result?),
-            }
-        }
-        Ok(self.attempt(cluster, at).await?)
+        Ok(despite_conflicts(async || self.attempt(cluster, at).await).await?)
     }
 
     async fn attempt(&self, cluster: &Cluster, at: &Query<ProxyObject>) -> Result<(), ApiError> {

@@ -1,70 +1,75 @@
 //! Brings the objects of an earlier `certificate order` or `serve` up to date.
 
-use cluster::Query;
-use kube::api::DeleteParams;
-use model::{
-    CERTIFICATE_NAME, Issuer, READER_ROLE, api::CertificateReference, usual_certificate_namespace,
-};
+use model::{CERTIFICATE_NAME, ProxyObject, READER_ROLE, usual_certificate_namespace};
+use serde_json::json;
 
 use super::copier;
 use crate::{
-    ClusterOptions, Result,
-    certificate::{
-        installation::Installation,
-        order,
-        plan::{Plan, Step},
-    },
+    ClusterOptions, Plan, Reading, Result, Step,
+    certificate::{order::agents::reader_role, safeguard},
+    write::is_ours,
 };
 
-pub fn plan(found: &Installation, cluster: &ClusterOptions) -> Result<Plan> {
+pub fn plan(reading: &Reading, cluster: &ClusterOptions) -> Result<Plan> {
     let mut plan = Plan::default();
-    watch_the_certificate(found, &mut plan);
-    leave_the_usual_role_to_the_chart(found, &mut plan);
-    say_who_cannot_pass(found, &mut plan);
-    copier::hand_over(found, &mut plan)?;
-    plan.steps.extend(copier::advice(found, cluster));
+    let mut steps = watch_the_certificate(reading);
+    // The chart has a Role for the usual namespace.
+    if reading.namespace() == usual_certificate_namespace(reading.location.is_openshift) {
+        let helpers = reading.surroundings.helpers.known()?.into_iter().flatten();
+        steps.extend(helpers.filter(|at| at.name == READER_ROLE).cloned().map(Step::Delete));
+    }
+    if reading.our_entry().is_some()
+        || reading.proxy().is_some_and(ProxyObject::api_serves_certificate)
+    {
+        steps.extend(safeguard::protect(reading)?);
+    }
+    if !steps.is_empty() {
+        plan.part("Update what `order` and `serve` made", steps);
+    }
+    copier::hand_over(reading, &mut plan)?;
+    say_who_cannot_pass(reading, &mut plan);
+    plan.closing.extend(copier::advice(reading, cluster));
     Ok(plan)
 }
 
-/// 0.2.0 did not name its Certificate in the `HTTP01Proxy`, nor let the operator read it.
-fn watch_the_certificate(found: &Installation, plan: &mut Plan) {
+/// 0.2.0 did not name its Certificate in the `HTTP01Proxy`, nor let the operator read it. 0.3.0 did
+/// not name the account.
+fn watch_the_certificate(reading: &Reading) -> Vec<Step> {
+    let Some(proxy) = reading.proxy() else { return Vec::new() };
     let is_ordered =
-        found.objects.ours(&found.namespace).iter().any(|at| at.resource.kind == "Certificate");
-    if !is_ordered || found.proxy.is_none() {
-        return;
+        reading.certificate().is_some_and(|certificate| is_ours(&certificate.metadata));
+    let server =
+        reading.issuer().and_then(|issuer| Some(issuer.spec.acme.as_ref()?.server.clone()));
+    let mut named = match proxy.certificate() {
+        Some(named) if named.server.is_some() => {
+            json!(proxy.spec.as_ref().ok().map(|spec| &spec.certificate))
+        }
+        None if is_ordered => {
+            json!({"namespace": reading.namespace(), "name": CERTIFICATE_NAME, "server": server})
+        }
+        _ => return Vec::new(),
+    };
+    if named["account"].is_null() {
+        named["account"] = json!(
+            reading.issuer().map(|issuer| &issuer.status.acme.uri).filter(|uri| !uri.is_empty())
+        );
     }
-    let needed = order::reader_changes(found).into_iter().filter(|change| change.is_needed());
-    plan.steps.extend(needed.map(Step::Apply));
-    let acme = found.issuer.as_ref().and_then(|issuer| issuer.spec.acme.as_ref());
-    plan.push_record(found, |spec| {
-        spec.certificate.get_or_insert_with(|| CertificateReference {
-            namespace: found.namespace.clone(),
-            name: CERTIFICATE_NAME.into(),
-            server: acme.map(|acme| acme.server.clone()),
-        });
-        spec.api_serves_certificate |= found.our_entry().is_some();
-    });
-}
-
-fn leave_the_usual_role_to_the_chart(found: &Installation, plan: &mut Plan) {
-    if found.namespace == usual_certificate_namespace(found.location.is_openshift) {
-        let roles =
-            found.helpers.ours(&found.namespace).into_iter().filter(|at| at.name == READER_ROLE);
-        plan.steps.extend(roles.map(|at| Step::Delete(at, DeleteParams::background())));
-    }
+    let is_served = proxy.api_serves_certificate() || reading.our_entry().is_some();
+    let record = json!({"certificate": named, "apiServesCertificate": is_served.then_some(true)});
+    reader_role(reading).into_iter().map(Step::Write).chain(Step::record(reading, record)).collect()
 }
 
 /// Until 0.3.0, agents forwarded for every account.
-fn say_who_cannot_pass(found: &Installation, plan: &mut Plan) {
-    let Some(Ok(spec)) = found.proxy.as_ref().map(|proxy| &proxy.spec) else { return };
-    let issuers = found.objects.list(&Query::<Issuer>::all());
-    let can_learn = issuers.items().iter().any(|issuer| issuer.spec.acme.is_some());
+fn say_who_cannot_pass(reading: &Reading, plan: &mut Plan) {
+    let Some(spec) = reading.spec() else { return };
+    let can_learn =
+        reading.issuance.issuers.items().iter().any(|issuer| issuer.spec.acme.is_some());
     if spec.account.is_none() && spec.allowed_accounts.is_empty() && !can_learn {
-        plan.steps.push(Step::Advise(format!(
+        plan.closing.push(Step::Say(format!(
             "Agents now forward only for your own ACME accounts, and namespace {} has no Issuer to \
              learn one from. No challenge passes until you list your account's thumbprint in \
              spec.allowedAccounts, or name your Certificate in spec.certificate.",
-            found.namespace
+            reading.namespace()
         )));
     }
 }

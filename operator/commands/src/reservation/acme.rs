@@ -1,32 +1,34 @@
 //! cert-manager's Certificates, Orders and Challenges, which an admission policy keeps from the names.
 
-use cluster::Query;
 use k8s_openapi::api::admissionregistration::v1::NamedRuleWithOperations;
 use kube::ResourceExt;
 use model::{Seen, list};
 use proxy_common::settings::HostName;
 
-use super::{Binding, Policy, Request, Reservation, Rule, policy};
-use crate::{Checked, Objects, listed, warn};
+use super::{
+    Claims, Policy, Reservation,
+    policy::{self, Rule},
+};
+use crate::{Checked, listed, warn};
 
 pub const POLICY: &str = "api-name-acme";
 const TOO_OLD: &str = "Admission policies need Kubernetes 1.30 or OpenShift 4.17.";
 
-pub fn policy() -> Query<Policy> {
-    Query::named(POLICY)
-}
-
 /// The namespace that our policy exempts, unless someone has added another.
-pub fn reserved_for(objects: &Objects) -> Option<String> {
-    let selector = objects.find(&policy()).ok()??.spec?.match_constraints?.namespace_selector?;
+pub fn reserved_for(policy: &Policy) -> Option<String> {
+    let selector = policy.spec.clone()?.match_constraints?.namespace_selector?;
     let [only] = selector.match_expressions?.try_into().ok()?;
     let [namespace] = only.values?.try_into().ok()?;
     Some(namespace)
 }
 
-pub fn reserve(request: &Request, reservation: &mut Reservation) {
-    let Request { objects, namespace, hosts, .. } = *request;
-    if !objects.serves::<Policy>() {
+pub fn reserve(
+    policies: &Seen<Vec<Policy>>,
+    namespace: &str,
+    hosts: &[HostName],
+    reservation: &mut Reservation,
+) {
+    if let Seen::KindNotServed = policies {
         let open = "Here any namespace can block renewal with a Challenge for the name.";
         return reservation.left_open.push(format!("{TOO_OLD} {open}"));
     }
@@ -41,24 +43,22 @@ pub fn reserve(request: &Request, reservation: &mut Reservation) {
                  .all(name, !(name.trim().lowerAscii() in variables.reserved))",
         message: format!("{} is reserved for namespace {namespace}", list(hosts)),
     };
-    reservation.changes.extend(rule.enforce(POLICY, request));
+    reservation.writes.extend(rule.enforce(POLICY, namespace));
 }
 
 /// We do not evaluate CEL. A policy counts if it is enforced, covers new Challenges, and has the
 /// host as a string in one of its expressions.
-pub fn judge(objects: &Objects, host: &HostName) -> Checked {
-    let policies = objects.list(&Query::all());
+pub fn judge(Claims { policies, bindings, .. }: &Claims, host: &HostName) -> Checked {
     let open = format!("so any namespace can block renewal with a Challenge for {host}");
     if let Seen::KindNotServed = policies {
         let fix = format!("{TOO_OLD} Until then, run this check regularly.");
         return Err(warn(format!("This cluster has no admission policies, {open}."), fix));
     }
-    let bindings = objects.list(&Query::<Binding>::all());
-    let specs = listed(&bindings)?.iter().flat_map(|binding| &binding.spec);
+    let specs = listed(bindings)?.iter().flat_map(|binding| &binding.spec);
     let denying =
         specs.filter(|spec| spec.validation_actions.iter().flatten().any(|it| it == "Deny"));
     let enforced = Vec::from_iter(denying.flat_map(|spec| spec.policy_name.clone()));
-    let reserving = listed(&policies)?.iter().filter(|policy| names_host(policy, host));
+    let reserving = listed(policies)?.iter().filter(|policy| names_host(policy, host));
     match reserving.map(Policy::name_any).find(|name| enforced.contains(name)) {
         Some(name) => Ok(format!("ValidatingAdmissionPolicy {name} reserves {host}.")),
         None => Err(warn(

@@ -2,66 +2,50 @@
 
 use std::collections::BTreeSet;
 
-use cluster::Query;
-use k8s_openapi::api::networking::v1::Ingress;
 use kube::ResourceExt;
-use model::{ApiError, Match, Route, Seen, full_name, ingress, list, some_of, strings};
+use model::{Match, Seen, full_name, ingress, list, some_of, strings};
 use proxy_common::settings::HostName;
 
-use super::{NAME, Policy, Request, Reservation, RouteKind, Rule, STRANGER_FIX, policy};
-use crate::{Checked, FilteredQuery, Objects, fail, listed, skip, warn};
+use super::{
+    Claims, NAME, Policy, Reservation, STRANGER_FIX,
+    policy::{self, Rule},
+};
+use crate::{Checked, fail, listed, skip, warn};
 
 const NOT_OUR_NAMES: &str =
     "object.spec.?rules.orValue([]).all(rule, !(rule.?host.orValue('') in variables.reserved))";
 const ONLY_OTHER_NAMES: &str = "!has(object.spec.defaultBackend) && \
     object.spec.rules.all(rule, has(rule.host) && !(rule.host in variables.reserved))";
 
-pub struct Ingresses;
-
-impl RouteKind for Ingresses {
-    fn sources<'a>(&self, hosts: &'a [HostName]) -> Vec<FilteredQuery<'a>> {
-        let matters =
-            |claim: &Ingress| hosts.iter().any(|host| ingress::matches(claim, host).is_some());
-        vec![FilteredQuery::new(Query::all(), matters)]
+pub fn reserve(policies: &Seen<Vec<Policy>>, namespace: &str, hosts: &[HostName]) -> Reservation {
+    let names = list(hosts);
+    if let Seen::KindNotServed = policies {
+        let open = format!(
+            "Any namespace can claim {names} with an Ingress. A CAA record still protects it, at a \
+             CA that reads one."
+        );
+        return Reservation { left_open: vec![open], ..Reservation::default() };
     }
-
-    fn reserve(&self, request: &Request, reservation: &mut Reservation) -> Result<(), ApiError> {
-        let Request { objects, namespace, hosts, .. } = *request;
-        let Reservation { changes, left_open, .. } = reservation;
-        let (names, remedy) =
-            (list(hosts), "A CAA record still protects it, at a CA that reads one.");
-        if objects.serves::<Route>() {
-            return Ok(());
-        } else if !objects.serves::<Policy>() {
-            left_open.push(format!("Any namespace can claim {names} with an Ingress. {remedy}"));
-            return Ok(());
-        }
-        let stored = objects.find(&Query::named(NAME))?.unwrap_or_default();
-        // Whoever has banned Ingresses that catch every name keeps that ban.
-        let bans = policy::expressions(&stored).any(|cel| cel.contains("defaultBackend"));
-        let mut message = format!("{names} is reserved for namespace {namespace}");
-        if bans {
-            message += ", so each rule needs a host that does not match it, and there can be no \
-                        default backend";
-        }
-        let wildcard = |host: &HostName| Some(format!("*.{}", host.as_str().split_once('.')?.1));
-        let rule = Rule {
-            kinds: &[("networking.k8s.io", &["ingresses"])],
-            reserved: strings(hosts).into_iter().chain(hosts.iter().filter_map(wildcard)).collect(),
-            allows: if bans { ONLY_OTHER_NAMES } else { NOT_OUR_NAMES },
-            message,
-        };
-        changes.extend(rule.enforce(NAME, request));
-        Ok(())
+    // Whoever has banned Ingresses that catch every name keeps that ban.
+    let stored = policies.items().iter().filter(|policy| policy.name_any() == NAME);
+    let bans = stored.flat_map(policy::expressions).any(|cel| cel.contains("defaultBackend"));
+    let mut message = format!("{names} is reserved for namespace {namespace}");
+    if bans {
+        message += ", so each rule needs a host that does not match it, and there can be no default \
+                    backend";
     }
-
-    fn judge(&self, objects: &Objects, ours: Option<&str>, host: &HostName) -> Option<Checked> {
-        let has_no_routes = matches!(objects.list(&Query::<Route>::all()), Seen::KindNotServed);
-        has_no_routes.then(|| has_no_rival(listed(&objects.list(&Query::all()))?, host, ours))
-    }
+    let wildcard = |host: &HostName| Some(format!("*.{}", host.as_str().split_once('.')?.1));
+    let rule = Rule {
+        kinds: &[("networking.k8s.io", &["ingresses"])],
+        reserved: strings(hosts).into_iter().chain(hosts.iter().filter_map(wildcard)).collect(),
+        allows: if bans { ONLY_OTHER_NAMES } else { NOT_OUR_NAMES },
+        message,
+    };
+    Reservation { writes: rule.enforce(NAME, namespace).into(), ..Reservation::default() }
 }
 
-fn has_no_rival(ingresses: &[Ingress], host: &HostName, ours: Option<&str>) -> Checked {
+pub fn judge(claims: &Claims, ours: Option<&str>, host: &HostName) -> Checked {
+    let ingresses = listed(&claims.ingresses)?;
     let others = ingresses.iter().filter(|it| it.metadata.namespace.as_deref() != ours);
     let claims = others.filter_map(|it| Some((it, ingress::matches(it, host)?)));
     let (exact, broad): (Vec<_>, Vec<_>) = claims.partition(|(_, how)| *how == Match::Host);

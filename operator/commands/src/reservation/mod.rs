@@ -6,63 +6,68 @@
 
 pub mod acme;
 mod ingress;
-mod policy;
+pub mod policy;
 mod route;
 
-use k8s_openapi::api::admissionregistration::v1::{
+pub use k8s_openapi::api::admissionregistration::v1::{
     ValidatingAdmissionPolicy as Policy, ValidatingAdmissionPolicyBinding as Binding,
 };
-use model::ApiError;
+use k8s_openapi::api::networking::v1::Ingress;
+use model::{IngressController, Problem, Route, Seen};
 use proxy_common::settings::HostName;
 
-use self::policy::Rule;
-use crate::{Change, Checked, Error, FilteredQuery, Objects};
+use crate::{Checked, Result, Write};
 
-const ROUTE_KINDS: [&dyn RouteKind; 2] = [&route::Routes, &ingress::Ingresses];
 /// Of the Route or the policy that keeps the names. A second host's Route adds a dot and that host.
 const NAME: &str = "api-name-reservation";
 const STRANGER_FIX: &str = "Delete it, and look for certificates that you did not order. If your \
                             Certificate is in that namespace, --certificate-namespace must name it.";
 
-/// One way to claim a name at the ingress. Where a cluster does not route by it, it does nothing.
-trait RouteKind {
-    fn sources<'a>(&self, hosts: &'a [HostName]) -> Vec<FilteredQuery<'a>>;
-    fn reserve(&self, request: &Request, reservation: &mut Reservation) -> Result<(), ApiError>;
-    /// Whether `host` is kept for the namespace `ours`, which may be unknown.
-    fn judge(&self, objects: &Objects, ours: Option<&str>, host: &HostName) -> Option<Checked>;
-}
-
-pub struct Request<'a> {
-    /// What was read from [`sources`].
-    pub objects: &'a Objects,
-    pub namespace: &'a str,
-    pub hosts: &'a [HostName],
+/// What bears on who has the API's names, in every namespace.
+#[derive(Clone, Default)]
+pub struct Claims {
+    pub routes: Seen<Vec<Route>>,
+    pub routers: Seen<Vec<IngressController>>,
+    pub ingresses: Seen<Vec<Ingress>>,
+    pub policies: Seen<Vec<Policy>>,
+    pub bindings: Seen<Vec<Binding>>,
 }
 
 #[derive(Default)]
 pub struct Reservation {
-    pub changes: Vec<Change>,
+    pub writes: Vec<Write>,
     pub left_open: Vec<String>,
     /// Who holds a name already, so that a router will reject our claim to it.
-    pub taken: Option<Error>,
+    pub taken: Option<Problem>,
 }
 
-pub fn sources(hosts: &[HostName]) -> impl Iterator<Item = FilteredQuery<'_>> {
-    ROUTE_KINDS.iter().flat_map(|kind| kind.sources(hosts)).chain(policy::sources())
-}
+impl Claims {
+    /// OpenShift turns each Ingress into a Route, so there only Routes count.
+    pub fn has_routes(&self) -> bool {
+        !matches!(self.routes, Seen::KindNotServed)
+    }
 
-pub fn plan(request: &Request) -> Result<Reservation, ApiError> {
-    let mut reservation = Reservation::default();
-    ROUTE_KINDS.iter().try_for_each(|kind| kind.reserve(request, &mut reservation))?;
-    acme::reserve(request, &mut reservation);
-    Ok(reservation)
+    pub fn reserve(&self, namespace: &str, hosts: &[HostName]) -> Result<Reservation> {
+        self.routes.known()?;
+        self.policies.known()?;
+        let mut reservation = match self.has_routes() {
+            true => route::reserve(self.routes.items(), namespace, hosts),
+            false => ingress::reserve(&self.policies, namespace, hosts),
+        };
+        acme::reserve(&self.policies, namespace, hosts, &mut reservation);
+        Ok(reservation)
+    }
+
+    /// Whether the ingress keeps `host` for the namespace `ours`, which may be unknown.
+    pub fn judge(&self, ours: Option<&str>, host: &HostName) -> Checked {
+        match self.has_routes() {
+            true => route::judge(self, ours, host),
+            false => ingress::judge(self, ours, host),
+        }
+    }
 }
 
 /// Whether the reservation gives this name to one of its objects.
 pub fn has_name(name: &str) -> bool {
     name == acme::POLICY || name.split('.').next() == Some(NAME)
-}
-
-pub fn judge_routes(objects: &Objects, namespace: Option<&str>, host: &HostName) -> Vec<Checked> {
-    ROUTE_KINDS.iter().filter_map(|kind| kind.judge(objects, namespace, host)).collect()
 }

@@ -1,16 +1,11 @@
 //! An admission policy that refuses other namespaces the objects that name a reserved host.
 
 use cluster::Query;
-use k8s_openapi::{
-    api::admissionregistration::v1::{
-        MatchCondition, NamedRuleWithOperations, Validation, Variable,
-    },
-    apimachinery::pkg::apis::meta::v1::LabelSelectorRequirement,
-};
-use model::{list, strings};
+use model::list;
+use serde_json::json;
 
-use super::{Binding, Policy, Request};
-use crate::{Change, FilteredQuery};
+use super::{Binding, Policy};
+use crate::Write;
 
 pub struct Rule {
     /// API groups, each with its resources.
@@ -22,10 +17,6 @@ pub struct Rule {
     pub message: String,
 }
 
-pub fn sources() -> [FilteredQuery<'static>; 2] {
-    [Query::<Policy>::all().into(), Query::<Binding>::all().into()]
-}
-
 pub fn expressions(policy: &Policy) -> impl Iterator<Item = &String> {
     policy.spec.iter().flat_map(|spec| {
         let variables = spec.variables.iter().flatten().map(|variable| &variable.expression);
@@ -34,45 +25,39 @@ pub fn expressions(policy: &Policy) -> impl Iterator<Item = &String> {
 }
 
 impl Rule {
-    /// A policy of this name, and its binding.
-    pub fn enforce(self, name: &str, request: &Request) -> [Change; 2] {
-        let mut policy = Policy::default();
-        let spec = policy.spec.insert(Default::default());
-        spec.failure_policy = Some("Fail".into());
-        let constraints = spec.match_constraints.insert(Default::default());
-        let others = LabelSelectorRequirement {
-            key: "kubernetes.io/metadata.name".into(),
-            operator: "NotIn".into(),
-            values: Some(strings([request.namespace])),
-        };
-        constraints.namespace_selector.insert(Default::default()).match_expressions =
-            Some(vec![others]);
-        let rules = self.kinds.iter().map(|(group, resources)| NamedRuleWithOperations {
-            api_groups: Some(strings([group])),
-            api_versions: Some(strings(["*"])),
-            resources: Some(strings(*resources)),
-            operations: Some(strings(["CREATE", "UPDATE"])),
-            ..Default::default()
+    /// A policy of this name that exempts `namespace`, and its binding.
+    pub fn enforce(self, name: &str, namespace: &str) -> [Write; 2] {
+        let rules = self.kinds.iter().map(|(group, resources)| {
+            json!({
+                "apiGroups": [group],
+                "apiVersions": ["*"],
+                "resources": resources,
+                "operations": ["CREATE", "UPDATE"],
+                "scope": "*",
+            })
         });
-        constraints.resource_rules = Some(rules.collect());
-        // An object from before the policy can be deleted only if its finalizer can be removed.
-        let expression = "request.operation == 'CREATE' || object.spec != oldObject.spec".into();
-        spec.match_conditions =
-            Some(vec![MatchCondition { name: "spec-is-written".into(), expression }]);
-        let expression =
-            format!("[{}]", list(self.reserved.iter().map(|name| format!("'{name}'"))));
-        spec.variables = Some(vec![Variable { name: "reserved".into(), expression }]);
-        spec.validations = Some(vec![Validation {
-            expression: self.allows.into(),
-            message: Some(self.message),
-            message_expression: None,
-            reason: Some("Forbidden".into()),
-        }]);
-
-        let mut binding = Binding::default();
-        let spec = binding.spec.insert(Default::default());
-        (spec.policy_name, spec.validation_actions) = (Some(name.into()), Some(strings(["Deny"])));
-        let policy = request.objects.change(Query::named(name), None, &policy);
-        [policy, request.objects.change(Query::named(name), None, &binding)]
+        let others = json!({"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": [namespace]});
+        let reserved = list(self.reserved.iter().map(|name| format!("'{name}'")));
+        let spec = json!({
+            "failurePolicy": "Fail",
+            "matchConstraints": {
+                "namespaceSelector": {"matchExpressions": [others]},
+                "resourceRules": Vec::from_iter(rules),
+            },
+            // An object from before the policy can be deleted only if its finalizer can be removed.
+            "matchConditions": [{
+                "name": "spec-is-written",
+                "expression": "request.operation == 'CREATE' || object.spec != oldObject.spec",
+            }],
+            "variables": [{"name": "reserved", "expression": format!("[{reserved}]")}],
+            "validations": [{"expression": self.allows, "message": self.message, "reason": "Forbidden"}],
+        });
+        [Write::new(Query::<Policy>::named(name), json!({"spec": spec})), binding(name)]
     }
+}
+
+/// Has the API enforce the policy of this name.
+pub fn binding(name: &str) -> Write {
+    let spec = json!({"policyName": name, "validationActions": ["Deny"]});
+    Write::new(Query::<Binding>::named(name), json!({"spec": spec}))
 }

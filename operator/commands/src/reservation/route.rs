@@ -1,74 +1,55 @@
 //! OpenShift's Routes. The router gives a host to the namespace of its oldest Route, so we keep one.
 
 use cluster::Query;
-use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::ResourceExt;
 use model::{
-    ApiError, CONFIG_NAMESPACE, IngressController, Route, SOLVER_LABEL, Seen, full_name, sanitized,
+    CONFIG_NAMESPACE, IngressController, Reason, Route, SOLVER_LABEL, full_name, sanitized,
     some_of, strings,
 };
 use proxy_common::settings::HostName;
+use serde_json::json;
 
-use super::{NAME, Request, Reservation, RouteKind, STRANGER_FIX};
-use crate::{Checked, Error, FilteredQuery, Finding, Grade, Objects, fail, listed, warn};
+use super::{Claims, NAME, Reservation, STRANGER_FIX};
+use crate::{Checked, Result, Write, fail, listed, warn};
 
-pub struct Routes;
-
-impl RouteKind for Routes {
-    fn sources<'a>(&self, hosts: &'a [HostName]) -> Vec<FilteredQuery<'a>> {
-        let matters = |route: &Route| {
-            route.name_any() == NAME
-                || hosts.iter().any(|host| route.has_host(host) || route.has_wildcard(host))
-        };
-        vec![FilteredQuery::new(Query::all(), matters), Query::<IngressController>::all().into()]
-    }
-
-    fn reserve(&self, request: &Request, reservation: &mut Reservation) -> Result<(), ApiError> {
-        let all = request.objects.list(&Query::<Route>::all());
-        let Some(all) = all.known()? else { return Ok(()) };
-        let (routes, others) = split(all, request.namespace);
-        let is_name_free = routes.iter().all(|route| route.name_any() != NAME);
-        for (index, host) in request.hosts.iter().enumerate() {
-            // A Route that holds a host must stay, or a younger one of a tenant's would take over.
-            let holds = |route: &&Route| route.name_any().starts_with(NAME) && route.has_host(host);
-            let ours = routes.iter().copied().find(holds);
-            if let Some(cause) = rival(&others, ours, host) {
-                reservation.taken.get_or_insert(Error::new(cause, STRANGER_FIX));
-            }
-            let name = match ours {
-                Some(holder) => holder.name_any(),
-                None if index == 0 && is_name_free => NAME.into(),
-                None => format!("{NAME}.{host}"),
-            };
-            let at = Query::named(&name).within(request.namespace);
-            reservation.changes.push(request.objects.change(at, None, &route(host)));
+pub fn reserve(routes: &[Route], namespace: &str, hosts: &[HostName]) -> Reservation {
+    let mut reservation = Reservation::default();
+    let (routes, others) = split(routes, namespace);
+    let is_name_free = routes.iter().all(|route| route.name_any() != NAME);
+    for (index, host) in hosts.iter().enumerate() {
+        // A Route that holds a host must stay, or a younger one of a tenant's would take over.
+        let holds = |route: &&Route| route.name_any().starts_with(NAME) && route.has_host(host);
+        let ours = routes.iter().copied().find(holds);
+        if let Some(cause) = rival(&others, ours, host) {
+            reservation.taken.get_or_insert(fail(cause, STRANGER_FIX));
         }
-        Ok(())
+        let name = match ours {
+            Some(holder) => holder.name_any(),
+            None if index == 0 && is_name_free => NAME.into(),
+            None => format!("{NAME}.{host}"),
+        };
+        // It needs no Service, and takes no request that anyone makes.
+        let spec = json!({
+            "host": host.as_str(),
+            "path": "/reserved",
+            "to": {"kind": "Service", "name": "none"},
+            "port": {"targetPort": 80},
+            "tls": {"termination": "edge"},
+        });
+        let route = Query::<Route>::named(&name).within(namespace);
+        reservation.writes.push(Write::new(route, json!({"spec": spec})));
     }
-
-    fn judge(&self, objects: &Objects, ours: Option<&str>, host: &HostName) -> Option<Checked> {
-        let (routes, routers) = (objects.list(&Query::all()), objects.list(&Query::all()));
-        (!matches!(routes, Seen::KindNotServed)).then(|| {
-            let namespace = ours.unwrap_or(CONFIG_NAMESPACE);
-            let (ours, others) = split(listed(&routes)?, namespace);
-            let holder = holder(&ours, &others, host, namespace)?;
-            match listed(&routers).and_then(|routers| on_each_router(holder, routers, host)) {
-                Err(failure) if failure.result == Grade::Fail => Err(failure),
-                held => none_waits(&others, host).and(held),
-            }
-        })
-    }
+    reservation
 }
 
-/// It needs no Service, and takes no request that anyone makes.
-fn route(host: &HostName) -> Route {
-    let mut route = Route::default();
-    route.spec.host = host.to_string();
-    route.spec.path = "/reserved".into();
-    (route.spec.to.kind, route.spec.to.name) = ("Service".into(), "none".into());
-    route.spec.port.target_port = Some(IntOrString::Int(80));
-    route.spec.tls.termination = "edge".into();
-    route
+pub fn judge(claims: &Claims, ours: Option<&str>, host: &HostName) -> Checked {
+    let namespace = ours.unwrap_or(CONFIG_NAMESPACE);
+    let (ours, others) = split(listed(&claims.routes)?, namespace);
+    let holder = holder(&ours, &others, host, namespace)?;
+    match listed(&claims.routers).and_then(|routers| on_each_router(holder, routers, host)) {
+        Err(failure) if failure.reason == Reason::Failed => Err(failure),
+        held => none_waits(&others, host).and(held),
+    }
 }
 
 /// Those in `namespace`, and the others.
@@ -93,7 +74,7 @@ fn rival(others: &[&Route], ours: Option<&Route>, host: &HostName) -> Option<Str
     }
 }
 
-fn none_waits(others: &[&Route], host: &HostName) -> Result<(), Finding> {
+fn none_waits(others: &[&Route], host: &HostName) -> Result<()> {
     let waiting = others.iter().copied().filter(|route| route.has_host(host));
     match some_of(waiting.map(full_name)).as_str() {
         "" => Ok(()),
@@ -110,7 +91,7 @@ fn holder<'a>(
     others: &[&Route],
     host: &HostName,
     namespace: &str,
-) -> Result<&'a Route, Finding> {
+) -> Result<&'a Route> {
     let is_permanent =
         |route: &&Route| route.has_host(host) && !route.labels().contains_key(SOLVER_LABEL);
     let permanent = ours.iter().copied().filter(is_permanent);

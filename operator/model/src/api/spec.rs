@@ -84,7 +84,7 @@ pub struct Spec {
     pub allowed_accounts: Vec<String>,
 
     /// The cert-manager Certificate of the API, whose renewal the operator then watches.
-    /// `certificate order` sets it, and `withdraw --purge` removes it.
+    /// `certificate order` sets it.
     pub certificate: Option<CertificateReference>,
 
     /// Whether the API should be serving our certificate. `certificate serve` sets it and `withdraw`

@@ -100,6 +100,17 @@ pub enum ConditionType {
     CopierReady,
 }
 
+impl ConditionType {
+    /// The condition's status for a verdict's truth, or the reverse. Two are true when not all is well.
+    pub fn translate(self, truth: Truth) -> Truth {
+        match (self, truth) {
+            (Self::Degraded | Self::Progressing, Truth::True) => Truth::False,
+            (Self::Degraded | Self::Progressing, Truth::False) => Truth::True,
+            _ => truth,
+        }
+    }
+}
+
 /// A condition's `status`.
 #[derive(Clone, Copy, Debug, PartialEq, Display, EnumString)]
 pub enum Truth {
@@ -171,6 +182,11 @@ pub enum Reason {
     OrderFailed,
     IssuanceStuck,
     RenewalNotStarted,
+    RenewalDisabled,
+    // What has changed since `certificate order`.
+    SecretMissing,
+    IssuerChanged,
+    AccountChanged,
     // Whether the API servers have the Certificate's current certificate.
     ServedEverywhere,
     AwaitingReload,
@@ -178,4 +194,15 @@ pub enum Reason {
     // The state of the copier on kubeadm.
     CopierNotReady,
     CopierNotKept,
+    // The rest are the commands' own, and appear in no status.
+    /// A command will not go on, or a check has failed.
+    Failed,
+    /// Renewal works today, but something could stop it or hide that it has stopped.
+    AtRisk,
+    /// The user lacks a right.
+    Forbidden,
+    /// It may pass by itself, as when an API server restarts.
+    APIUnavailable,
+    /// The API's certificates cannot be seen from this machine.
+    OutOfReach,
 }

@@ -1,6 +1,7 @@
 //! Whether a renewal that is under way has failed or is stuck.
 
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Pod;
 use kube_core::ResourceExt;
 
 use super::{
@@ -43,10 +44,39 @@ fn problem_of(challenge: &Challenge, now: Timestamp) -> Option<Problem> {
         "It has waited for over ten minutes. Correct that cause; `proxy-operator check` may name it."
     } else {
         "cert-manager has not begun on it in ten minutes. `proxy-operator check` shows whether \
-         cert-manager runs, and whether another namespace's Challenge blocks this one."
+         cert-manager runs, and whether another namespace's Challenge blocks this one. Others' \
+         Challenges can also fill all of its slots."
     };
     (challenge.is_open() && now.duration_since(created(challenge)) >= GRACE)
         .then(|| Reason::ChallengeStuck.problem(describe(challenge), fix))
+}
+
+/// Why the solver's pod of an open Challenge does not start. That matters only when forwarding.
+pub fn stuck_solver(challenge: &Challenge, pods: &[Pod]) -> Option<Problem> {
+    let is_its_solver = |pod: &&Pod| {
+        pod.metadata.deletion_timestamp.is_none()
+            && pod.owner_references().iter().any(|owner| owner.name == challenge.name_any())
+    };
+    let pod = pods.iter().find(is_its_solver).filter(|_| challenge.is_open())?;
+    let status = pod.status.as_ref()?;
+    let mut conditions = status.conditions.iter().flatten();
+    let unscheduled =
+        conditions.find(|condition| condition.reason.as_deref() == Some("Unschedulable"));
+    let states = status.container_statuses.iter().flatten().flat_map(|container| &container.state);
+    let failing = states.flat_map(|state| &state.waiting).find(|waiting| {
+        waiting.reason.as_ref().is_some_and(|reason| reason != "ContainerCreating")
+    });
+    let why = match (unscheduled, failing) {
+        (Some(condition), _) => condition.message.as_ref(),
+        (None, Some(waiting)) => waiting.message.as_ref().or(waiting.reason.as_ref()),
+        (None, None) => return None,
+    };
+    let why = sanitized(why.map_or("it cannot be scheduled", |why| why.trim_end_matches('.')));
+    Some(Reason::ChallengeStuck.problem(
+        format!("The solver's pod {} does not start: {why}.", full_name(pod)),
+        "Correct that, as in the podTemplate of the Issuer's solver, and delete the Challenge. Or \
+         use account mode, which needs no pod.",
+    ))
 }
 
 /// When each Challenge will count as stuck.

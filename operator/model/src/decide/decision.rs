@@ -14,7 +14,7 @@ pub enum Decision {
 
 pub fn decide(snapshot: &Snapshot) -> Decision {
     if let Some(error) = snapshot.read_error() {
-        return Decision::LeaveRunning(error.into());
+        return Decision::LeaveRunning(Problem::of_operator(error));
     }
     let spec = match snapshot.proxy.found().map(|proxy| &proxy.spec) {
         Some(Ok(spec)) => spec,

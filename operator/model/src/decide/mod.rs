@@ -18,6 +18,7 @@ pub mod renewal;
 pub mod root;
 pub mod served;
 pub mod status;
+pub mod tampering;
 mod target;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;

@@ -4,6 +4,7 @@ use std::fmt;
 
 use crate::{ApiError, Reason, Truth};
 
+/// A condition that is false, a finding of `check` and a command's refusal are each one of these.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Problem {
     pub reason: Reason,
@@ -45,6 +46,15 @@ impl Reason {
 }
 
 impl Verdict {
+    /// From a condition, whose message has the cause and the fix in one.
+    pub fn new(truth: Truth, reason: Reason, message: impl Into<String>) -> Self {
+        match truth {
+            Truth::True => reason.good(message),
+            Truth::Unknown => reason.unknown(message),
+            Truth::False => Self::Bad(reason.problem(message, "")),
+        }
+    }
+
     pub fn truth(&self) -> Truth {
         match self {
             Self::Good(..) => Truth::True,
@@ -77,12 +87,13 @@ impl Verdict {
 
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.cause, self.fix)
+        f.write_str(format!("{} {}", self.cause, self.fix).trim_end())
     }
 }
 
-impl From<&ApiError> for Problem {
-    fn from(error: &ApiError) -> Self {
+impl Problem {
+    /// For a request of the operator's.
+    pub fn of_operator(error: &ApiError) -> Self {
         let fix = match error.code {
             Some(401 | 403) => "Check the operator's RBAC and the cluster's admission policies.",
             Some(400 | 422) => {
@@ -92,5 +103,22 @@ impl From<&ApiError> for Problem {
             _ => "Check the API server and its webhooks. The operator keeps trying.",
         };
         Reason::APIError.problem(format!("The operator {error}."), fix)
+    }
+}
+
+/// For a request of a command's.
+impl From<ApiError> for Problem {
+    fn from(ApiError { action, cause, code }: ApiError) -> Self {
+        let cause = format!("Cannot {action}: {}.", cause.trim_end_matches('.'));
+        let again = "Correct that, and run this command again: it goes on from where it stopped.";
+        match code {
+            Some(401) => Reason::APIError.problem(cause, "Log in again."),
+            Some(403) => Reason::Forbidden.problem(
+                cause,
+                "Use an administrator's kubeconfig, or fix what the message names.",
+            ),
+            None | Some(429 | 500..) => Reason::APIUnavailable.problem(cause, again),
+            Some(_) => Reason::APIError.problem(cause, again),
+        }
     }
 }

@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use kube_core::ObjectMeta;
 
-use super::{Problem, Verdict, account::how_to_grant};
+use super::{Problem, Verdict, account::how_to_grant, tampering};
 use crate::{
     Certificate, CertificateRequest, Conditions, Reason, Seen, Snapshot, api::CertificateReference,
     date, full_name, sanitized,
@@ -14,8 +14,8 @@ pub const GRACE: SignedDuration = SignedDuration::from_mins(10);
 
 pub const RETRY: &str = "cert-manager waits 1 to 32 hours before it tries again. Correct the cause, \
     then run `proxy-operator certificate renew`, or for a Certificate of your own, cmctl renew.";
-const RESTORE: &str = "Run `proxy-operator certificate order` again with the same flags, or \
-                       restore it from where you keep it.";
+const RESTORE: &str =
+    "Run `proxy-operator certificate order`, or restore it from where you keep it.";
 
 /// The `RenewalHealthy` condition. `None` unless the spec names a Certificate and it was read.
 pub fn overall(snapshot: &Snapshot) -> Option<Verdict> {
@@ -40,6 +40,7 @@ pub fn overall(snapshot: &Snapshot) -> Option<Verdict> {
         }
         Seen::NotRead | Seen::Forbidden(_) => None,
     };
+    let problem = tampering::problem(snapshot).or(problem);
     Some(problem.map_or_else(|| judge(certificate, snapshot.now), Verdict::Bad))
 }
 
@@ -61,7 +62,12 @@ pub fn judge(certificate: &Certificate, now: Timestamp) -> Verdict {
     let (name, status) = (full_name(certificate), &certificate.status);
     let said = |type_| sentence(status.conditions.get(type_).map_or("", |found| &found.message));
     let is_late = deadline(certificate).is_some_and(|deadline| deadline <= now);
-    let problem = if certificate.failure().is_some() {
+    let problem = if certificate.spec.renewal.policy == "Disabled" {
+        Reason::RenewalDisabled.problem(
+            format!("Certificate {name} has spec.renewal.policy Disabled, so it will expire."),
+            "Remove that field.",
+        )
+    } else if certificate.failure().is_some() {
         Reason::OrderFailed.problem(
             format!("The last order of Certificate {name} failed: {}", said("Issuing")),
             RETRY,
@@ -141,8 +147,7 @@ pub fn missing(named: &CertificateReference, seen: &Seen<Certificate>) -> Option
         )),
         Seen::KindNotServed => Some(Reason::CertManagerMissing.problem(
             format!("cert-manager's CRDs are gone, and Certificate {name} with them."),
-            "Install cert-manager, and run `proxy-operator certificate order` again with the same \
-             flags.",
+            "Install cert-manager, and run `proxy-operator certificate order`.",
         )),
         Seen::NotRead | Seen::Found(_) | Seen::Forbidden(_) | Seen::Failed(_) => None,
     }

@@ -4,7 +4,9 @@ use jiff::SignedDuration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use proxy_common::settings::HostName;
 
-use crate::{Handshake, Infrastructure, Probes, SERVICE_NAME, Snapshot, api::CertificateRoot};
+use crate::{
+    Chain, Handshake, Infrastructure, Probes, SERVICE_NAME, Snapshot, api::CertificateRoot,
+};
 
 /// How long some API servers may go on serving the certificate from before a renewal.
 const OLD_ROOT_GRACE: SignedDuration = SignedDuration::from_mins(10);
@@ -22,7 +24,7 @@ pub fn next(snapshot: &Snapshot, probes: &Probes) -> Option<CertificateRoot> {
     if proxy.spec.as_ref().is_ok_and(|spec| !spec.api_serves_certificate) {
         return None;
     }
-    let (old, issuer) = match (proxy.status.certificate_root.clone(), served(probes)) {
+    let (old, issuer) = match (proxy.status.certificate_root.clone(), served(snapshot, probes)) {
         (Some(old), Some(issuer)) => (old, issuer),
         (None, Some(issuer)) => return Some(CertificateRoot { issuer, ..Default::default() }),
         (old, None) => return old,
@@ -41,11 +43,16 @@ pub fn next(snapshot: &Snapshot, probes: &Probes) -> Option<CertificateRoot> {
 }
 
 /// The root of our certificate. Until the rollout after `serve` has ended, an API server may serve
-/// the cluster's own instead, or a wildcard.
-fn served(probes: &Probes) -> Option<String> {
+/// the cluster's own instead, or that of another entry.
+fn served(snapshot: &Snapshot, probes: &Probes) -> Option<String> {
     let own = probes.own_certificate.as_ref()?.root_name();
+    let is_named = snapshot.proxy.found()?.certificate().is_some();
+    let is_ours = |host: &String, chain: &Chain| match snapshot.certificate.found() {
+        Some(certificate) => certificate.has(chain),
+        None => !is_named && chain.names().contains(host),
+    };
     let root = |Handshake { host, result }: &Handshake| {
-        let chain = result.as_ref().ok().filter(|chain| chain.names().contains(host))?;
+        let chain = result.as_ref().ok().filter(|chain| is_ours(host, chain))?;
         Some(chain.root_name()).filter(|root| *root != own)
     };
     probes.certificates.as_ref()?.iter().find_map(root)
@@ -58,7 +65,10 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::{Chain, Seen, decide::testing::undeployed};
+    use crate::{
+        Seen,
+        decide::testing::{found, undeployed},
+    };
 
     const HOST: &str = "api.example.com";
 
@@ -75,6 +85,22 @@ mod tests {
             });
         }
         Chain::from_der(issued[1..].iter().rev().map(|it| it.der().clone()).collect()).unwrap()
+    }
+
+    #[test]
+    fn what_another_entry_served_before_ours_is_not_remembered() {
+        let named = json!({"namespace": "home", "name": "api"});
+        let mut snapshot = undeployed(json!({"apiServesCertificate": true, "certificate": named}));
+        let served = chain(HOST, &["theirs"]);
+        let probes = Probes {
+            certificates: Some(vec![Handshake { host: HOST.into(), result: Ok(served.clone()) }]),
+            own_certificate: Some(chain(HOST, &["own"])),
+            ..Probes::default()
+        };
+        for (not_after, is_ours) in [(snapshot.now, false), (served.not_after(), true)] {
+            snapshot.certificate = found(json!({"status": {"notAfter": not_after}}));
+            assert_eq!(next(&snapshot, &probes).is_some(), is_ours);
+        }
     }
 
     #[test]

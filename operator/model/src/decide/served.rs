@@ -61,11 +61,6 @@ pub fn judge(snapshot: &Snapshot, probes: &Probes) -> Option<Verdict> {
     })
 }
 
-/// Whether a message of [`judge`] blames this node.
-pub fn blames(message: &str, node: &str) -> bool {
-    message.contains(&format!("node {node} ("))
-}
-
 fn mismatch(name: &str, places: &[String], snapshot: &Snapshot) -> Problem {
     let fix = match snapshot.infrastructure.found() {
         Some(_) => {

@@ -16,7 +16,6 @@ pub const NOW: &str = "2030-01-01T12:00:00Z";
 // Each file begins with its name and dates.
 pub const API_PEM: &str = include_str!("testdata/api.pem");
 pub const SHORT_LIVED_PEM: &str = include_str!("testdata/short-lived.pem");
-pub const WILDCARD_PEM: &str = include_str!("testdata/wildcard.pem");
 
 /// The API serves this certificate.
 pub fn served(pem: &str) -> Handshake {

@@ -2,7 +2,7 @@
 
 use kube_core::ObjectMeta;
 use proxy_common::settings::{HostName, Thumbprint};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::is_host;
 use crate::IssuerName;
@@ -46,7 +46,7 @@ pub struct ChallengeStatus {
     pub presented: bool,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct IssuerRef {
     pub name: String,

@@ -3,18 +3,16 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use k8s_openapi::{
-    ByteString,
-    api::core::v1::{ResourceRequirements, SecretKeySelector},
-};
+use k8s_openapi::{ByteString, api::core::v1::SecretKeySelector};
 use kube_core::{ObjectMeta, ResourceExt};
 use proxy_common::settings::HostName;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
+use serde_json::Value;
 
 use super::{Condition, Conditions, IssuerRef, is_host};
 use crate::{Chain, sanitized};
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Issuer {
     pub metadata: ObjectMeta,
@@ -32,37 +30,27 @@ pub struct ClusterIssuer {
 }
 kind!(ClusterIssuer, "clusterissuers", "cert-manager.io", Cluster);
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct IssuerSpec {
     pub acme: Option<Acme>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Acme {
     /// The URL of the CA's directory.
     pub server: String,
     pub ca_bundle: Option<ByteString>,
-    #[serde(rename = "skipTLSVerify")]
-    pub skip_tls_verify: Option<bool>,
-    pub email: String,
-    pub preferred_chain: String,
-    pub profile: String,
+    pub email: Option<String>,
+    pub preferred_chain: Option<String>,
     pub private_key_secret_ref: SecretKeySelector,
-    pub external_account_binding: Option<ExternalAccountBinding>,
-    pub solvers: Vec<Solver>,
+    pub external_account_binding: Option<Value>,
+    /// Each is a [`Solver`]. The list is written whole, so no field of an item may be lost.
+    pub solvers: Vec<Value>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct ExternalAccountBinding {
-    #[serde(rename = "keyID")]
-    pub key_id: String,
-    pub key_secret_ref: SecretKeySelector,
-}
-
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Solver {
     pub selector: SolverSelector,
@@ -70,7 +58,7 @@ pub struct Solver {
 }
 
 /// Each part that is not empty must match.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct SolverSelector {
     pub dns_names: Vec<String>,
@@ -78,48 +66,28 @@ pub struct SolverSelector {
     pub match_labels: BTreeMap<String, String>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Http01Solver {
     pub ingress: Option<IngressSolver>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct IngressSolver {
     pub ingress_class_name: Option<String>,
     /// The older field, which becomes an annotation on the Ingress.
     pub class: Option<String>,
-    /// An existing Ingress to add the path to, in place of a new one.
-    pub name: String,
-    /// Empty means `NodePort`.
-    pub service_type: String,
-    pub pod_template: SolverPod,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
-#[serde(default)]
-pub struct SolverPod {
-    pub metadata: ObjectMeta,
-    pub spec: SolverPodSpec,
-}
-
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct SolverPodSpec {
-    pub node_selector: BTreeMap<String, String>,
-    pub service_account_name: String,
-    pub resources: ResourceRequirements,
-}
-
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct IssuerStatus {
     pub conditions: Conditions,
     pub acme: AcmeAccount,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct AcmeAccount {
     pub uri: String,
@@ -138,8 +106,14 @@ impl IngressSolver {
 }
 
 impl IssuerSpec {
+    /// Each solver, with its place in the list.
+    pub fn solvers(&self) -> impl DoubleEndedIterator<Item = (usize, Solver)> {
+        let all = self.acme.as_ref().map_or(&[][..], |acme| &acme.solvers).iter().enumerate();
+        all.filter_map(|(index, solver)| Some((index, Solver::deserialize(solver).ok()?)))
+    }
+
     /// The solver that cert-manager chooses: the first of those with the most specific selector.
-    pub fn solver(&self, certificate: &Certificate, host: &HostName) -> Option<&Solver> {
+    pub fn solver(&self, certificate: &Certificate, host: &HostName) -> Option<Solver> {
         let specificity = |solver: &Solver| {
             let SolverSelector { dns_names, dns_zones, match_labels } = &solver.selector;
             let is_named = dns_names.iter().any(|name| is_host(name, host));
@@ -154,13 +128,13 @@ impl IssuerSpec {
                     .all(|(key, value)| certificate.labels().get(key) == Some(value));
             matches.then_some((is_named, zone, match_labels.len()))
         };
-        let solvers = self.acme.as_ref()?.solvers.iter().rev();
-        let matching = solvers.filter_map(|solver| Some((specificity(solver)?, solver)));
+        let solvers = self.solvers().rev();
+        let matching = solvers.filter_map(|(_, solver)| Some((specificity(&solver)?, solver)));
         matching.max_by_key(|(specificity, _)| *specificity).map(|(_, solver)| solver)
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Certificate {
     pub metadata: ObjectMeta,
@@ -169,26 +143,24 @@ pub struct Certificate {
 }
 kind!(Certificate, "certificates", "cert-manager.io", Namespaced);
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct CertificateSpec {
     pub common_name: String,
     pub dns_names: Vec<String>,
     pub issuer_ref: IssuerRef,
-    pub private_key: PrivateKey,
-    /// How many CertificateRequests cert-manager keeps.
-    pub revision_history_limit: Option<i32>,
+    pub renewal: RenewalRules,
     pub secret_name: String,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct PrivateKey {
-    /// "Always" makes a new key for each renewal.
-    pub rotation_policy: String,
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct RenewalRules {
+    /// From cert-manager 1.21, "Disabled" turns renewal off.
+    pub policy: String,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct CertificateStatus {
     pub conditions: Conditions,

@@ -1,4 +1,4 @@
-//! Other projects' kinds. Each struct holds only the fields that we read or write, and tolerates
+//! Other projects' kinds. Each struct holds only the fields that we read, and tolerates
 //! unknown fields and values. Kubernetes' own kinds come from `k8s_openapi`.
 
 use k8s_openapi::{ClusterResourceScope as Cluster, NamespaceResourceScope as Namespaced};

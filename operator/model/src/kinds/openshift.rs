@@ -2,11 +2,10 @@
 
 use std::fmt;
 
-use k8s_openapi::api::core::v1::TypedLocalObjectReference;
-use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube_core::ObjectMeta;
 use proxy_common::settings::HostName;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 use super::{Condition, Conditions, is_host};
 use crate::covers;
@@ -43,7 +42,7 @@ impl fmt::Debug for ProxyUrl {
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct ApiServer {
     pub metadata: ObjectMeta,
@@ -51,13 +50,13 @@ pub struct ApiServer {
 }
 kind!(ApiServer as "APIServer", "apiservers", "config.openshift.io", Cluster);
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ApiServerSpec {
     pub serving_certs: ServingCerts,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ServingCerts {
     pub named_certificates: Vec<NamedCertificate>,
@@ -67,8 +66,12 @@ pub struct ServingCerts {
 #[serde(default, rename_all = "camelCase")]
 pub struct NamedCertificate {
     /// If empty, the names in the certificate itself apply.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub names: Vec<String>,
     pub serving_certificate: SecretName,
+    /// The list is written whole, so no field of an item may be lost.
+    #[serde(flatten)]
+    pub other_fields: Map<String, Value>,
 }
 
 /// A Secret in [`CONFIG_NAMESPACE`].
@@ -90,7 +93,7 @@ impl ApiServer {
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Route {
     pub metadata: ObjectMeta,
@@ -99,37 +102,21 @@ pub struct Route {
 }
 kind!(Route, "routes", "route.openshift.io", Namespaced);
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct RouteSpec {
     pub host: String,
     pub wildcard_policy: String,
-    pub path: String,
-    pub to: TypedLocalObjectReference,
-    pub port: RoutePort,
-    pub tls: RouteTls,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct RoutePort {
-    pub target_port: Option<IntOrString>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
-#[serde(default)]
-pub struct RouteTls {
-    pub termination: String,
-}
-
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct RouteStatus {
     /// One entry for each router that has considered the Route.
     pub ingress: Option<Vec<RouteIngress>>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct RouteIngress {
     pub host: String,

@@ -13,3 +13,10 @@ pub fn entry<'a>(secret: &'a Secret, key: &str) -> &'a [u8] {
 pub fn chain(secret: &Secret) -> Result<Chain, BadPem> {
     Chain::from_pem(entry(secret, "tls.crt"))
 }
+
+/// The same, if an API server can start with the Secret. An error completes "It is unusable, as".
+pub fn loadable(secret: &Secret) -> Result<Chain, String> {
+    let chain = chain(secret).map_err(|why| format!("in tls.crt, {why}"))?;
+    chain.check_key(entry(secret, "tls.key")).map_err(|why| format!("in tls.key, {why}"))?;
+    Ok(chain)
+}

@@ -16,7 +16,7 @@ use x509_cert::{
     ext::pkix::{SubjectAltName, name::GeneralName},
 };
 
-pub use self::trust::{Distrust, describe};
+pub use self::trust::{Distrust, describe, fingerprint};
 use crate::sanitized;
 
 pub type Der = CertificateDer<'static>;
@@ -36,8 +36,10 @@ pub enum BadPem {
     DamagedCertificate,
     #[error("one of its certificates is cut short, or has a label such as TRUSTED CERTIFICATE")]
     UnreadCertificate,
-    #[error("it holds no RSA, P-256, P-384 or Ed25519 key in PEM form")]
+    #[error("it holds no private key in PEM form")]
     NoKey,
+    #[error("its key does not match its certificate")]
+    OtherKey,
 }
 
 /// Every certificate in a PEM file, of which there is at least one. Keys and text are left out.
@@ -128,13 +130,21 @@ impl Chain {
         timestamp(self.leaf.validity.not_after.to_system_time())
     }
 
-    pub fn matches_key(&self, pem: &[u8]) -> Result<bool, BadPem> {
+    /// Whether an API server can start with this chain and this key.
+    pub fn check_key(&self, pem: &[u8]) -> Result<(), BadPem> {
         let key = PrivateKeyDer::from_pem_slice(pem).map_err(|_| BadPem::NoKey)?;
+        // Go loads keys that ring cannot: P-521, and RSA of 1,024 or over 4,096 bits. Each of those
+        // repeats its public half, less the four bytes of an RSA header.
+        let public = self.leaf.subject_public_key_info.subject_public_key.raw_bytes();
+        let is_repeated =
+            |half: &[u8]| key.secret_der().windows(half.len()).any(|part| part == half);
+        if matches!(public.len(), 133..200 | 600..) && is_repeated(&public[4..]) {
+            return Ok(());
+        }
         match CertifiedKey::from_der(self.certificates.clone(), key, &provider()) {
-            Ok(_) => Ok(true),
-            Err(rustls::Error::InconsistentKeys(_)) => Ok(false),
+            Ok(_) => Ok(()),
             Err(rustls::Error::InvalidCertificate(_)) => Err(BadPem::DamagedCertificate),
-            Err(_) => Err(BadPem::NoKey),
+            Err(_) => Err(BadPem::OtherKey),
         }
     }
 }

@@ -31,12 +31,16 @@ pub enum Distrust {
     Invalid(String),
 }
 
-/// The subject and the fingerprint, as `openssl x509 -fingerprint -sha256` writes it.
+/// The subject and the fingerprint.
 pub fn describe(certificate: &Der) -> String {
+    let subject = parse(certificate).map(|fields| fields.subject.to_string()).unwrap_or_default();
+    format!("{}\n  SHA-256 {}", sanitized(&subject), fingerprint(certificate))
+}
+
+/// As `openssl x509 -fingerprint -sha256` writes it.
+pub fn fingerprint(certificate: &Der) -> String {
     let hash = digest(&SHA256, certificate);
-    let bytes = Vec::from_iter(hash.as_ref().iter().map(|byte| format!("{byte:02X}")));
-    let subject = parse(certificate).map(|it| it.subject.to_string()).unwrap_or_default();
-    format!("{}\n  SHA-256 {}", sanitized(&subject), bytes.join(":"))
+    Vec::from_iter(hash.as_ref().iter().map(|byte| format!("{byte:02X}"))).join(":")
 }
 
 impl Chain {
@@ -55,8 +59,8 @@ impl Chain {
             || self.authorities(listed, now).is_ok()
     }
 
-    /// Each of the roots that the chain leads to, and then the topmost CA on the way there. That
-    /// one may be a new root, which the CA will one day send without the old one's signature.
+    /// Each of the roots that the chain leads to, and then each CA above the issuing one, or that
+    /// one if it is the only one. Any may be a new root, which the CA will one day send without the old one's signature.
     pub fn authorities(&self, roots: &[Der], now: Timestamp) -> Result<Vec<Der>, Distrust> {
         let (mut found, mut longest, mut why) = (Vec::new(), Vec::new(), Distrust::UnknownRoot);
         for root in roots {
@@ -69,7 +73,12 @@ impl Chain {
                 Err(other) => why = other,
             }
         }
-        found.extend(longest.pop().filter(|topmost| !found.contains(topmost)));
+        let above = usize::from(longest.len() > 1);
+        for authority in longest.into_iter().skip(above).rev() {
+            if !found.contains(&authority) {
+                found.push(authority);
+            }
+        }
         if found.is_empty() { Err(why) } else { Ok(found) }
     }
 
@@ -124,5 +133,34 @@ fn algorithm_name(identifier: &[u8]) -> String {
     match SliceReader::new(identifier).and_then(|mut it| ObjectIdentifier::decode(&mut it)) {
         Ok(oid) => DB.by_oid(&oid).map_or(oid.to_string(), str::to_owned),
         Err(_) => "an unknown algorithm".to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+
+    use super::*;
+
+    /// The shape of Let's Encrypt's chain for an ECDSA key.
+    #[test]
+    fn every_ca_above_the_issuing_one_is_listed() {
+        let mut issued: Vec<CertifiedIssuer<KeyPair>> = Vec::new();
+        for name in ["X1", "X2", "Root YE", "YE1", "leaf"] {
+            let mut params = CertificateParams::default();
+            params.distinguished_name.push(DnType::CommonName, name);
+            if name != "leaf" {
+                params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+            }
+            let key = KeyPair::generate().unwrap();
+            issued.push(match issued.last() {
+                Some(issuer) => CertifiedIssuer::signed_by(params, key, issuer).unwrap(),
+                None => CertifiedIssuer::self_signed(params, key).unwrap(),
+            });
+        }
+        let all = Vec::from_iter(issued.iter().map(|certificate| certificate.der().clone()));
+        let chain = Chain::from_der(all[1..].iter().rev().cloned().collect()).unwrap();
+        let now = "2030-01-01T00:00:00Z".parse().unwrap();
+        assert_eq!(chain.authorities(&all[..1], now).unwrap(), all[..3]);
     }
 }

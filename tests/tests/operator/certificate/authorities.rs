@@ -17,18 +17,8 @@ use super::{Desk, ORDER, VALID};
 const ISSUER: &str = "issuer/api -n openshift-config";
 
 #[test]
-fn order_asks_again_and_leaves_nothing_of_an_earlier_ca() -> Result<()> {
-    let mut desk = Desk::openshift()?;
-    desk.cert_manager()?;
-    desk.run_cases(&[
-        ("a refused registration", a_refused_registration_is_repeated),
-        ("another path", another_directory_on_one_host_is_another_ca),
-        ("a key to bind", a_key_in_another_base64_is_refused_with_its_correction),
-        ("no hairpin", an_address_behind_nat_is_explained),
-    ])
-}
-
-fn a_refused_registration_is_repeated(desk: &mut Desk) -> Result<()> {
+fn a_refused_registration_is_repeated() -> Result<()> {
+    let desk = &mut Desk::before_order()?;
     let (mut cert_manager, site) = (desk.cert_manager()?, &desk.lab.site);
     let ca = Ca::start(&site.client, addresses(50)[0], &API_VIPS[..1])?;
     fs::copy(ca.https_certificate(), desk.administrator.path("pebble.pem"))?;
@@ -47,7 +37,9 @@ fn a_refused_registration_is_repeated(desk: &mut Desk) -> Result<()> {
     Ok(())
 }
 
-fn another_directory_on_one_host_is_another_ca(desk: &mut Desk) -> Result<()> {
+#[test]
+fn another_directory_on_one_host_is_another_ca() -> Result<()> {
+    let desk = &mut Desk::before_order()?;
     let kubectl = &desk.lab.kubectl;
     desk.run(&format!("{ORDER} --timeout 0"))?.success("")?;
     desk.report_issued(CONFIG_NAMESPACE, VALID, None)?;
@@ -67,7 +59,9 @@ fn another_directory_on_one_host_is_another_ca(desk: &mut Desk) -> Result<()> {
     Ok(())
 }
 
-fn a_key_in_another_base64_is_refused_with_its_correction(desk: &mut Desk) -> Result<()> {
+#[test]
+fn a_key_in_another_base64_is_refused_with_its_correction() -> Result<()> {
+    let desk = &mut Desk::before_order()?;
     let (kubectl, order) =
         (&desk.lab.kubectl, format!("{ORDER} --eab-key-id 1 --eab-secret eab --timeout 0"));
     let store = |key: &str| {
@@ -85,10 +79,14 @@ fn a_key_in_another_base64_is_refused_with_its_correction(desk: &mut Desk) -> Re
     store("key: s3cret")?;
     desk.refuses(&order, "as the CA gave it")?;
     store("s3-cr_et0A\r\n")?;
-    desk.run(&order)?.success("api is created").map(drop)
+    desk.run(&order)?.success("")?;
+    ensure!(kubectl.get(ISSUER)?["spec"]["acme"]["externalAccountBinding"]["keyID"] == "1");
+    Ok(())
 }
 
-fn an_address_behind_nat_is_explained(desk: &mut Desk) -> Result<()> {
+#[test]
+fn an_address_behind_nat_is_explained() -> Result<()> {
+    let desk = &mut Desk::before_order()?;
     desk.administrator.records = vec![addresses(20)[0]];
     // This one calls the API by its address.
     let kubeconfig = desk.lab.control_plane.path("admin.json");
@@ -97,5 +95,6 @@ fn an_address_behind_nat_is_explained(desk: &mut Desk) -> Result<()> {
         .failure("192.0.2.20, is no API VIP (192.0.2.100)")?
         .stderr;
     ensure!(said.contains("hairpin NAT") && said.contains("split DNS"), "{said}");
+    ensure!(said.contains("The agents and the reservation stay"), "{said}");
     Ok(())
 }

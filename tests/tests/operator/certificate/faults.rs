@@ -12,68 +12,77 @@ use super::{Desk, MADE_BY, ORDER, VALID};
 
 const ISSUER: &str = "issuer/api -n openshift-config";
 
-#[test]
-fn a_command_foresees_what_it_can_and_keeps_what_others_wrote() -> Result<()> {
-    let mut desk = Desk::openshift()?;
-    desk.cert_manager()?;
-    desk.run_cases(&[
-        ("an earlier release", what_an_earlier_release_ordered_is_taken_over),
-        ("a failed change of mode", a_failed_change_of_mode_leaves_renewal_working),
-        ("a private address", lets_encrypt_is_not_asked_for_a_private_address),
-        ("an edited Issuer", edits_of_the_issuer_stay),
-        ("a tenant's Route", a_route_that_holds_the_name_is_told_from_one_that_waits),
-        ("leftovers", what_the_other_mode_or_a_dropped_host_needed_goes),
-        ("server-side apply", a_success_with_server_side_apply_is_a_success),
-        ("an expired Secret", an_expired_secret_is_no_success),
-    ])
-}
-
-#[test]
-fn a_command_stops_at_once_where_it_cannot_succeed() -> Result<()> {
-    let mut desk = Desk::openshift()?;
-    desk.cert_manager()?;
-    desk.run_cases(&[
-        ("a deleted Issuer", a_wait_ends_when_the_issuer_is_deleted),
-        ("a lost right", a_wait_ends_when_the_api_forbids_it),
-        ("a removed entry", a_wait_ends_when_our_entry_is_taken_out),
-        ("a deleted Certificate", withdraw_finds_our_entry_or_says_that_it_cannot),
-    ])
-}
-
 /// Makes the writes, and does not wait.
 fn order(desk: &Desk, flags: &str) -> Result<Transcript> {
     desk.run(&format!("{ORDER} --timeout 0 {flags}"))?.success("")
 }
 
-fn what_an_earlier_release_ordered_is_taken_over(desk: &mut Desk) -> Result<()> {
+#[test]
+fn what_an_earlier_release_ordered_is_taken_over() -> Result<()> {
+    let desk = &mut Desk::before_order()?;
     desk.take_over(include_str!("../stored/0.2.0-order-account.yaml"), ORDER)?;
-    order(desk, "--forward")?.success("Issuer openshift-config/api is changed").map(drop)
+    order(desk, "--forward")?;
+    ensure!(desk.lab.kubectl.get(ISSUER)?["spec"].to_string().contains("openshift-default"));
+    Ok(())
 }
 
-fn a_failed_change_of_mode_leaves_renewal_working(desk: &mut Desk) -> Result<()> {
+#[test]
+fn a_failed_change_of_mode_leaves_renewal_working() -> Result<()> {
+    let desk = &mut Desk::before_order()?;
     order(desk, "")?;
     let unknown = format!("{ORDER} --forward --timeout 0 --host {API_NAME},second.example");
     desk.refuses(&unknown, "second.example does not resolve")?;
 
     let (kubectl, forward) = (&desk.lab.kubectl, format!("{ORDER} --forward --timeout 1s"));
     let before = kubectl.get(OBJECT)?["spec"].take();
-    desk.run(&forward)?.failure("The agents are as they were")?;
+    desk.run(&forward)?.failure("Gave up after 1s of waiting for the HTTP01Proxy to be ready")?;
     ensure!(kubectl.get(OBJECT)?["spec"] == before, "the agents have changed");
-
-    // After an interruption there is nothing to go back to.
-    desk.administrator.interrupt(&forward, "[3/5]")?;
-    desk.run(&forward)?.failure("Gave up after 1s of waiting for the HTTP01Proxy to be ready. \
-        The operator has not acted on the HTTP01Proxy yet.\nThe agents have changed mode and the Issuer has not").map(drop)
+    Ok(())
 }
 
-fn lets_encrypt_is_not_asked_for_a_private_address(desk: &mut Desk) -> Result<()> {
+#[test]
+fn an_order_for_another_name_that_times_out_leaves_both_served_and_reserved() -> Result<()> {
+    let desk = &Desk::before_order()?;
+    let kubectl = &desk.lab.kubectl;
+    order(desk, "")?;
+    desk.run("order --host b.example --skip-dns-check --timeout 1s")?.failure("Gave up")?;
+    assert_eq!(kubectl.get(OBJECT)?["spec"]["hosts"], json!(["b.example", API_NAME]));
+    let policy = kubectl.get("validatingadmissionpolicy/api-name-acme")?["spec"].to_string();
+    let routes = kubectl.run("get routes -A -o jsonpath={.items[*].spec.host}")?;
+    for host in [API_NAME, "b.example"] {
+        assert!(policy.contains(host) && routes.contains(host), "{policy} {routes}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_list_that_someone_changes_during_a_wait_is_not_overwritten() -> Result<()> {
+    let desk = &Desk::before_order()?;
+    let kubectl = &desk.lab.kubectl;
+    order(desk, "")?;
+    let edit = json!([{"op": "add", "path": "/spec/acme/solvers/1", "value": {"dns01": {"a": 1}}}]);
+    expect_stop(desk, &format!("{ORDER} --forward"), "Someone has changed Issuer", || {
+        kubectl.get("networkpolicy/http01-proxy-solver -n openshift-config")?;
+        kubectl.patch(ISSUER, &edit)?;
+        desk.report_ready()
+    })?;
+    ensure!(kubectl.get(ISSUER)?["spec"]["acme"]["solvers"][1]["dns01"]["a"] == 1);
+    Ok(())
+}
+
+#[test]
+fn lets_encrypt_is_not_asked_for_a_private_address() -> Result<()> {
+    let desk = &mut Desk::before_order()?;
     // No cert-manager runs, so nothing acts on this Issuer.
     let order = "order --server letsencrypt-staging --timeout 0";
     desk.refuses(order, "Let's Encrypt calls no private address")?;
-    desk.run(&format!("{order} --skip-dns-check"))?.success("api is created").map(drop)
+    desk.run(&format!("{order} --skip-dns-check"))?.success("")?;
+    desk.lab.kubectl.get(ISSUER).map(drop)
 }
 
-fn edits_of_the_issuer_stay(desk: &mut Desk) -> Result<()> {
+#[test]
+fn edits_of_the_issuer_stay() -> Result<()> {
+    let desk = &mut Desk::before_order()?;
     order(desk, "")?;
     let (kubectl, pod) = (&desk.lab.kubectl, "/spec/acme/solvers/0/http01/ingress/podTemplate");
     let dns01 = json!({"selector": {"dnsZones": ["shop.example"]}, "dns01": {"rfc2136": {"nameserver": "192.0.2.53"}}});
@@ -93,7 +102,9 @@ fn edits_of_the_issuer_stay(desk: &mut Desk) -> Result<()> {
     Ok(())
 }
 
-fn what_the_other_mode_or_a_dropped_host_needed_goes(desk: &mut Desk) -> Result<()> {
+#[test]
+fn what_the_other_mode_or_a_dropped_host_needed_goes() -> Result<()> {
+    let desk = &mut Desk::before_order()?;
     let route = "route.route.openshift.io/api-name-reservation";
     let second = format!("{route}.second.example");
     let policy = "networkpolicy.networking.k8s.io/http01-proxy-solver";
@@ -110,7 +121,9 @@ fn what_the_other_mode_or_a_dropped_host_needed_goes(desk: &mut Desk) -> Result<
     Ok(())
 }
 
-fn a_route_that_holds_the_name_is_told_from_one_that_waits(desk: &mut Desk) -> Result<()> {
+#[test]
+fn a_route_that_holds_the_name_is_told_from_one_that_waits() -> Result<()> {
+    let desk = &mut Desk::before_order()?;
     let kubectl = &desk.lab.kubectl;
     let verdict = |admitted| {
         let conditions = json!([{"type": "Admitted", "status": admitted}]);
@@ -125,11 +138,12 @@ fn a_route_that_holds_the_name_is_told_from_one_that_waits(desk: &mut Desk) -> R
     kubectl.patch("route/shop -n default", &verdict("False"))?;
     kubectl.patch("route/api-name-reservation -n openshift-config", &verdict("True"))?;
     order(desk, "--forward")?;
-    desk.finds("warn host-claim", "Route default/shop asks for")?;
-    kubectl.run("delete route/shop -n default").map(drop)
+    desk.finds("warn host-claim", "Route default/shop asks for")
 }
 
-fn a_success_with_server_side_apply_is_a_success(desk: &mut Desk) -> Result<()> {
+#[test]
+fn a_success_with_server_side_apply_is_a_success() -> Result<()> {
+    let desk = &mut Desk::before_order()?;
     order(desk, "")?;
     let message = "The certificate has been successfully issued";
     let issued =
@@ -138,7 +152,9 @@ fn a_success_with_server_side_apply_is_a_success(desk: &mut Desk) -> Result<()> 
     desk.read_only(&format!("{ORDER} --timeout 20s"))?.success("valid until").map(drop)
 }
 
-fn an_expired_secret_is_no_success(desk: &mut Desk) -> Result<()> {
+#[test]
+fn an_expired_secret_is_no_success() -> Result<()> {
+    let desk = &mut Desk::before_order()?;
     order(desk, "")?;
     desk.report_issued(CONFIG_NAMESPACE, ["-90days", "-1day"], None)?;
     desk.refuses(ORDER, "cert-manager has not noticed").map(drop)
@@ -161,14 +177,18 @@ fn expect_stop(
     Ok(())
 }
 
-fn a_wait_ends_when_the_issuer_is_deleted(desk: &mut Desk) -> Result<()> {
+#[test]
+fn a_wait_ends_when_the_issuer_is_deleted() -> Result<()> {
+    let desk = &mut Desk::before_order()?;
     expect_stop(desk, ORDER, "The Issuer has been deleted", || {
         desk.report_ready()?;
         desk.lab.kubectl.run(&format!("delete {ISSUER}")).map(drop)
     })
 }
 
-fn a_wait_ends_when_the_api_forbids_it(desk: &mut Desk) -> Result<()> {
+#[test]
+fn a_wait_ends_when_the_api_forbids_it() -> Result<()> {
+    let desk = &mut Desk::before_order()?;
     let kubectl = &desk.lab.kubectl;
     kubectl.run("create clusterrolebinding guest --clusterrole cluster-admin --user guest")?;
     wait_for("the guest's rights", || kubectl.run("auth can-i list secrets --as guest"))?;
@@ -178,7 +198,9 @@ fn a_wait_ends_when_the_api_forbids_it(desk: &mut Desk) -> Result<()> {
     })
 }
 
-fn a_wait_ends_when_our_entry_is_taken_out(desk: &mut Desk) -> Result<()> {
+#[test]
+fn a_wait_ends_when_our_entry_is_taken_out() -> Result<()> {
+    let desk = &mut Desk::before_order()?;
     desk.lab.kubectl.apply(&fixtures::object(json!({})))?;
     desk.fill("api-certificate", &format!("DNS:{API_NAME}"), VALID)?;
     let root = desk.lab.control_plane.path("accounts.pem");
@@ -189,14 +211,16 @@ fn a_wait_ends_when_our_entry_is_taken_out(desk: &mut Desk) -> Result<()> {
     })
 }
 
-fn withdraw_finds_our_entry_or_says_that_it_cannot(desk: &mut Desk) -> Result<()> {
+#[test]
+fn withdraw_finds_our_entry_or_says_that_it_cannot() -> Result<()> {
+    let desk = &mut Desk::before_order()?;
     let (kubectl, withdraw) = (&desk.lab.kubectl, "withdraw --yes --timeout 0");
     desk.fill("own-name", &format!("DNS:{API_NAME}"), VALID)?;
     desk.name_certificates(&[("own-name", API_NAME)])?;
     desk.refuses(withdraw, "cannot tell whether Secret own-name")?;
     kubectl
         .run("annotate secret/own-name -n openshift-config cert-manager.io/certificate-name=api")?;
-    desk.run(withdraw)?.success("APIServer cluster is changed")?;
+    desk.run(withdraw)?.success("")?;
     let spec = kubectl.get("apiserver/cluster")?["spec"].take();
     ensure!(spec == json!({"audit": {"profile": "Default"}}), "{spec}");
     Ok(())

@@ -37,7 +37,7 @@ fn whatever_the_files_hold_kubectl_gets_in_after_serve() -> Result<()> {
 /// Runs `serve` with these roots, and gives the CAs that it has added.
 fn serve(desk: &Desk, roots: &[&str]) -> Result<String> {
     desk.write("root.pem", &roots.concat())?;
-    desk.run(SERVE)?.success("The root is added")?;
+    desk.run(SERVE)?.success("The CAs have changed")?;
     desk.gets_in("")?;
     Ok(desk.listed()?.replace(&desk.read("ca.pem")?, ""))
 }
@@ -137,7 +137,7 @@ fn roots_group(desk: &mut Desk) -> Result<()> {
         {user} kubectl config set-context --current --namespace default
         {user} /run/ours certificate {SERVE}; stat -c '%n %u %g %a' config config.backup-1"
     );
-    let files = desk.administrator.shell(&script)?.success("The root is added")?.stdout;
+    let files = desk.administrator.shell(&script)?.success("The CAs have changed")?.stdout;
     ensure!(files.ends_with("config 65534 0 640\nconfig.backup-1 65534 65534 600\n"), "{files}");
     desk.gets_in("")
 }

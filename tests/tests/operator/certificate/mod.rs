@@ -3,6 +3,7 @@
 
 mod authorities;
 mod faults;
+mod keys;
 mod kubeadm;
 mod kubeconfig;
 mod order;
@@ -11,11 +12,13 @@ mod refusals;
 mod renewal;
 mod reservation;
 mod rollout;
+mod rules;
+mod safeguard;
 mod serve;
 mod trust;
 mod whereabouts;
 
-use std::{collections::BTreeSet, fs};
+use std::{collections::BTreeSet, env, fs};
 
 use anyhow::{Result, ensure};
 use proxy_lab::{
@@ -42,6 +45,14 @@ const VALID: [&str; 2] = ["-1day", "90days"];
 const MADE_BY: &str = "app.kubernetes.io/managed-by=proxy-operator-certificate";
 
 type Case = fn(&mut Desk) -> Result<()>;
+
+/// Of cases that share a slow set-up, the one that `LAB_CASE` names, or else all.
+fn chosen<'a, T>(cases: &'a [(&str, T)]) -> impl Iterator<Item = &'a (&'a str, T)> {
+    let wanted = env::var("LAB_CASE").ok();
+    let is_wanted = move |name: &str| wanted.as_ref().is_none_or(|wanted| wanted == name);
+    assert!(cases.iter().any(|(name, _)| is_wanted(name)), "this test has no such LAB_CASE");
+    cases.iter().filter(move |(name, _)| is_wanted(name))
+}
 
 struct Desk {
     administrator: Administrator,
@@ -72,6 +83,12 @@ impl Desk {
         openshift_api::install(&desk.lab.control_plane)?;
         desk.lab.kubectl.install("")?;
         Ok(desk)
+    }
+
+    /// OpenShift, with the chart and cert-manager's kinds.
+    fn before_order() -> Result<Self> {
+        let desk = Self::openshift()?;
+        desk.cert_manager().map(|_| desk)
     }
 
     /// With a proxy, and with the root of [`Desk::fill`] in `root.pem`.
@@ -155,6 +172,17 @@ impl Desk {
         Ok(state)
     }
 
+    /// Takes our admission policy out of force, as its message says.
+    fn override_safeguard(&self) -> Result<()> {
+        let kubectl = &self.lab.kubectl;
+        kubectl.run("delete validatingadmissionpolicybinding http01-proxy-in-use")?;
+        let patch = r#"{"spec":{"secretName":"other"}}"#;
+        let probe = format!(
+            "patch certificate/api -n {CONFIG_NAMESPACE} --dry-run=server --type merge -p {patch}"
+        );
+        wait_for("the policy to lapse", || kubectl.run(&probe).map(drop))
+    }
+
     /// Fills a Secret from the authority "accounts", which the kubeconfig does not trust.
     fn fill(&self, secret: &str, names: &str, period: [&str; 2]) -> Result<()> {
         let (certificate, key) = self.lab.control_plane.issue("accounts", names, period)?;
@@ -206,20 +234,10 @@ impl Desk {
         self.read_only(&format!("{order} --timeout 0"))?.success("").map(drop)
     }
 
-    /// Runs cases that share this API server, each with none of our objects.
-    fn run_cases(&mut self, cases: &[(&str, Case)]) -> Result<()> {
-        self.run_each(cases, |Self { lab: Lab { kubectl, .. }, .. }| {
-            kubectl.run("delete issuers,certificates,http01proxies -A --all")?;
-            kubectl.run("delete secrets -A --field-selector type=kubernetes.io/tls")?;
-            let kinds = "roles,rolebindings,networkpolicies,validatingadmissionpolicies";
-            kubectl.run(&format!("delete {kinds} -A -l {MADE_BY}")).map(drop)
-        })
-    }
-
-    /// Runs each case and then `reset`, and names all that fail.
+    /// Runs each case and then `reset`, and names all that fail. The others build on the first.
     fn run_each(&mut self, cases: &[(&str, Case)], reset: Case) -> Result<()> {
         let mut failures = String::new();
-        for (name, case) in cases {
+        for (name, case) in cases[..1].iter().chain(chosen(&cases[1..])) {
             if let Err(error) = case(self) {
                 failures += &format!("\n--- {name}: {error:#}");
             }

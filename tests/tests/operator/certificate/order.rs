@@ -48,14 +48,14 @@ fn a_second_order_finishes_an_interrupted_or_failed_one_and_a_new_ca_reissues() 
     desk.administrator.records.push(addresses(60)[1]);
     desk.refuses(&rehearsal, "2001:db8::60")?;
     desk.administrator.records.pop();
-    for words in ["[1/5]", "Route openshift-config", "[2/5]", "NetworkPolicy", "[3/5]"] {
+    for words in ["[1/5]", "[2/5]", "[3/5]"] {
         desk.administrator.interrupt(&rehearsal, words)?;
     }
     // The CA hears nothing while the proxy is not ready.
     let gave_up = desk.run(&format!("{rehearsal} --timeout 1s"))?.failure("Gave up after 1s")?;
     assert!(gave_up.stderr.contains("agents"), "{}", gave_up.stderr);
     assert!(kubectl.list("issuers,certificates -A")?.is_empty());
-    for words in ["[4/5]", "Issuer openshift-config/api", "[5/5]"] {
+    for words in ["[4/5]", "[5/5]"] {
         desk.report_ready()?;
         desk.administrator.interrupt(&rehearsal, words)?;
     }

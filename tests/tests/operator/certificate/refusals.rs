@@ -79,7 +79,8 @@ fn order_changes_nothing_when_it_refuses_and_keeps_what_the_manual_made() -> Res
     // What a dry run prints is all that a real run would write.
     let yaml = desk.read_only(&format!("{ORDER} --dry-run"))?.success("would be changed")?.stdout;
     kubectl.feed("apply -f -", &yaml)?;
-    desk.read_only(&format!("{ORDER} --timeout 0"))?
+    desk.read_only(&format!("{ORDER} --timeout 0"))?.success("")?;
+    desk.read_only(&format!("{ORDER} --dry-run"))?
         .success("Issuer openshift-config/api is in place")?;
     let issuer = kubectl.get("issuer/api -n openshift-config")?;
     for kept in ["email", "privateKeySecretRef"] {
@@ -92,7 +93,7 @@ fn order_changes_nothing_when_it_refuses_and_keeps_what_the_manual_made() -> Res
     let forward = format!("{ORDER} --forward");
     let planned = desk.read_only(&format!("{forward} --dry-run"))?;
     kubectl.feed("apply -f -", &planned.success("solver would be created")?.stdout)?;
-    desk.read_only(&format!("{forward} --timeout 0"))?.success("NetworkPolicy")?;
+    desk.read_only(&format!("{forward} --timeout 0"))?.success("")?;
     assert!(kubectl.get(OBJECT)?["spec"]["account"].is_null());
     desk.read_only(&format!("{ORDER} --dry-run"))?.success("solver would be deleted").map(drop)
 }

@@ -47,7 +47,8 @@ fn on_plain_kubernetes_the_name_is_reserved_until_it_is_purged() -> Result<()> {
     desk.refuses(ORDER, "--api-vip")?;
     let order = format!("{ORDER} --host {API_NAME} --api-vip 192.0.2.100 --timeout 0");
     desk.refuses(&format!("{order} --forward --ingress-vip 192.0.2.101"), "--ingress-class")?;
-    desk.run(&format!("{order} --yes"))?.success("Certificate kube-system/api is created")?;
+    desk.run(&format!("{order} --yes"))?.success("")?;
+    kubectl.get("certificate/api -n kube-system")?;
 
     // Only the name and its wildcard are reserved.
     let backend = json!({"service": {"name": "solver", "port": {"number": 80}}});
@@ -91,12 +92,10 @@ fn on_plain_kubernetes_the_name_is_reserved_until_it_is_purged() -> Result<()> {
     kubectl.apply(&fixtures::tls_secret("kube-system", "api-certificate", &certificate, &key))?;
     desk.refuses("serve --yes", "cannot go further")?;
 
-    // The reservation goes only once there are no agents.
     let policies = || kubectl.list("validatingadmissionpolicies,validatingadmissionpolicybindings");
-    desk.run("withdraw --purge")?.success("Issuer kube-system/api is deleted")?;
     assert_eq!(policies()?.len(), 4);
-    kubectl.run(&format!("delete {OBJECT}"))?;
-    desk.run("withdraw --purge")?.success("api-name-acme is deleted")?;
+    desk.run("withdraw --purge")?.success("Issuer kube-system/api is deleted")?;
+    assert!(kubectl.get(OBJECT).is_err());
     assert_eq!(policies()?.len(), 0);
     kubectl.get("secret/api-certificate -n kube-system").map(drop)
 }

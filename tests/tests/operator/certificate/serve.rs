@@ -34,7 +34,7 @@ fn refusals_of_serve(desk: &Desk) -> Result<()> {
         &issue()?.0,
         &issue()?.1,
     ))?;
-    desk.refuses(SERVE, "key that does not match")?;
+    desk.refuses(SERVE, "key does not match")?;
 
     desk.fill(SECRET, NAMES, VALID)?;
     for (arguments, words) in [
@@ -69,7 +69,8 @@ fn serve_and_withdraw_touch_only_our_entry_and_lock_nobody_out() -> Result<()> {
     desk.administrator.kubeconfigs = env::join_paths([&missing, &first, &config])?;
     let original = fs::read_to_string(&config)?;
 
-    let yaml = desk.read_only(&format!("{SERVE} --dry-run"))?.success("would be added")?.stdout;
+    let yaml =
+        desk.read_only(&format!("{SERVE} --dry-run"))?.success("The CAs would change")?.stdout;
     assert!(!yaml.contains("audit") && !yaml.contains("resourceVersion"), "{yaml}");
     let applied = kubectl.feed("apply --dry-run=server -o json -f -", &yaml)?;
     for words in ["[1/3]", "[2/3]", "[3/3]"] {
@@ -79,7 +80,7 @@ fn serve_and_withdraw_touch_only_our_entry_and_lock_nobody_out() -> Result<()> {
     desk.roll_out(SERVE)?.success("The API serves the certificate")?;
     assert!(desk.administrator.served()?.contains("accounts"));
     desk.administrator.kubectl("get --raw /version")?;
-    assert_eq!(spec()?, applied.parse::<serde_json::Value>()?["items"][0]["spec"]);
+    assert_eq!(spec()?, applied.parse::<serde_json::Value>()?["items"][2]["spec"]);
     assert_eq!(spec()?["servingCerts"]["namedCertificates"][0]["names"][0], "shop.example");
     assert!(kubectl.run("get clusteroperator/kube-apiserver -o json")?.contains("latest revision"));
     let backup = desk.administrator.path("config.backup-1");
@@ -97,7 +98,7 @@ fn serve_and_withdraw_touch_only_our_entry_and_lock_nobody_out() -> Result<()> {
         published.display()
     ))?;
     desk.read_only("withdraw --dry-run --update-kubeconfig --kubeconfig newcomer")?
-        .success("would be added")?;
+        .success("The CAs would change")?;
     desk.refuses("withdraw", "again with --yes")?;
 
     desk.fill(SECRET, NAMES, ["-90days", "-1day"])?;

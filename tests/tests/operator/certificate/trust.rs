@@ -107,7 +107,7 @@ fn impostor(desk: &mut Desk) -> Result<()> {
         let server = thread::spawn(move || connection.complete_io(&mut listener.accept()?.0));
         match refusal {
             Some(words) => desk.refuses(TRUST, words)?,
-            None => desk.run(TRUST)?.success("The root is added")?,
+            None => desk.run(TRUST)?.success("The CAs have changed")?,
         };
         // Whether the handshake ended well is the client's business.
         let _ = server.join().ok().context("the server panicked")?;
@@ -124,7 +124,7 @@ fn change_of_root(desk: &mut Desk) -> Result<()> {
     desk.write("ca.pem", &old)?;
     desk.renew("r1", &[&lower, &stowaway])?;
     desk.write("root.pem", &root)?;
-    desk.read_only(&format!("{TRUST} --dry-run"))?.success("would be added")?;
+    desk.read_only(&format!("{TRUST} --dry-run"))?.success("The CAs would change")?;
     desk.run(TRUST)?.success("CN=r1")?;
     ensure!(desk.listed()? == [old, root, lower].concat(), "it lists:\n{}", desk.listed()?);
     desk.gets_in("")

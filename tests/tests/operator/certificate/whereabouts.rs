@@ -11,18 +11,6 @@ use serde_json::json;
 
 use super::{Desk, ORDER, VALID};
 
-#[test]
-fn the_apis_own_certificate_is_judged_behind_a_proxy() -> Result<()> {
-    let mut desk = Desk::openshift()?;
-    desk.cert_manager()?;
-    desk.run_cases(&[
-        ("proxy-url", behind_a_forward_proxy),
-        ("SOCKS", behind_a_socks_proxy),
-        ("in a pod", in_a_pod),
-        ("TLS ends", behind_a_proxy_that_ends_tls),
-    ])
-}
-
 fn plain_order() -> String {
     format!("{ORDER} --host {API_NAME} --api-vip 192.0.2.100")
 }
@@ -57,7 +45,9 @@ fn kubeconfig(desk: &Desk, old: &str, new: &str) -> Result<String> {
     Ok(format!("--kubeconfig {}", copy.display()))
 }
 
-fn behind_a_forward_proxy(desk: &mut Desk) -> Result<()> {
+#[test]
+fn behind_a_forward_proxy() -> Result<()> {
+    let desk = &mut Desk::before_order()?;
     let _proxy = forward_proxy::start(&desk.lab.host, "secret", &API_VIPS[..1])?;
     // No VIP has this port, so only the proxy leads to the API.
     desk.lab.kubectl.apply(&fixtures::object(json!({"apiPort": 7443})))?;
@@ -71,7 +61,9 @@ fn behind_a_forward_proxy(desk: &mut Desk) -> Result<()> {
     Ok(())
 }
 
-fn behind_a_socks_proxy(desk: &mut Desk) -> Result<()> {
+#[test]
+fn behind_a_socks_proxy() -> Result<()> {
+    let desk = &mut Desk::before_order()?;
     let _proxy = forward_proxy::socks(&desk.lab.host, "secret", &API_VIPS[..1])?;
     desk.lab.kubectl.apply(&fixtures::object(json!({"apiPort": 7443})))?;
     let flag =
@@ -84,7 +76,9 @@ fn behind_a_socks_proxy(desk: &mut Desk) -> Result<()> {
     Ok(())
 }
 
-fn in_a_pod(desk: &mut Desk) -> Result<()> {
+#[test]
+fn in_a_pod() -> Result<()> {
+    let desk = &mut Desk::before_order()?;
     let (program, address) = (desk.administrator.program.display(), ControlPlane::ADDRESS);
     let said = desk.administrator.shell(&format!(
         "account=/var/run/secrets/kubernetes.io/serviceaccount; mkdir -p $account
@@ -99,7 +93,9 @@ fn in_a_pod(desk: &mut Desk) -> Result<()> {
     Ok(())
 }
 
-fn behind_a_proxy_that_ends_tls(desk: &mut Desk) -> Result<()> {
+#[test]
+fn behind_a_proxy_that_ends_tls() -> Result<()> {
+    let desk = &mut Desk::before_order()?;
     let api = &desk.lab.control_plane;
     let _proxy = forward_proxy::ending_tls(&desk.lab.host, addresses(40)[0], api)?;
     let direct = "api.cluster.example:6443\n    certificate-authority: ca.pem";
@@ -124,6 +120,6 @@ fn behind_a_proxy_that_ends_tls(desk: &mut Desk) -> Result<()> {
     let transcript =
         desk.administrator.run(&serve, || openshift_api::step(&mut desk.lab.control_plane))?;
     let said = transcript.success("The API serves the certificate")?.stderr;
-    ensure!(said.contains("This usually takes") && !said.contains("Cannot "), "{said}");
+    ensure!(!said.contains("Not waiting") && !said.contains("Cannot "), "{said}");
     Ok(())
 }

@@ -46,15 +46,6 @@ fn route(namespace: &str, name: &str) -> Value {
         .object(name, json!({"metadata": {"namespace": namespace}, "spec": spec, "status": status}))
 }
 
-fn router_class() -> Value {
-    json!({
-        "apiVersion": "networking.k8s.io/v1",
-        "kind": "IngressClass",
-        "metadata": {"name": "openshift-default"},
-        "spec": {"controller": "openshift.io/ingress-to-route"},
-    })
-}
-
 fn list_of(objects: impl IntoIterator<Item = Value>) -> Value {
     json!({"apiVersion": "v1", "kind": "List", "items": Value::from_iter(objects)})
 }
@@ -81,7 +72,7 @@ fn each_harmful_object_is_found_and_a_healthy_cluster_passes() -> Result<()> {
 
     // Without OpenShift's and cert-manager's kinds, their checks are skipped.
     let skipped = workstation.findings("")?.iter().filter(|it| it.contains("has no kind")).count();
-    assert_eq!(skipped, 13);
+    assert_eq!(skipped, 11);
     let rivals = [HOME, "default"].map(|namespace| solver_ingress(namespace, "Exact", "nginx"));
     rivals.iter().try_for_each(|ingress| kubectl.apply(ingress))?;
     workstation.expect_failures("", &[("host-claim", "several namespaces")])?;
@@ -121,16 +112,12 @@ fn each_harmful_object_is_found_and_a_healthy_cluster_passes() -> Result<()> {
         challenge("done", API_NAME, json!({"state": "valid"})),
         challenge("new", API_NAME, json!({"state": "pending", "processing": true})),
         challenge("unrelated", "shop.example", json!({"state": "pending"})),
-        router_class(),
     ] {
         kubectl.apply(&harmless)?;
     }
     let (succeeded, report) = workstation.check("")?;
     // A warning, here of the missing admission policy, does not change the exit status.
-    assert!(
-        succeeded && report.ends_with("12 passed, 0 failed, 9 skipped, 1 warning\n"),
-        "{report}"
-    );
+    assert!(succeeded && report.ends_with(" 0 failed, 9 skipped, 1 warning\n"), "{report}");
 
     let leftover = |name| MACHINE_CONFIG.object(name, json!({}));
     let open = json!({"spec": {"routeAdmission": {"namespaceOwnership": "InterNamespaceAllowed"}}});
@@ -221,6 +208,13 @@ fn faults_of_dns_the_path_and_the_deployment_are_found() -> Result<()> {
 }
 
 #[test]
+fn helm_uninstall_alone_fails_it_while_the_agents_serve_on() -> Result<()> {
+    let (lab, workstation, _agent, _ingress) = working_cluster()?;
+    lab.kubectl.helm("uninstall http01-proxy")?;
+    workstation.expect_failures("", &[("operator", "The operator is not installed")])
+}
+
+#[test]
 fn it_only_reads_and_does_what_it_can_without_rights_or_trust() -> Result<()> {
     let (mut lab, mut workstation, _agent, ingress) = working_cluster()?;
     let api = &mut lab.control_plane;
@@ -232,7 +226,7 @@ fn it_only_reads_and_does_what_it_can_without_rights_or_trust() -> Result<()> {
     for check in ["platform", "agents", "machine-configs"] {
         assert!(findings.contains(&format!("skip {check}: You lack the right")), "{findings}");
     }
-    assert_eq!(findings.lines().count(), 22, "{findings}");
+    assert_eq!(findings.lines().count(), 21, "{findings}");
     workstation.expect_failures("", &[])?;
     lab.kubectl.run("create clusterrolebinding guest --clusterrole cluster-admin --user guest")?;
     wait_for("the guest's rights", || lab.kubectl.run("auth can-i list daemonsets --as guest"))?;

@@ -13,7 +13,7 @@ use proxy_lab::{
 };
 use serde_json::{Value, json};
 
-use super::{HOME, delete, list_of, route, router_class, solver_ingress, working_cluster};
+use super::{HOME, delete, list_of, route, solver_ingress, working_cluster};
 
 const THUMBPRINT: &str = "AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA";
 
@@ -77,7 +77,6 @@ fn healthy() -> Vec<Value> {
     });
     vec![
         route(HOME, "reservation"),
-        router_class(),
         issuer(ISSUER, "openshift-default", "True"),
         issuer(CLUSTER_ISSUER, "openshift-default", "True"),
         certificate(HOME, "Issuer"),
@@ -165,41 +164,26 @@ fn each_fault_is_found_at_rest_and_a_healthy_cluster_passes_in_each_mode() -> Re
     unserved["status"] = json!({"ingress": []});
     let mut wildcard = route("default", "wildcard");
     wildcard["spec"] = json!({"host": "any.cluster.example", "wildcardPolicy": "Subdomain"});
-    let crowd =
-        (0..60).map(|n| challenge("default", &format!("shop-{n}"), "shop.example", "pending"));
-    let forwarding_faults = [
-        (issuer(ISSUER, "none", "True"), "fail solver-ingresses", "class none"),
-        (solver_ingress(HOME, "Prefix", "openshift-default"), "fail solver-ingresses", "no Route"),
-        (
-            native(
-                "networking.k8s.io/v1",
-                "NetworkPolicy",
-                HOME,
-                "deny",
-                json!({"podSelector": {}}),
-            ),
-            "fail solver-network",
-            "openshift-config/deny",
-        ),
-    ];
+    let mut refused = challenge(HOME, "ours", API_NAME, "pending");
+    refused["status"]["reason"] = "exceeded quota: none".into();
+    let forwarding_faults = [(
+        solver_ingress(HOME, "Prefix", "openshift-default"),
+        "fail solver-ingresses",
+        "no Route",
+    )];
     let faults = [
         (
             challenge("default", "rival", &API_NAME.to_uppercase(), "pending"),
             "fail challenges",
             "default/rival is for",
         ),
-        (list_of(crowd), "fail challenges", "60 in namespace default"),
         (challenge(HOME, "ours", API_NAME, "invalid"), "fail challenges", "1 to 32 hours"),
         (certificate("default", "Issuer"), "fail certificate-claim", "default/api"),
         (certificate(HOME, "ClusterIssuer"), "fail certificate-claim", "Every namespace"),
         (binding("Audit"), "warn admission-policy", "No admission policy"),
         (lease("2020"), "fail cert-manager", "not running"),
         (issuer(ISSUER, "openshift-default", "False"), "fail issuer", "the CA is down"),
-        (
-            native("v1", "ResourceQuota", HOME, "none", json!({"hard": {"pods": "0"}})),
-            "fail solver-pod",
-            "pods=1",
-        ),
+        (refused, "fail solver-pod", "exceeded quota"),
         (rejected, "fail host-claim", "has rejected"),
         (unserved, "fail host-claim", "No router has admitted"),
         (wildcard, "fail host-claim", "wildcard Route default/wildcard"),
@@ -224,14 +208,14 @@ fn each_fault_is_found_at_rest_and_a_healthy_cluster_passes_in_each_mode() -> Re
     let proxy = (cluster_proxy("http://192.0.2.20:3128", ""), "nothing", "");
     wrong.extend(wrong_rows(kubectl, &workstation, &[proxy])?);
     assert!(wrong.is_empty(), "{wrong:#?}");
-    assert!(report.ends_with("\n20 passed, 0 failed, 2 skipped\n"), "{report}");
+    assert!(report.ends_with("\n19 passed, 0 failed, 3 skipped\n"), "{report}");
 
     agent.daemon.stop()?;
     let _agent = Agent::start(&lab.site.node, &format!("--account {THUMBPRINT}"))?;
     kubectl.set(json!({"account": {"thumbprint": THUMBPRINT}, "apiVIPs": API_VIPS[..1]}))?;
     let harmless = (list_of(forwarding_faults.map(|(object, ..)| object)), "nothing", "");
     let (succeeded, report) = workstation.check("")?;
-    assert!(succeeded && report.ends_with("\n18 passed, 0 failed, 4 skipped\n"), "{report}");
+    assert!(succeeded && report.ends_with("\n18 passed, 0 failed, 3 skipped\n"), "{report}");
     assert_eq!(wrong_rows(kubectl, &workstation, &[harmless])?, [""; 0]);
     Ok(())
 }

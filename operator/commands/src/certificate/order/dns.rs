@@ -2,37 +2,39 @@
 
 use std::net::IpAddr;
 
-use model::{Target, list};
+use model::{Directory, PathResult, Target, list};
 
-use super::{Installation, Order, Step};
-use crate::{Error, Finding, Lookup, Result, dns};
+use crate::{
+    Reading, Result, Step,
+    dns::{self, Lookup, OTHER_VIEW},
+    fail,
+};
 
-const OTHERWISE: &str = "If the CA sees other records than this machine, add --skip-dns-check.";
-
-pub fn plan(found: &Installation, options: &Order, target: &Target) -> Result<Option<Step>> {
-    let mut lookups = found.workstation.dns.clone();
-    for Lookup { host, addresses, .. } in lookups.iter().filter(|it| !it.addresses.is_empty()) {
-        if options.server.is_lets_encrypt() && addresses.iter().all(is_private) {
-            let cause = format!("Let's Encrypt calls no private address, and {host} has only");
-            let fix = format!("Publish a public address for it. {OTHERWISE}");
-            return Err(Error::new(format!("{cause} {}.", list(addresses)), fix));
+/// Refuses now if it can, and otherwise gives the step that will judge the records later.
+pub fn plan(reading: &Reading, server: &Directory, target: &Target) -> Result<Option<Step>> {
+    let (mut lookups, answering) =
+        (reading.workstation.dns.clone(), &reading.workstation.answering_vips);
+    for Lookup { host, addresses, others } in &mut lookups {
+        if server.is_lets_encrypt() && !addresses.is_empty() && addresses.iter().all(is_private) {
+            let cause = format!(
+                "Let's Encrypt calls no private address, and {host} has only {}.",
+                list(&*addresses)
+            );
+            return Err(fail(cause, format!("Publish a public address for it. {OTHER_VIEW}")));
+        }
+        // No agent will answer at a VIP that this order drops.
+        for (_, result) in others.iter_mut().filter(|(address, _)| answering.contains(address)) {
+            *result = PathResult::NotRoutable;
         }
     }
     // Whether NAT takes another address to an agent shows only once agents run.
-    let has_others = lookups.iter().any(|lookup| !lookup.others.is_empty());
-    let is_early = has_others && !found.workstation.reaches_agents;
-    lookups.retain(|lookup| !is_early || lookup.others.is_empty());
-    let judged = Some(judge(&lookups, target)?).filter(|_| !lookups.is_empty());
-    Ok(if is_early { Some(Step::CheckDns(target.clone())) } else { judged.map(Step::Tell) })
-}
-
-/// Gives what each name resolves to.
-pub fn judge(lookups: &[Lookup], target: &Target) -> Result<String> {
-    let judged: Result<Vec<_>, _> =
-        lookups.iter().map(|lookup| dns::judge(lookup, &target.api_vips)).collect();
-    judged.map(|messages| messages.join(" ")).map_err(|Finding { message, fix, .. }| {
-        Error::new(message, format!("{} {OTHERWISE}", fix.unwrap_or_default()))
-    })
+    let has_agents = target.api_vips.iter().all(|vip| answering.contains(vip));
+    let can_judge = |lookup: &Lookup| {
+        has_agents || lookup.others.iter().all(|(address, _)| answering.contains(address))
+    };
+    let (now, later): (Vec<_>, Vec<_>) = lookups.into_iter().partition(can_judge);
+    dns::before_order(&now, target)?;
+    Ok((!later.is_empty()).then(|| Step::CheckDns(target.clone())))
 }
 
 /// Whether it is outside the internet. `IpAddr::is_global` is not stable yet.

@@ -2,18 +2,18 @@
 
 use model::secret;
 
-use super::Installation;
-use crate::{ClusterOptions, Error, Result};
+use crate::{ClusterOptions, Reading, Result, fail};
 
-pub fn check(found: &Installation, name: &str, key: &str, options: &ClusterOptions) -> Result<()> {
-    let (namespace, stored) = (&found.namespace, found.secret(name).unwrap_or_default());
+pub fn check(reading: &Reading, name: &str, key: &str, options: &ClusterOptions) -> Result<()> {
+    let (namespace, stored) =
+        (reading.namespace(), reading.secret(name).cloned().unwrap_or_default());
     let create = format!("kubectl create secret generic {name} -n {namespace}");
     // cert-manager takes base64url with no padding, and ignores nothing but line ends.
     let mut text = secret::entry(&stored, key).to_vec();
     text.retain(|byte| !b"\r\n".contains(byte));
     if text.is_empty() {
         let cause = format!("There is no Secret {namespace}/{name} with the entry {key}.");
-        return Err(Error::new(cause, format!("Run `{create} --from-literal {key}=HMAC_KEY`.")));
+        return Err(fail(cause, format!("Run `{create} --from-literal {key}=HMAC_KEY`.")));
     } else if is_base64url(&text) {
         return Ok(());
     }
@@ -24,10 +24,7 @@ pub fn check(found: &Installation, name: &str, key: &str, options: &ClusterOptio
     text.retain(|byte| !b"= \t".contains(byte));
     text.iter_mut().filter(|byte| b"+/".contains(byte)).for_each(|byte| *byte = b'-');
     if !is_base64url(&text) {
-        return Err(Error::new(
-            cause,
-            "Put the HMAC key there as the CA gave it, and nothing else.",
-        ));
+        return Err(fail(cause, "Put the HMAC key there as the CA gave it, and nothing else."));
     }
     // The key passes through pipes, so that it is neither shown nor kept in a shell's history.
     let template = format!(r#"'{{{{index .data "{key}" | base64decode}}}}'"#);
@@ -39,7 +36,7 @@ pub fn check(found: &Installation, name: &str, key: &str, options: &ClusterOptio
         options.command(&format!("{create} --from-file {key}=/dev/stdin --dry-run=client -o yaml")),
         options.command("kubectl apply --server-side --force-conflicts -f -"),
     ];
-    Err(Error::new(cause, format!("This corrects it:\n  {}", pipeline.join(" | "))))
+    Err(fail(cause, format!("This corrects it:\n  {}", pipeline.join(" | "))))
 }
 
 fn is_base64url(text: &[u8]) -> bool {

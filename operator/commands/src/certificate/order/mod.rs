@@ -1,123 +1,203 @@
 //! `certificate order`: from an installed operator to a certificate in a Secret.
+//!
+//! The agents first gain what the new Certificate needs, and only afterwards lose what the old one
+//! needed. So renewal works wherever the command stops.
 
-mod agents;
+pub mod agents;
 mod dns;
 mod eab;
-mod issuance;
+mod issuer;
 mod origin;
+mod rivals;
 pub mod vip;
 
-use model::{list, strings};
-
-pub use self::{
-    agents::{SOLVER_POLICY, helpers, proxy, reader_changes},
-    dns::judge as judge_dns,
+use cluster::Query;
+use k8s_openapi::api::core::v1::Namespace;
+use model::{
+    CERTIFICATE_NAME as NAME, Directory, Problem, directory::UNKNOWN_DOMAIN, list, strings,
 };
-use super::{
-    Awaited, Installation, NAME, Order, Plan, Step, directory::UNKNOWN_DOMAIN, plain,
-    plan::HalfDone,
-};
-use crate::{Error, Result, reservation};
+use proxy_common::settings::HostName;
+use serde_json::json;
 
-pub fn plan(found: &Installation, options: &Order) -> Result<Plan> {
-    let (proxy, target) = agents::proxy(found, options)?;
-    let (namespace, hosts) = (&found.namespace, &target.hosts);
-    plain::check_names_stay(&found.control_plane, hosts)?;
-    let issuance = issuance::plan(found, options, hosts)?;
-    let dns = dns::plan(found, options, &target)?;
-    let objects = &found.helpers;
-    let request = reservation::Request { objects, namespace, hosts };
-    let reservation = reservation::plan(&request)?;
-    let taken = reservation.taken.map(|holder| warn_or_refuse(holder, options)).transpose()?;
-    let mut concerns = issuance::rivals(found, options, hosts, &reservation.changes)?;
-    concerns.extend(issuance.concerns);
-    let refusal = plain::check_kubeadm(found, hosts).err();
-    let warning = refusal.map(|why| {
-        format!("`proxy-operator certificate serve` will refuse this certificate. {why}")
-    });
-    let notice = vip::notice(&found.workstation.vip_hints);
-    let mut plan = Plan { notice, warning, concerns, ..Plan::default() };
+use self::agents::Mode;
+use super::{kubeadm, options::Order};
+use crate::{Awaited, Plan, Reading, Result, Step, Write, fail, reading::Monitoring};
 
-    let reserve = reservation.changes.into_iter().map(Step::Apply);
-    let heading = format!("Reserve {} for namespace {namespace}", list(hosts));
-    let warnings = reservation.left_open.into_iter().chain(taken);
-    plan.push(heading, reserve.chain(warnings.map(Step::Tell)));
+pub fn plan(reading: &Reading, options: &Order) -> Result<Plan> {
+    let (namespace, server) = (reading.namespace(), server(reading, options)?);
+    let wanted = agents::wanted(reading, options)?;
+    let (interim, hosts) = (agents::interim(reading, &wanted), &wanted.target.hosts);
+    let issuer = issuer::plan(reading, options, &server, &wanted)?;
+    let dns = dns::plan(reading, &server, &wanted.target)?;
+    let claims = &reading.surroundings.claims;
+    let reservation = claims.reserve(namespace, hosts)?;
 
-    let heading = match options.forward {
-        true => "Have agents forward challenges to the ingress",
-        false => "Have agents answer challenges for our ACME account",
+    let mut plan = Plan { questions: rivals::questions(reading, &wanted)?, ..Plan::default() };
+    plan.questions.extend(issuer.questions);
+    plan.notes.extend(vip::note(&reading.workstation.vip_hints));
+    if let Err(Problem { cause, fix, .. }) = kubeadm::check_kubeadm(reading, hosts) {
+        // The certificate may be for a proxy, so a script goes on, and only a person is asked.
+        let list =
+            if reading.workstation.has_terminal { &mut plan.questions } else { &mut plan.notes };
+        list.push(format!("Warning: `serve` will refuse this certificate. {cause} {fix}"));
+    }
+
+    let both = claims.reserve(namespace, &interim.target.hosts)?.writes;
+    let mut obsolete = reading.surroundings.helpers.known()?.cloned().unwrap_or_default();
+    obsolete.extend(
+        both.iter()
+            .map(|write| write.at.clone())
+            .filter(|at| !obsolete.contains(at))
+            .collect::<Vec<_>>(),
+    );
+    plan.part(
+        format!("Reserve {} for namespace {namespace}", list(hosts)),
+        both.into_iter().map(Step::Write),
+    );
+    plan.extend(reservation.left_open.into_iter().map(Step::Say));
+    if let Some(taken) = reservation.taken {
+        plan.extend([warn_or_refuse(taken, wanted.mode())?]);
+    }
+
+    let heading = match wanted.mode() {
+        Mode::Forwarding => "Have agents forward challenges to the ingress",
+        Mode::Account => "Have agents answer challenges for our ACME account",
     };
-    plan.push(heading, agents::helper_changes(found, options).into_iter().map(Step::Apply));
-    let warning = match issuance.changes_mode {
-        true => {
-            "The agents have changed mode and the Issuer has not, so renewal may fail until \
-                 this command has finished."
-        }
-        false => {
-            "The agents have changed and the Certificate has not, so renewal may fail until \
-                  this command has finished."
-        }
-    };
-    let (undo, watch) = (proxy.reversed(), agents::watch(found, options, &proxy));
-    let is_at_risk = issuance.changes_mode || undo.is_some();
-    plan.steps.push(Step::Apply(proxy));
-    plan.steps.extend(is_at_risk.then_some(Step::Begin(HalfDone { undo, warning })));
+    let helpers = agents::helpers(reading, wanted.mode());
+    obsolete.retain(|at| helpers.iter().chain(&reservation.writes).all(|write| write.at != *at));
+    plan.part(heading, helpers.into_iter().chain(turn_alerts_on(reading)).map(Step::Write));
+    plan.extend([Step::Write(interim.write(reading)?)]);
 
-    let heading = "Check the path and DNS, as CAs limit failed validations";
-    plan.push(heading, [Step::Wait(Awaited::Agents)].into_iter().chain(dns));
+    plan.part(
+        "Check the path and DNS, as CAs limit failed validations",
+        [Step::Wait(Awaited::Agents)],
+    );
+    plan.extend(dns);
 
-    // An Issuer that has changed mode needs the new agents. Otherwise only the new Certificate does.
-    let mut order = vec![Step::Apply(issuance.issuer), Step::Apply(issuance.certificate)];
-    order.insert(if issuance.changes_mode { 1 } else { 2 }, Step::Commit);
-    plan.push(format!("Order from {}", options.server), order);
-    plan.steps.extend(watch.map(Step::Record));
-    // What the other mode or a dropped host needed goes last, as an undo would need it.
-    plan.push_cleanup(found);
+    plan.part(
+        format!("Order from {server}"),
+        [issuer.write, certificate(reading, hosts)].map(Step::Write),
+    );
+    plan.extend(record(reading, &server));
+    if interim.spec != wanted.spec {
+        plan.extend([Step::Write(wanted.write(reading)?), Step::Wait(Awaited::Agents)]);
+        plan.extend(reservation.writes.into_iter().map(Step::Write));
+    }
+    plan.extend(obsolete.into_iter().map(Step::Delete));
 
-    plan.push("Wait for the certificate", issuance.must_register.then_some(Step::Register));
-    plan.steps.push(Step::Wait(Awaited::Account));
-    plan.steps.extend(issuance.must_renew.then_some(Step::Renew));
-    plan.steps.push(Step::Wait(Awaited::Certificate));
-    if issuance.changes_mode && !issuance.must_renew && found.chain().is_some() {
-        let advice = "No renewal has used this mode yet. To rehearse one, run `proxy-operator \
-                      certificate renew`.";
-        plan.steps.push(Step::Advise(options.common.cluster.qualify(advice)));
+    plan.part("Wait for the certificate", issuer.must_register.then_some(Step::Register));
+    plan.extend([Step::Wait(Awaited::Account)]);
+    plan.extend(issuer.must_renew.then_some(Step::Renew));
+    plan.extend([Step::Wait(Awaited::Certificate)]);
+    if issuer.changes_mode && !issuer.must_renew && reading.chain().is_some() {
+        let advice = "No renewal has used this mode yet. To rehearse one, run `proxy-operator certificate renew`.";
+        plan.closing.push(Step::Say(advice.into()));
+    }
+    // What goes into git needs the account too, once there is one.
+    if options.common.dry_run && !issuer.must_register {
+        plan.closing.extend(caa_record(reading, &server, hosts));
     }
     Ok(plan)
 }
 
-/// Where another namespace holds the name, the ingress would send our challenges there.
-fn warn_or_refuse(holder: Error, options: &Order) -> Result<String> {
-    if options.forward {
-        return Err(holder);
+/// What is left to the user once there is a certificate.
+pub fn conclusion(reading: &Reading, options: &Order) -> Result<Vec<Step>> {
+    let (server, hosts) = (server(reading, options)?, reading.target()?.hosts);
+    if server.is_staging() {
+        return Ok(vec![Step::Say(
+            "No client trusts a staging CA. Order again from the real one.".into(),
+        )]);
     }
-    let risk = "Account mode works even so, but its owner may be able to get a certificate too.";
-    Ok(format!("Warning: {} {risk} {}", holder.cause, holder.fix))
+    let mut steps = caa_record(reading, &server, &hosts);
+    let listed = reading.our_entry().map_or(&[][..], |entry| &entry.names);
+    if hosts.iter().any(|host| !listed.contains(&host.to_string())) {
+        let serve =
+            options.common.cluster.command("proxy-operator certificate serve --update-kubeconfig");
+        steps.push(Step::Say(format!("Next: {serve}")));
+    }
+    Ok(steps)
 }
 
-/// What is left to the user once there is a certificate.
-pub fn advice(found: &Installation, options: &Order) -> Result<Plan> {
-    // An older claim to the name outlives the reservation, and may not have hindered this order.
-    let (server, mut steps) = (&options.server, vec![Step::Check(&["host-claim", "challenges"])]);
-    if server.is_staging() {
-        let advice = "No client trusts a staging CA. Order again from the real one.";
-        steps.push(Step::Advise(advice.into()));
-        return Ok(Plan { steps, ..Plan::default() });
-    }
-    let account = found.issuer.as_ref().map_or("", |issuer| &issuer.status.acme.uri);
-    let hosts = found.target()?.hosts;
-    let records = strings(hosts.iter().map(|host| server.caa_record(host, account))).join("\n");
-    let publish = "Unless DNS has this already, publish it. A CA that reads CAA records then issues \
-                   to no other account. Back up the account's key first: the record shuts out a new \
-                   one.\n";
-    let domain = format!("{UNKNOWN_DOMAIN} is listed as meta.caaIdentities at {server}");
-    let domain = records.contains(UNKNOWN_DOMAIN).then_some(Step::Advise(domain));
-    steps.extend([Step::Advise(publish.into()), Step::Print(records)].into_iter().chain(domain));
+fn server(reading: &Reading, options: &Order) -> Result<Directory> {
+    let present =
+        reading.issuer().and_then(|issuer| Some(issuer.spec.acme.as_ref()?.server.clone()));
+    let recorded = reading.proxy().and_then(|proxy| proxy.certificate()?.server);
+    let known = present.or(recorded).and_then(|url| url.parse().ok());
+    let missing = fail("No CA has been chosen yet.", "Give one, as in --server letsencrypt.");
+    options.server.clone().or(known).ok_or(missing)
+}
 
-    let listed = found.our_entry().map_or(&[][..], |entry| &entry.names);
-    if hosts.iter().any(|host| !listed.contains(&host.to_string())) {
-        let serve = "proxy-operator certificate serve --update-kubeconfig";
-        steps.push(Step::Advise(format!("Next: {}", options.common.cluster.command(serve))));
+/// Where another namespace holds the name, the ingress would send our challenges there.
+fn warn_or_refuse(holder: Problem, mode: Mode) -> Result<Step> {
+    let risk = "Account mode works even so, but its owner may be able to get a certificate too.";
+    match mode {
+        Mode::Forwarding => Err(holder),
+        Mode::Account => Ok(Step::Say(format!("Warning: {} {risk} {}", holder.cause, holder.fix))),
     }
-    Ok(Plan { steps, ..Plan::default() })
+}
+
+/// Has OpenShift's own Prometheus evaluate our alerts, unless another does or someone has chosen.
+fn turn_alerts_on(reading: &Reading) -> Option<Write> {
+    let monitoring = &reading.surroundings.monitoring;
+    let is_wanted = reading.location.is_openshift
+        && monitoring.alert_rules.found().is_some()
+        && monitoring.label().is_none()
+        && !monitoring.is_user_workload();
+    let namespace = Query::<Namespace>::named(reading.location.operator().ok()?);
+    is_wanted.then(|| {
+        Write::mark(namespace, json!({"metadata": {"labels": {Monitoring::LABEL: "true"}}}))
+    })
+}
+
+fn certificate(reading: &Reading, hosts: &[HostName]) -> Write {
+    let mut spec = json!({
+        "secretName": reading.secret_name(),
+        "dnsNames": strings(hosts),
+        "issuerRef": {"name": NAME},
+    });
+    match reading.certificate() {
+        // Defaults for a new Certificate only.
+        None => {
+            spec["privateKey"] = json!({"rotationPolicy": "Always"});
+            spec["revisionHistoryLimit"] = 3.into();
+        }
+        Some(present) if !present.spec.issuer_ref.is_issuer() => {
+            spec["issuerRef"] = json!({"name": NAME, "kind": "Issuer", "group": "cert-manager.io"});
+        }
+        Some(_) => {}
+    }
+    Write::new(reading.certificate_query(), json!({"spec": spec}))
+}
+
+/// Has the operator watch the Certificate, for when that exists.
+fn record(reading: &Reading, server: &Directory) -> Option<Step> {
+    let mut certificate =
+        json!({"namespace": reading.namespace(), "name": NAME, "server": server.to_string()});
+    let recorded = reading.proxy().and_then(|proxy| proxy.certificate()?.server);
+    if recorded != Some(server.to_string()) {
+        certificate["account"] = json!(null);
+    }
+    let mut spec = json!({"certificate": certificate});
+    // `serve` sets it, but a new HTTP01Proxy knows nothing of an earlier one.
+    if reading.our_entry().is_some() {
+        spec["apiServesCertificate"] = true.into();
+    }
+    Step::record(reading, spec)
+}
+
+/// Shows the record, and then tells the operator which account that names.
+fn caa_record(reading: &Reading, server: &Directory, hosts: &[HostName]) -> Vec<Step> {
+    let account = reading.issuer().map_or("", |issuer| &issuer.status.acme.uri);
+    if account.is_empty() || server.is_staging() {
+        return Vec::new();
+    }
+    let records = strings(hosts.iter().map(|host| server.caa_record(host, account))).join("\n");
+    let mut publish =
+        "Publish this record, so that a CA issues for the name to no other account.".to_owned();
+    if records.contains(UNKNOWN_DOMAIN) {
+        publish += &format!(" {UNKNOWN_DOMAIN} is listed as meta.caaIdentities at {server}");
+    }
+    let mut steps = vec![Step::Say(publish), Step::Print(records)];
+    steps.extend(Step::record(reading, json!({"certificate": {"account": account}})));
+    steps
 }

@@ -1,48 +1,44 @@
 //! Whether the Secret's certificate is from the CA that is to renew it.
 
-use cluster::Query;
-use model::{ClusterIssuer, Issuer, IssuerSpec};
+use kube::ResourceExt;
+use model::{CERTIFICATE_NAME as NAME, Directory, IssuerSpec};
 
-use super::{Installation, NAME};
-use crate::{Error, Result, certificate::directory::Directory};
+use crate::{Reading, Result, fail};
 
 pub enum Origin {
-    /// It is from that CA, or there is no certificate yet.
+    /// It is from that CA.
     Same,
     /// It must be replaced now, as cert-manager does not reissue for a new CA.
-    Other { serial_number: String },
+    Other,
     /// The API serves it, and nothing is left that tells where it is from.
-    Unknown { concern: String },
+    Unknown { question: String },
 }
 
-pub fn judge(found: &Installation, server: &Directory) -> Result<Origin> {
+pub fn judge(reading: &Reading, server: &Directory) -> Result<Origin> {
     let is_server = |url: &str| url.parse().as_ref() == Ok(server);
-    let issuer = present_issuer(found)?;
+    let issuer = present_issuer(reading)?;
     let acme = issuer.as_ref().and_then(|spec| spec.acme.as_ref());
-    if acme.is_some_and(|acme| is_server(&acme.server)) && !found.awaits_new_ca() {
+    if acme.is_some_and(|acme| is_server(&acme.server)) && !reading.awaits_new_ca() {
         return Ok(Origin::Same);
-    } else if !found.is_served()? {
+    } else if !reading.is_served()? {
         // One whose CA we cannot tell, as after `withdraw --purge`, is safe to replace.
-        let serial_number = found.chain().map(|chain| chain.serial_number());
-        return Ok(
-            serial_number.map_or(Origin::Same, |serial_number| Origin::Other { serial_number })
-        );
+        return Ok(Origin::Other);
     }
 
-    let title = found.secret_title();
-    match (issuer, found.proxy.as_ref().and_then(|proxy| proxy.certificate()?.server)) {
+    let title = reading.secret_title();
+    match (issuer, reading.proxy().and_then(|proxy| proxy.certificate()?.server)) {
         (None, Some(recorded)) if is_server(&recorded) => Ok(Origin::Same),
         (None, None) => {
-            let from = found.chain().map(|chain| format!(", which is from {}", chain.issuer()));
-            let concern = format!(
+            let from = reading.chain().map(|chain| format!(", which is from {}", chain.issuer()));
+            let question = format!(
                 "The API serves {title}{}. Its Issuer is gone, so we cannot tell whether that is \
                  {server}. If it is not, the next renewal locks out each client that lacks the \
                  new root.",
                 from.unwrap_or_default()
             );
-            Ok(Origin::Unknown { concern })
+            Ok(Origin::Unknown { question })
         }
-        _ => Err(Error::new(
+        _ => Err(fail(
             format!(
                 "The API serves {title}, which did not come from {server} as far as we can tell. \
                  It would load a certificate from that CA at once, whether or not its clients \
@@ -54,14 +50,19 @@ pub fn judge(found: &Installation, server: &Directory) -> Result<Origin> {
 }
 
 /// `None` if it has been deleted. Another project's kind of issuer gives an empty spec.
-fn present_issuer(found: &Installation) -> Result<Option<IssuerSpec>> {
-    let from = found.certificate.as_ref().map(|certificate| &certificate.spec.issuer_ref);
+fn present_issuer(reading: &Reading) -> Result<Option<IssuerSpec>> {
+    let from = reading.certificate().map(|certificate| &certificate.spec.issuer_ref);
     let name = from.map_or(NAME, |from| &from.name);
     Ok(match from {
         Some(from) if from.is_cluster_issuer() => {
-            found.objects.find(&Query::<ClusterIssuer>::named(name))?.map(|issuer| issuer.spec)
+            let mut all =
+                reading.surroundings.cert_manager.cluster_issuers.known()?.into_iter().flatten();
+            all.find(|issuer| issuer.name_any() == name).map(|issuer| issuer.spec.clone())
         }
         Some(from) if !from.is_issuer() => Some(IssuerSpec::default()),
-        _ => found.objects.find(&Query::<Issuer>::named(name))?.map(|issuer| issuer.spec),
+        _ => {
+            let mut all = reading.issuance.issuers.items().iter();
+            all.find(|issuer| issuer.name_any() == name).map(|issuer| issuer.spec.clone())
+        }
     })
 }

@@ -6,26 +6,20 @@ use cluster::probe::dns;
 use model::list;
 use proxy_common::settings::{HostName, parse_vip};
 
-use super::{Installation, Order};
-use crate::{Error, Result};
-
-/// Something that may lead to the API VIP.
-#[derive(Clone, Debug)]
-pub struct Hint {
-    /// As in "the DNS records of api.example.com".
-    pub source: String,
-    pub addresses: BTreeSet<IpAddr>,
-}
+use crate::{Reading, Result, certificate::options::Order, dns::Hint, fail};
 
 /// Empty if the VIPs are known.
-pub async fn look_up(found: &Installation, options: &Order) -> Vec<Hint> {
-    let spec = found.proxy.as_ref().and_then(|proxy| proxy.spec.as_ref().ok());
+pub async fn look_up(reading: &Reading, options: &Order) -> Vec<Hint> {
+    let spec = reading.spec();
     let is_stated = spec.is_some_and(|spec| !spec.api_vips.is_empty());
-    if is_stated || !options.api_vips.is_empty() || found.infrastructure.is_some() {
+    if is_stated
+        || !options.api_vips.is_empty()
+        || reading.snapshot.infrastructure.found().is_some()
+    {
         return Vec::new();
     }
     let mut hints = Vec::new();
-    if let Some(endpoint) = found.control_plane.kubeadm().and_then(|stored| stored.endpoint()) {
+    if let Some(endpoint) = reading.control_plane.kubeadm().and_then(|stored| stored.endpoint()) {
         let addresses = match (parse_vip(endpoint.host()), endpoint.host().parse::<HostName>()) {
             (Ok(address), _) => BTreeSet::from([address]),
             (Err(_), Ok(name)) => dns::resolve(&name).await,
@@ -54,13 +48,13 @@ pub fn choose(hints: &[Hint]) -> Result<Vec<IpAddr>> {
     let of_ipv4 = all.iter().filter(|address| address.is_ipv4()).count();
     if of_ipv4 > 1 || all.len() - of_ipv4 > 1 {
         let cause = format!("The API VIP is unclear: {}.", describe(hints));
-        return Err(Error::new(cause, "Give it with --api-vip."));
+        return Err(fail(cause, "Give it with --api-vip."));
     }
     Ok(all.into_iter().collect())
 }
 
 /// `None` if nothing was taken.
-pub fn notice(hints: &[Hint]) -> Option<String> {
+pub fn note(hints: &[Hint]) -> Option<String> {
     let taken = format!("The API VIP is taken to be {}. --api-vip gives another.", describe(hints));
     (!hints.is_empty()).then_some(taken)
 }

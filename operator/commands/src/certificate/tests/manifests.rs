@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use super::{HOST, ORDER, World, title_of};
-use crate::certificate::manifests;
 
 fn printed(world: &World, line: &str) -> Vec<Value> {
-    manifests::all(&world.plan(&format!("{line} --dry-run")).unwrap())
+    let plan = world.plan(&format!("{line} --dry-run")).unwrap();
+    plan.writes().iter().filter_map(|writes| Some(world.preview(writes)?.manifest())).collect()
 }
 
 #[test]
@@ -26,14 +26,18 @@ fn of_anothers_object_only_our_part_is_printed() {
     let mut ours = json!({
         "apiVersion": "config.openshift.io/v1",
         "kind": "APIServer",
-        "metadata": {"name": "cluster"},
+        "metadata": {"name": "cluster", "annotations": {
+            "argocd.argoproj.io/sync-options": "ServerSideApply=true,Prune=false,Delete=false",
+            "kustomize.toolkit.fluxcd.io/prune": "disabled",
+            "kustomize.toolkit.fluxcd.io/ssa": "merge",
+        }},
         "spec": {"servingCerts": {"namedCertificates": [entry]}},
     });
     let theirs = json!({"metadata": {"resourceVersion": "7", "labels": {"a": "b"}}, "spec": {"encryption": {"type": "aescbc"}}});
     let serve = "serve --update-kubeconfig";
     for mut world in [World::ordered(), World::serving()] {
         world.put("APIServer cluster", theirs.clone());
-        assert_eq!(printed(&world, serve)[0], ours);
+        assert_eq!(printed(&world, serve)[2], ours);
     }
 
     let mut world = World::ordered();
@@ -42,7 +46,7 @@ fn of_anothers_object_only_our_part_is_printed() {
     world.put("APIServer cluster", json!({"metadata": {"annotations": annotations}}));
     world.put("APIServer cluster", theirs);
     ours["spec"]["encryption"] = json!({"type": "aescbc"});
-    assert_eq!(printed(&world, serve)[0], ours, "`kubectl apply` would turn encryption off");
+    assert_eq!(printed(&world, serve)[2], ours, "`kubectl apply` would turn encryption off");
 }
 
 /// A second render takes the place of the first, so it must not lose what that one has set.

@@ -4,42 +4,48 @@ mod kubeadm;
 mod manifests;
 mod order;
 mod renew;
+mod safeguard;
 mod serve;
 mod trust;
 mod wait;
 mod withdraw;
 
 use clap::{FromArgMatches, Subcommand};
-use cluster::{Query, Selection};
+use cluster::{Object, Query, Selection};
 use k8s_openapi::{
     ByteString,
     api::{
-        admissionregistration::v1::{ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding},
-        apps::v1::DaemonSet,
-        core::v1::{ConfigMap, Node, Pod, Secret},
-        networking::v1::{IngressClass, NetworkPolicy},
-        rbac::v1::{ClusterRoleBinding, Role, RoleBinding},
+        core::v1::{ConfigMap, Secret},
+        networking::v1::NetworkPolicy,
+        rbac::v1::{Role, RoleBinding},
     },
 };
+use kube::ResourceExt;
 use model::{
-    AcmeOrder, ApiServer, Certificate, CertificateRequest, Chain, Challenge, ClusterIssuer,
-    ClusterOperator, Der, Handshake, Infrastructure, Issuer, ProxyObject, Route, SERVICE_NAME,
-    Seen, decide::testing::NOW,
+    Chain, Der, Handshake, OPERATOR, Problem, Reason, Route, SAFEGUARD, SERVICE_NAME, Seen,
+    Snapshot,
+    decide::{
+        copier,
+        testing::{NOW, from_json},
+    },
 };
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, date_time_ymd,
 };
 use serde_json::{Value, json};
 
-use super::{
-    Command,
-    installation::{Installation, PARKED, Workstation},
-    plan::{Plan, Step},
-};
+use super::Command;
 use crate::{
-    ClusterOptions, ControlPlane, Error, Location, Objects,
+    ControlPlane, Plan, Reading, Step, Write,
+    control_plane::Copiers,
     kubeconfig::{Entry, Server},
+    reading::{
+        CertManager, Issuance, Location, Monitoring, PARKED, SOLVER_POLICY, Surroundings,
+        Workstation,
+    },
+    reservation::{self, Binding, Claims, Policy, acme},
     title,
+    write::{Change, is_ours},
 };
 
 const HOST: &str = "api.example.com";
@@ -79,6 +85,7 @@ struct World {
     namespace: &'static str,
     /// What the API presents for [`HOST`], for internal names, and for the parked name.
     served: [Result<Chain, String>; 3],
+    is_out_of_reach: bool,
     workstation: Workstation,
     own_ca: Ca,
     public_ca: Ca,
@@ -102,6 +109,7 @@ impl World {
             missing_kinds,
             namespace: "kube-system",
             served,
+            is_out_of_reach: false,
             workstation,
             own_ca,
             public_ca,
@@ -140,7 +148,7 @@ impl World {
     fn serving() -> Self {
         let mut world = Self::ordered();
         world.run("serve --update-kubeconfig");
-        world.served[0] = Ok(world.found("serve").chain().unwrap());
+        world.served[0] = Ok(world.reading("serve").chain().unwrap());
         world
     }
 
@@ -194,106 +202,198 @@ impl World {
         );
     }
 
-    fn read(&self, kinds: impl IntoIterator<Item = Selection>) -> Objects {
-        let mut objects = Objects::default();
-        for selection in kinds {
-            let kind = selection.resource.kind.clone();
-            let all =
-                Seen::Found(self.objects.iter().filter(|it| it["kind"] == kind).cloned().collect());
-            objects.insert(
-                selection,
-                if self.missing_kinds.contains(&&*kind) { Seen::KindNotServed } else { all },
-            );
+    fn all<K: Object<DynamicType = ()>>(&self, namespace: Option<&str>) -> Seen<Vec<K>> {
+        let kind = K::kind(&());
+        if self.missing_kinds.contains(&&*kind) {
+            return Seen::KindNotServed;
         }
-        objects
+        let is_wanted = |object: &&Value| {
+            object["kind"] == *kind
+                && namespace.is_none_or(|namespace| object["metadata"]["namespace"] == namespace)
+        };
+        let parse = |object: &Value| {
+            let mut object = object.clone();
+            object["apiVersion"] = K::api_version(&()).into();
+            from_json(object)
+        };
+        Seen::Found(self.objects.iter().filter(is_wanted).map(parse).collect())
     }
 
-    fn found(&self, line: &str) -> Installation {
-        macro_rules! kinds {
-            ($($kind:ty),*) => { [$(Query::<$kind>::all().selection),*] };
-        }
-        let objects = self.read(kinds![
-            AcmeOrder,
-            ApiServer,
-            Certificate,
-            CertificateRequest,
-            Challenge,
-            ClusterIssuer,
-            ClusterOperator,
-            ClusterRoleBinding,
-            ConfigMap,
-            DaemonSet,
-            Infrastructure,
-            IngressClass,
-            Issuer,
-            ProxyObject,
-            Secret,
-            ValidatingAdmissionPolicy
-        ]);
+    fn one<K: Object<DynamicType = ()>>(&self, namespace: Option<&str>, name: &str) -> Seen<K> {
+        self.all::<K>(namespace)
+            .and_then(|all| all.into_iter().find(|one| one.name_any() == name).into())
+    }
+
+    /// Where the objects of this kind are that the commands made, under such a name.
+    fn made<K: Object<DynamicType = ()>>(&self, is_named: impl Fn(&str) -> bool) -> Vec<Selection> {
+        let mut all = self.all::<K>(None).items().to_vec();
+        all.retain(|object| is_ours(object.meta()) && is_named(&object.name_any()));
+        let place = |object: &K| Selection {
+            namespace: object.namespace(),
+            ..Query::<K>::named(&object.name_any()).selection
+        };
+        all.iter().map(place).collect()
+    }
+
+    fn reading(&self, line: &str) -> Reading {
         let command = parse(line);
-        let options: &ClusterOptions = &command.common().cluster;
-        let location = Location::of(&objects, options);
+        let (options, is_openshift) =
+            (&command.common().cluster, !self.missing_kinds.contains(&"APIServer"));
+        let proxy = self.one(None, "default");
+        let reserving = self.one(None, acme::POLICY);
+        let location = Location {
+            operator_namespace: Location::of_operator(options, self.one(None, OPERATOR).found()),
+            certificate_namespace: Location::of_certificate(
+                options,
+                proxy.found(),
+                is_openshift,
+                reserving.found(),
+            ),
+            is_openshift,
+            error: None,
+        };
+        let home = Some(location.namespace_to_write());
         let handshake = |(host, index): (&str, usize)| Handshake {
             host: host.into(),
-            result: self.served[index].clone(),
+            result: if self.is_out_of_reach {
+                Err(String::new())
+            } else {
+                self.served[index].clone()
+            },
         };
-        let around = self.read(kinds![ConfigMap, DaemonSet, Node, Pod, Role, RoleBinding]);
-        Installation {
-            control_plane: ControlPlane::new(around, self.namespace),
+        let secrets = self.all::<Secret>(home).items().to_vec().into_iter();
+        Reading {
+            snapshot: Snapshot {
+                now: NOW.parse().unwrap(),
+                proxy,
+                infrastructure: self.one(None, "cluster"),
+                ..Snapshot::default()
+            },
+            issuance: Issuance {
+                certificate: self.one(home, "api"),
+                issuers: self.all(home),
+                requests: self.all(home),
+                orders: self.all(home),
+                challenges: self.all(home),
+                solver_pods: self.all(home),
+            },
+            secrets: secrets.map(|secret| (secret.name_any(), Seen::Found(secret))).collect(),
+            root_bundle: self.one(home, "kube-root-ca.crt"),
+            safeguard: self.one(None, SAFEGUARD),
+            safeguard_binding: self.one(None, SAFEGUARD),
+            api_server: self.one(None, "cluster"),
+            api_server_operator: self.one(None, "kube-apiserver"),
+            control_plane: self.control_plane(),
+            surroundings: self.surroundings(),
             handshakes: [(HOST, 0), ("api-int.example.com", 1), (SERVICE_NAME, 1), (PARKED, 2)]
                 .map(handshake)
                 .into(),
-            helpers: self.read(kinds![
-                NetworkPolicy,
-                Role,
-                RoleBinding,
-                Route,
-                ValidatingAdmissionPolicy,
-                ValidatingAdmissionPolicyBinding
-            ]),
+            no_handshakes: self
+                .is_out_of_reach
+                .then(|| Reason::OutOfReach.problem("It cannot be seen from here.", "")),
             workstation: self.workstation.clone(),
-            ..Installation::new(NOW.parse().unwrap(), location, objects).unwrap()
+            location,
+            ..Reading::default()
         }
     }
 
-    fn plan(&self, line: &str) -> Result<Plan, Error> {
-        let command = parse(line);
-        super::plan(&command, &self.found(line))
+    fn control_plane(&self) -> ControlPlane {
+        let (stored, pods) = (self.one(Some("kube-system"), "kubeadm-config"), self.all(None));
+        let is_copier = |name: &str| name == copier::NAME;
+        let grants = [
+            self.made::<ConfigMap>(is_copier),
+            self.made::<RoleBinding>(is_copier),
+            self.made::<Role>(is_copier),
+        ];
+        let mut control_plane =
+            ControlPlane::new(self.all(None).items(), stored.found(), pods.items(), &[]);
+        control_plane.copiers =
+            Copiers::new(self.all(None).items(), pods.items(), grants.concat(), self.namespace);
+        control_plane
     }
 
-    /// Makes the plan's writes, and gives a line for each, as in "create Issuer certs/api".
+    fn surroundings(&self) -> Surroundings {
+        let helpers = [
+            self.made::<NetworkPolicy>(|name| name == SOLVER_POLICY),
+            self.made::<Route>(reservation::has_name),
+            self.made::<Binding>(reservation::has_name),
+            self.made::<Policy>(reservation::has_name),
+        ];
+        Surroundings {
+            claims: Claims {
+                routes: self.all(None),
+                policies: self.all(None),
+                bindings: self.all(None),
+                ..Claims::default()
+            },
+            certificates: self.all(None),
+            helpers: Seen::Found(helpers.concat()),
+            certificate_namespace: self.one(None, self.namespace),
+            ingress_classes: self.all(None),
+            cert_manager: CertManager { cluster_issuers: self.all(None), ..CertManager::default() },
+            monitoring: Monitoring {
+                operator_namespace: self.one(None, "proxy"),
+                alert_rules: self.one(None, OPERATOR),
+                user_workload_prometheus: self.one(None, "prometheus-user-workload"),
+            },
+            ..Surroundings::default()
+        }
+    }
+
+    fn plan(&self, line: &str) -> Result<Plan, Problem> {
+        super::plan(&parse(line), &self.reading(line))
+    }
+
+    fn conclusion(&self, line: &str) -> Plan {
+        super::conclusion(&parse(line), &self.reading(line)).unwrap()
+    }
+
+    fn preview(&self, writes: &[&Write]) -> Option<Change> {
+        let stored = self.get(&title(&writes[0].at));
+        Change::new(writes, (!stored.is_null()).then(|| stored.clone()))
+    }
+
+    /// Makes the plan's writes, and gives a line for each, as in "create Issuer certs/api". The
+    /// safeguard has tests of its own, and is left out.
     #[track_caller]
     fn run(&mut self, line: &str) -> Vec<String> {
-        let mut writes = Vec::new();
-        for step in self.plan(line).unwrap().steps {
-            match step {
-                Step::Apply(change) | Step::Record(change) if change.is_needed() => {
-                    let verb = if change.before.is_some() { "change" } else { "create" };
-                    writes.push(format!("{verb} {}", title(&change.at)));
-                    self.put(&title(&change.at), change.manifest());
-                }
-                Step::Delete(at, _) => {
-                    writes.push(format!("delete {}", title(&at)));
-                    self.delete(&title(&at));
-                }
-                Step::EditKubeconfig(entries) => {
-                    for new in entries {
-                        writes.push(format!("edit {}", new.name));
-                        let mut old = self.workstation.entries.iter_mut();
-                        old.find(|old| old.name == new.name).unwrap().roots = new.roots;
-                    }
-                }
-                Step::Renew => writes.push("renew".into()),
-                _ => {}
+        let steps = self.plan(line).unwrap().into_steps();
+        steps.flat_map(|step| self.take(step)).filter(|write| !write.ends_with(SAFEGUARD)).collect()
+    }
+
+    fn take(&mut self, step: Step) -> Vec<String> {
+        match step {
+            Step::Write(write) => {
+                let Some(change) = self.preview(&[&write]).filter(Change::is_needed) else {
+                    return vec![];
+                };
+                let verb = if change.before.is_null() { "create" } else { "change" };
+                self.put(&title(&change.at), change.patch());
+                vec![format!("{verb} {}", title(&change.at))]
             }
+            Step::Delete(at) => {
+                self.delete(&title(&at));
+                vec![format!("delete {}", title(&at))]
+            }
+            Step::EditKubeconfig(entries) => {
+                let edit = |new: Entry| {
+                    let (line, mut old) =
+                        (format!("edit {}", new.name), self.workstation.entries.iter_mut());
+                    old.find(|old| old.name == new.name).unwrap().clone_from(&new);
+                    line
+                };
+                entries.into_iter().map(edit).collect()
+            }
+            Step::Renew => vec!["renew".into()],
+            _ => vec![],
         }
-        writes
     }
 
     /// Gives the cause and the fix.
     #[track_caller]
     fn refuses(&self, line: &str, words: &str) -> String {
-        let refusal = self.plan(line).unwrap_err().to_string();
+        let Problem { cause, fix, .. } = self.plan(line).unwrap_err();
+        let refusal = format!("{cause}\nFix: {fix}");
         assert!(refusal.contains(words), "{refusal}");
         refusal
     }
@@ -305,6 +405,12 @@ impl World {
     }
 }
 
+impl Plan {
+    fn into_steps(self) -> impl Iterator<Item = Step> {
+        self.parts.into_iter().flat_map(|(_, steps)| steps).chain(self.closing)
+    }
+}
+
 /// With no roots, it uses the system's.
 fn entry(name: &str, host: &str, roots: &[Der]) -> Entry {
     let server = Server { name: host.into(), port: 6443 };
@@ -313,11 +419,11 @@ fn entry(name: &str, host: &str, roots: &[Der]) -> Entry {
 }
 
 fn said(plan: &Plan) -> String {
-    let lines = plan.steps.iter().filter_map(|step| match step {
-        Step::Tell(text) | Step::Advise(text) | Step::Print(text) => Some(text.clone()),
+    let lines = plan.steps().filter_map(|step| match step {
+        Step::Say(text) | Step::Print(text) => Some(text.clone()),
         _ => None,
     });
-    Vec::from_iter(plan.questions().into_iter().chain(lines)).join("\n")
+    Vec::from_iter(plan.questions.iter().cloned().chain(lines)).join("\n")
 }
 
 fn title_of(object: &Value) -> String {

@@ -3,11 +3,8 @@
 use model::PathResult;
 use serde_json::{Value, json};
 
-use super::{Command, HOST, ORDER, RECORD, Step, VALID, World, parse, said};
-use crate::{
-    certificate::{order::advice, plan::HalfDone},
-    dns::Lookup,
-};
+use super::{HOST, ORDER, RECORD, Step, VALID, World, said};
+use crate::dns::Lookup;
 
 const CERTIFICATE: &str = "Certificate openshift-config/api";
 const ISSUER: &str = "Issuer openshift-config/api";
@@ -73,30 +70,18 @@ fn a_first_order_creates_all_and_a_second_nothing() {
 }
 
 #[test]
-fn a_change_of_mode_can_be_undone_until_the_issuer_follows_and_then_cleans_up() {
-    let mut world = World::ordered();
-    let (forward, before) = (order("--forward"), world.get(PROXY).clone());
-    let steps = world.plan(&forward).unwrap().steps;
-    let begin = steps.iter().position(|it| matches!(it, Step::Begin(HalfDone { undo: Some(undo), .. }) if undo.after["spec"] == before["spec"]));
-    let end = steps.iter().position(|step| matches!(step, Step::Commit)).unwrap();
-    let kind = |step: &Step| {
-        if let Step::Apply(change) = step { change.at.resource.kind.clone() } else { String::new() }
-    };
-    assert_eq!(
-        [begin.unwrap() - 1, end - 1].map(|index| kind(&steps[index])),
-        ["HTTP01Proxy", "Issuer"]
-    );
+fn agents_leave_account_mode_last_and_what_the_other_mode_needed_goes() {
+    let (mut world, forward) = (World::ordered(), order("--forward"));
     assert_eq!(
         world.run(&forward),
         [
             "create NetworkPolicy openshift-config/http01-proxy-solver",
-            "change HTTP01Proxy proxy/default",
             "change Issuer openshift-config/api",
+            "change HTTP01Proxy proxy/default",
         ]
     );
     assert!(world.says(ORDER).contains("`proxy-operator certificate renew`"));
     assert_eq!(world.says(&forward), "");
-    assert!(!world.plan(&forward).unwrap().steps.iter().any(|step| matches!(step, Step::Begin(_))));
 
     assert!(
         world
@@ -114,22 +99,109 @@ fn a_change_of_mode_can_be_undone_until_the_issuer_follows_and_then_cleans_up() 
 }
 
 #[test]
-fn any_other_change_of_the_agents_can_be_undone_until_the_certificate_follows() {
-    let mut from_another_issuer = World::ordered();
-    from_another_issuer.run(&order("--forward"));
-    from_another_issuer.delete(ISSUER);
-    for (world, flags) in [(from_another_issuer, ""), (World::ordered(), "--host other.example")] {
-        let steps = world.plan(&order(flags)).unwrap().steps;
-        let undo = steps.iter().find_map(|step| match step {
-            Step::Begin(half_done) => half_done.undo.as_ref(),
-            _ => None,
-        });
-        assert_eq!(undo.unwrap().after["spec"], world.get(PROXY)["spec"]);
-        let end = steps.iter().position(|step| matches!(step, Step::Commit)).unwrap();
-        assert!(
-            matches!(&steps[end - 1], Step::Apply(last) if last.at.resource.kind == "Certificate")
-        );
+fn wherever_an_order_stops_renewal_works_and_each_name_of_the_agents_is_reserved() {
+    let flags = [
+        "",
+        "--forward",
+        "--host b.example",
+        "--host b.example --forward",
+        "--host c.example,b.example",
+    ];
+    for (first, second) in flags.iter().flat_map(|first| flags.map(|second| (first, second))) {
+        let mut world = World::openshift();
+        world.run(&order(first));
+        for step in world.plan(&order(second)).unwrap().into_steps() {
+            let case = format!("{first:?}, then {second:?} as far as {:?}", world.take(step));
+            let reading = world.reading(ORDER);
+            let (hosts, claims) = (reading.target().unwrap().hosts, &reading.surroundings.claims);
+            for host in &hosts {
+                assert!(claims.routes.items().iter().any(|route| route.has_host(host)), "{case}");
+                assert!(crate::reservation::acme::judge(claims, host).is_ok(), "{case}");
+            }
+            let mut names = reading.certificate().unwrap().names();
+            assert!(names.all(|name| hosts.contains(&name.parse().unwrap())), "{case}");
+            let needs_account_mode = world.get(ISSUER).to_string().contains("http01-proxy/never");
+            assert!(!(needs_account_mode && reading.proxy().unwrap().forwards()), "{case}");
+        }
     }
+}
+
+#[test]
+fn a_vip_that_works_is_dropped_last_and_not_while_dns_leads_to_it() {
+    let (mut world, line) = (World::ordered(), order("--api-vip 192.0.2.9"));
+    world.workstation.answering_vips = vec![[192, 0, 2, 1].into()];
+    let vips = world.plan(&line).unwrap().into_steps().filter_map(|step| match step {
+        Step::Write(write) => write.fields["spec"].get("apiVIPs").cloned(),
+        _ => None,
+    });
+    assert_eq!(Vec::from_iter(vips), [json!(["192.0.2.9", "192.0.2.1"]), json!(["192.0.2.9"])]);
+    resolve(&mut world, &["192.0.2.1"], &["192.0.2.1"]);
+    world.workstation.dns[0].others[0].1 =
+        PathResult::Agent(proxy_common::probe::PathCheck::AccountPending);
+    world.refuses(&line, "192.0.2.1, is no API VIP");
+}
+
+#[test]
+fn to_add_a_name_nothing_else_is_needed_and_nothing_else_changes() {
+    World::openshift().refuses("order", "--server letsencrypt");
+    let mut world = World::ordered();
+    world.run(&order("--forward --email a@example.com"));
+    let mut solver = world.get(ISSUER)["spec"]["acme"]["solvers"][0].clone();
+    solver["selector"] = json!({"dnsNames": [HOST]});
+    solver["http01"]["ingress"]["podTemplate"] =
+        json!({"spec": {"tolerations": [{"operator": "Exists"}]}});
+    world.put(ISSUER, json!({"spec": {"acme": {"solvers": [solver]}}}));
+    let mut before = world.get(ISSUER)["spec"]["acme"].clone();
+
+    world.run(&format!("order --host {HOST},b.example"));
+    let after = &world.get(ISSUER)["spec"]["acme"];
+    before["solvers"] = json!([after["solvers"][0], solver]);
+    assert_eq!(*after, before);
+    assert_eq!(world.get(CERTIFICATE)["spec"]["dnsNames"], json!([HOST, "b.example"]));
+    assert!(world.get(PROXY)["spec"]["account"].is_null());
+
+    // Each solver is edited in its place, although a new one has come before it.
+    world.put(ISSUER, json!({"spec": {"acme": {"solvers": [solver]}}}));
+    world.run(ORDER);
+    let pod = &world.get(ISSUER)["spec"]["acme"]["solvers"][1]["http01"]["ingress"]["podTemplate"];
+    assert_eq!(pod["spec"]["tolerations"], json!([{"operator": "Exists"}]));
+}
+
+#[test]
+fn the_namespace_is_labelled_for_alerts_unless_another_prometheus_covers_it() {
+    let prometheus = "StatefulSet openshift-user-workload-monitoring/prometheus-user-workload";
+    for (labels, has_user_workload, is_labelled) in [
+        (json!({}), false, true),
+        (json!({}), true, false),
+        (json!({"openshift.io/user-monitoring": "false"}), true, true),
+        (json!({"openshift.io/cluster-monitoring": "false"}), false, false),
+    ] {
+        let mut world = World::openshift();
+        world.put("PrometheusRule proxy/http01-proxy-operator", json!({}));
+        world.put("Namespace proxy", json!({"metadata": {"labels": labels}}));
+        if has_user_workload {
+            world.put(prometheus, json!({}));
+        }
+        world.run(ORDER);
+        let label =
+            &world.get("Namespace proxy")["metadata"]["labels"]["openshift.io/cluster-monitoring"];
+        assert_eq!(label == "true", is_labelled, "{labels}");
+    }
+}
+
+#[test]
+fn an_account_is_recorded_only_after_its_caa_record_has_been_shown() {
+    let mut world = World::ordered();
+    world.put(ISSUER, json!({"status": {"acme": {"uri": "https://ca.example/2"}}}));
+    assert_eq!(world.run(ORDER), NOTHING);
+    let steps = Vec::from_iter(world.conclusion(ORDER).into_steps());
+    assert!(
+        matches!(&steps[1..3], [Step::Print(record), Step::Write(_)] if record.contains("example/2"))
+    );
+    steps.into_iter().for_each(|step| drop(world.take(step)));
+    assert_eq!(world.get(PROXY)["spec"]["certificate"]["account"], "https://ca.example/2");
+    world.run("order --server https://other.example/dir");
+    assert!(world.get(PROXY)["spec"]["certificate"]["account"].is_null());
 }
 
 #[test]
@@ -145,7 +217,7 @@ fn a_users_copy_of_our_policy_stays_and_an_exemption_of_theirs_is_not_our_namesp
     let selector = &mut copy["spec"]["matchConstraints"]["namespaceSelector"];
     selector["matchExpressions"][0]["values"] = json!(["kube-system", "backup"]);
     world.put("ValidatingAdmissionPolicy api-name-acme", json!({"spec": copy["spec"]}));
-    assert_eq!(world.found("serve").namespace, "kube-system");
+    assert_eq!(world.reading("serve").namespace(), "kube-system");
 }
 
 #[test]
@@ -256,9 +328,9 @@ fn the_namespace_is_found_by_what_no_tenant_can_write() {
         let mut world = World::kubernetes();
         world.missing_kinds.push(missing_kind);
         world.put("Certificate tenant/api", json!({"spec": {"dnsNames": [HOST]}}));
-        assert_eq!(world.found("serve").namespace, "kube-system");
+        assert_eq!(world.reading("serve").namespace(), "kube-system");
         world.run(&plain(&format!("{flags} --certificate-namespace certs")));
-        assert_eq!(world.found("serve").namespace, "certs");
+        assert_eq!(world.reading("serve").namespace(), "certs");
     }
 }
 
@@ -269,8 +341,8 @@ fn dns_is_judged_before_the_first_write_wherever_it_can_be() {
     world.refuses(&order("--forward"), "does not resolve");
 
     resolve(&mut world, &["198.51.100.1"], &["198.51.100.1"]);
-    assert!(world.plan(ORDER).unwrap().steps.iter().any(|step| matches!(step, Step::CheckDns(_))));
-    world.workstation.reaches_agents = true;
+    assert!(world.plan(ORDER).unwrap().steps().any(|step| matches!(step, Step::CheckDns(_))));
+    world.workstation.answering_vips = vec![[192, 0, 2, 1].into()];
     world.refuses(ORDER, "leads to no agent");
 }
 
@@ -354,7 +426,7 @@ fn a_certificate_that_would_stop_renewing_needs_consent_once() {
     );
     world.put("Certificate shop/other", json!({"spec": {"commonName": "shop.example"}}));
     assert!(
-        matches!(&world.plan(ORDER).unwrap().questions()[..], [only] if only.contains("shop/rival"))
+        matches!(&world.plan(ORDER).unwrap().questions[..], [only] if only.contains("shop/rival"))
     );
     world.run(ORDER);
     assert_eq!(world.says(ORDER), "");
@@ -363,8 +435,7 @@ fn a_certificate_that_would_stop_renewing_needs_consent_once() {
 #[test]
 fn serve_is_advised_on_the_same_cluster_and_only_while_it_is_due() {
     let line = order("--context prod");
-    let Command::Order(options) = parse(&line) else { unreachable!() };
-    let advised = |world: World| said(&advice(&world.found(&line), &options).unwrap());
+    let advised = |world: World| said(&world.conclusion(&line));
     assert!(
         advised(World::ordered()).ends_with("certificate serve --update-kubeconfig --context prod")
     );
@@ -402,7 +473,7 @@ fn deleted_objects_are_restored_for_the_recorded_ca_and_for_an_unknown_one_with_
 
     world.delete(ISSUER);
     world.put(PROXY, json!({"spec": {"certificate": null, "apiServesCertificate": null}}));
-    assert!(world.plan(ORDER).unwrap().questions()[0].contains("which is from CN=public"));
+    assert!(world.plan(ORDER).unwrap().questions[0].contains("which is from CN=public"));
     assert_eq!(world.run(ORDER), [&restored[0], RECORD]);
     assert_eq!(world.get(PROXY)["spec"]["apiServesCertificate"], true);
 

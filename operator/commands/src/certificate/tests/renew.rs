@@ -3,7 +3,6 @@
 use serde_json::json;
 
 use super::{HOST, World, said};
-use crate::certificate::renew::summary;
 
 #[test]
 fn a_renewal_is_begun_unless_one_is_under_way_or_cannot_work() {
@@ -24,7 +23,7 @@ fn a_renewal_is_begun_unless_one_is_under_way_or_cannot_work() {
 #[test]
 fn the_newest_order_tells_whether_a_challenge_was_tried() {
     let mut world = World::ordered();
-    let told = |world: &World| said(&summary(&world.found("renew")));
+    let told = |world: &World| said(&world.conclusion("renew"));
     assert!(told(&world).starts_with("No Order shows"));
     for (certificate, revision, state, words) in [
         ("api", "9", "pending", "A challenge for api.example.com has passed."),

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{HOST, LIST, RECORD, Step, VALID, World};
-use crate::{certificate::Awaited, connection::OUT_OF_REACH};
+use crate::Awaited;
 
 const SERVE: &str = "serve --update-kubeconfig";
 
@@ -36,8 +36,8 @@ fn our_entry_takes_no_place_that_a_rollout_is_still_clearing() {
     let status = json!({"status": {"conditions": [{"type": "Progressing", "status": "True"}]}});
     world.put("ClusterOperator kube-apiserver", status);
     world.refuses(&format!("{SERVE} --timeout 0"), "must first finish their rollout");
-    let mut steps = world.plan(SERVE).unwrap().steps.into_iter();
-    let first = steps.find(|step| matches!(step, Step::Wait(_) | Step::Apply(_)));
+    let mut steps = world.plan(SERVE).unwrap().into_steps();
+    let first = steps.find(|step| matches!(step, Step::Wait(_) | Step::Write(_)));
     assert!(matches!(first, Some(Step::Wait(Awaited::Idle))));
 }
 
@@ -74,9 +74,9 @@ fn a_secret_that_would_harm_the_api_is_refused() {
         world.refuses(SERVE, words);
     }
     for (data, words) in [
-        (json!({"tls.key": other_key}), "key that does not match"),
-        (json!({"tls.key": null}), "unusable tls.key"),
-        (json!({"tls.crt": ""}), "unusable tls.crt"),
+        (json!({"tls.key": other_key}), "key does not match"),
+        (json!({"tls.key": null}), "unusable: in tls.key"),
+        (json!({"tls.crt": ""}), "unusable: in tls.crt"),
     ] {
         world.fill("api-certificate", &[HOST], VALID);
         world.put(title, json!({"data": data}));
@@ -102,9 +102,10 @@ fn the_kubeconfig_is_never_locked_out_and_only_a_missing_flag_is_advised() {
 #[test]
 fn it_does_not_wait_for_what_it_cannot_see() {
     let mut world = World::ordered();
-    for (why, waits) in [("connection refused", true), (OUT_OF_REACH, false)] {
-        world.served = [(); 3].map(|()| Err(why.into()));
-        assert_eq!(matches!(world.plan(SERVE).unwrap().steps.last(), Some(Step::Wait(_))), waits);
+    world.served = [(); 3].map(|()| Err("connection refused".into()));
+    for waits in [true, false] {
+        world.is_out_of_reach = !waits;
+        assert_eq!(matches!(world.plan(SERVE).unwrap().steps().last(), Some(Step::Wait(_))), waits);
         assert_eq!(world.says(SERVE).contains("cannot be seen from here"), !waits);
     }
 }

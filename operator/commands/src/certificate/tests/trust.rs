@@ -2,7 +2,7 @@
 
 use model::{Chain, Der, x509};
 
-use super::{Ca, HOST, LIST, RECORD, VALID, World, entry};
+use super::{Ca, HOST, LIST, RECORD, VALID, World, entry, said};
 
 const TRUST: &str = "trust --yes --roots roots.pem";
 
@@ -32,7 +32,7 @@ fn each_entry_that_would_be_locked_out_is_updated_and_no_other() {
     assert_eq!(world.run("serve --update-kubeconfig"), ["edit lab", "edit copy", LIST, RECORD]);
     assert_eq!(roots(&world, 1), [own.clone(), public.clone()].concat());
 
-    world.served[0] = Ok(world.found("serve").chain().unwrap());
+    world.served[0] = Ok(world.reading("serve").chain().unwrap());
     world.workstation.given_roots = own.to_vec();
     world.refuses("withdraw", "cluster public in");
     assert_eq!(
@@ -116,4 +116,25 @@ fn withdraw_takes_no_public_chain_for_the_clusters_own() {
     let replayed = stranger.issue(&["shop.example"], VALID);
     world.served[1] = Ok(Chain::from_pem(replayed[0].as_bytes()).unwrap());
     world.refuses("withdraw --update-kubeconfig", "next certificate is from CN=stranger");
+}
+
+#[test]
+fn withdraw_takes_back_the_roots_that_serve_added_and_no_other() {
+    let mut world = World::ordered();
+    let [own, public] = [&world.own_ca, &world.public_ca].map(Ca::root);
+    world.workstation.entries.push(entry("theirs", HOST, &[own.clone(), public.clone()]));
+    world.run("serve --update-kubeconfig");
+    world.served[0] = Ok(world.reading("serve").chain().unwrap());
+    world.run("withdraw");
+    assert!(
+        world.conclusion("withdraw --update-kubeconfig").closing.is_empty(),
+        "it is still served"
+    );
+
+    world.served[0] = world.served[1].clone();
+    assert!(said(&world.conclusion("withdraw")).contains("withdraw --update-kubeconfig"));
+    for step in world.conclusion("withdraw --update-kubeconfig").into_steps() {
+        assert_eq!(world.take(step), ["edit lab"]);
+    }
+    assert_eq!([roots(&world, 0), roots(&world, 1)], [vec![own.clone()], vec![own, public]]);
 }

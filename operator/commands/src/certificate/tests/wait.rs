@@ -3,15 +3,15 @@
 use model::decide::testing::NOW;
 use serde_json::json;
 
-use super::{HOST, World};
-use crate::certificate::wait::{Awaited, Progress};
+use super::{HOST, ORDER, World};
+use crate::wait::{Awaited, Progress, may_pass};
 
 #[track_caller]
 fn expect(world: &World, awaited: &Awaited, expected: &str, words: &str) {
-    let (outcome, message) = match awaited.progress(&world.found("serve")) {
+    let (outcome, message) = match awaited.progress(&world.reading("serve")) {
         Ok(Progress::Done(message)) => ("done", message),
         Ok(Progress::Pending(message)) => ("pending", message),
-        Err(error) => (if error.is_transient { "passing" } else { "failed" }, error.cause),
+        Err(error) => (if may_pass(&error) { "passing" } else { "failed" }, error.cause),
     };
     assert!(outcome == expected && message.contains(words), "{outcome}: {message}");
 }
@@ -97,14 +97,29 @@ fn a_rollout_is_awaited_while_our_change_stands() {
     expect(&world, &withdrawn, "passing", "");
     world.served[0] = world.served[1].clone();
     expect(&world, &withdrawn, "done", "no longer serves");
-    world.served[2] = Ok(world.found("withdraw").chain().unwrap());
+    world.served[2] = Ok(world.reading("withdraw").chain().unwrap());
     expect(&world, &withdrawn, "pending", "yet to restart without our entry");
 }
 
 #[test]
 fn a_vip_that_falls_silent_behind_a_proxy_is_waited_for() {
     let mut world = World::serving();
-    world.served = [(); 3].map(|()| Err(crate::connection::OUT_OF_REACH.to_owned()));
+    world.is_out_of_reach = true;
     let awaited = Awaited::Served { hosts: vec![HOST.parse().unwrap()] };
-    assert!(awaited.progress(&world.found("serve")).unwrap_err().is_transient);
+    assert!(may_pass(&awaited.progress(&world.reading("serve")).unwrap_err()));
+}
+
+#[test]
+fn a_solver_that_cannot_be_scheduled_ends_the_wait_only_when_forwarding() {
+    let mut world = World::ordered();
+    world.report("Certificate", json!([{"type": "Issuing", "status": "True"}]));
+    world.put("Challenge openshift-config/one", json!({"spec": {"issuerRef": {"name": "api"}}}));
+    let owner = json!({"apiVersion": "v1", "kind": "Challenge", "name": "one", "uid": "1"});
+    let unscheduled = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "0/3 nodes"});
+    let pod =
+        json!({"metadata": {"ownerReferences": [owner]}, "status": {"conditions": [unscheduled]}});
+    world.put("Pod openshift-config/solver", pod);
+    expect(&world, &Awaited::Certificate, "pending", "");
+    world.run(&format!("{ORDER} --forward"));
+    expect(&world, &Awaited::Certificate, "failed", "solver does not start: 0/3 nodes.");
 }

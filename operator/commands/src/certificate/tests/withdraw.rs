@@ -1,19 +1,17 @@
 //! What `withdraw` writes and refuses.
 
 use k8s_openapi::ByteString;
-use kube::api::DeleteParams;
 use serde_json::json;
 
 use super::{HOST, LIST, ORDER, RECORD, Step, VALID, World};
-use crate::certificate::{installation::PARKED, kubeconfig::bundle, named::successor};
-use crate::connection::OUT_OF_REACH;
+use crate::{kubeconfig::edit::bundle, reading::PARKED};
 
 const CERTIFICATE: &str = "Certificate openshift-config/api";
 
 /// Each entry, as in "shop=shop.example".
 fn listed(world: &World) -> Vec<String> {
-    let found = world.found("withdraw");
-    found.entries().iter().map(|it| format!("{}={}", it.secret(), it.names.join(","))).collect()
+    let reading = world.reading("withdraw");
+    reading.entries().iter().map(|it| format!("{}={}", it.secret(), it.names.join(","))).collect()
 }
 
 /// Ours is followed by "a" for a.example, and by "b" for this name.
@@ -26,9 +24,8 @@ fn followed_by(name: &str) -> World {
 #[test]
 fn the_last_entry_takes_our_place_only_after_a_rollout_with_ours_parked() {
     let mut world = followed_by("b.example");
-    let steps = world.plan("withdraw").unwrap().steps;
-    let order = steps.iter().filter_map(|step| match step {
-        Step::Apply(_) => Some("apply"),
+    let order = world.plan("withdraw").unwrap().into_steps().filter_map(|step| match step {
+        Step::Write(write) if write.at.resource.kind == "APIServer" => Some("apply"),
         Step::Wait(_) => Some("wait"),
         _ => None,
     });
@@ -38,7 +35,7 @@ fn the_last_entry_takes_our_place_only_after_a_rollout_with_ours_parked() {
     assert_eq!(world.run("withdraw --timeout 0"), [RECORD, LIST]);
     assert_eq!(listed(&world)[0], format!("api-certificate={PARKED}"));
     assert_eq!(world.run("withdraw --timeout 0"), [""; 0]);
-    world.served[2] = Ok(world.found("withdraw").chain().unwrap());
+    world.served[2] = Ok(world.reading("withdraw").chain().unwrap());
     for (status, writes) in [("True", vec![]), ("False", vec![LIST])] {
         let conditions = json!([{"type": "Progressing", "status": status}]);
         world.put("ClusterOperator kube-apiserver", json!({"status": {"conditions": conditions}}));
@@ -71,7 +68,7 @@ fn a_removal_that_cannot_be_shown_to_be_safe_needs_consent() {
     assert!(world.says("withdraw").contains("a name may get another's certificate"));
 
     let mut world = followed_by("b.example");
-    world.served = [(); 3].map(|()| Err(OUT_OF_REACH.into()));
+    world.is_out_of_reach = true;
     world.workstation.entries.clear();
     assert_eq!(world.run("withdraw"), [RECORD, LIST]);
     assert!(world.says("withdraw").contains("Go on only if"));
@@ -109,7 +106,7 @@ fn a_name_that_only_our_certificate_covers_is_refused_unless_another_takes_over(
     for (secret, name) in [("unnamed", "k8s.corp.example"), ("wildcard", "*.corp.example")] {
         world.fill(secret, &[name], VALID);
         assert_eq!(
-            successor(&world.found("withdraw"), "k8s.corp.example").unwrap().names(),
+            world.reading("withdraw").successor("k8s.corp.example").unwrap().names(),
             [name]
         );
     }
@@ -124,7 +121,7 @@ fn without_the_certificate_our_entry_is_known_by_cert_managers_mark() {
     world.fill("own-name", &[HOST], VALID);
     world.list(&[("own-name", HOST)]);
     world.refuses("withdraw", "cannot tell whether Secret own-name");
-    assert!(world.plan("withdraw --purge").unwrap().questions()[0].contains("Its entry will stay"));
+    assert!(world.plan("withdraw --purge").unwrap().questions[0].contains("Its entry will stay"));
     for (certificate, writes) in [("theirs", vec![]), ("api", vec![LIST])] {
         let mark =
             json!({"metadata": {"annotations": {"cert-manager.io/certificate-name": certificate}}});
@@ -134,41 +131,29 @@ fn without_the_certificate_our_entry_is_known_by_cert_managers_mark() {
 }
 
 #[test]
-fn a_purge_spares_the_secrets_and_while_agents_run_the_reservation() {
-    let mut world = World::ordered();
+fn a_purge_leaves_only_the_secret_even_if_the_certificate_owns_it() {
+    let (mut world, secret) = (World::ordered(), "Secret openshift-config/api-certificate");
+    world.run(&format!("{ORDER} --forward"));
     let owner = json!({"apiVersion": "v1", "kind": "Certificate", "name": "api", "uid": "1"});
-    world.put(
-        "Secret openshift-config/api-certificate",
-        json!({"metadata": {"ownerReferences": [owner]}}),
-    );
+    world.put(secret, json!({"metadata": {"ownerReferences": [owner]}}));
+    world.put("Namespace openshift-config", json!({"metadata": {"uid": "2"}}));
     world.put(CERTIFICATE, json!({"metadata": {"labels": null}}));
-    let plan = world.plan("withdraw --purge").unwrap();
     assert_eq!(
-        plan.questions(),
+        world.plan("withdraw --purge").unwrap().questions,
         [format!("{CERTIFICATE} was not made by this command, and will be deleted.")]
     );
-    assert!(plan.steps.iter().any(|it| matches!(it, Step::Delete(at, params) if at.resource.kind == "Certificate" && *params == DeleteParams::orphan())));
+    let writes = world.run("withdraw --purge");
     assert_eq!(
-        world.run("withdraw --purge"),
-        [RECORD, &format!("delete {CERTIFICATE}"), "delete Issuer openshift-config/api"]
+        writes[..3],
+        [RECORD, &format!("change {secret}"), &format!("delete {CERTIFICATE}")]
     );
-    assert!(world.get("HTTP01Proxy proxy/default")["spec"]["certificate"].is_null());
-
-    world.delete("HTTP01Proxy proxy/default");
-    world.put("DaemonSet proxy/cert-manager-http01-proxy", json!({}));
-    assert!(world.says("withdraw --purge").contains("once their DaemonSet has gone"));
-    world.delete("DaemonSet proxy/cert-manager-http01-proxy");
-    assert_eq!(world.run("withdraw --purge").len(), 3);
+    assert_eq!(world.get(secret)["metadata"]["ownerReferences"][1]["uid"], "2");
     let kinds = Vec::from_iter(world.objects.iter().map(|object| &object["kind"]));
-    assert_eq!(kinds, ["ClusterRoleBinding", "APIServer", "Infrastructure", "Secret"]);
-}
+    assert_eq!(kinds, ["ClusterRoleBinding", "APIServer", "Infrastructure", "Secret", "Namespace"]);
 
-#[test]
-fn a_purge_closes_the_solvers_port_even_while_agents_run() {
-    let mut world = World::ordered();
-    world.run(&format!("{ORDER} --forward"));
-    let opening = "delete NetworkPolicy openshift-config/http01-proxy-solver".to_owned();
-    assert!(world.run("withdraw --purge").contains(&opening));
+    assert!(world.says("withdraw --purge").contains("api-certificate stays"));
+    world.delete(secret);
+    assert!(!world.says("withdraw --purge").contains("stays"));
 }
 
 #[test]
@@ -185,7 +170,7 @@ fn plain_kubernetes_is_not_purged_while_it_serves_a_copy() {
     world.run(&format!("{ORDER} --host {HOST} --api-vip 192.0.2.1"));
     world.fill("api-certificate", &[HOST], VALID);
     assert!(world.says("withdraw").contains("not set to serve"));
-    world.served[0] = Ok(world.found("withdraw").chain().unwrap());
+    world.served[0] = Ok(world.reading("withdraw").chain().unwrap());
     world.fill("api-certificate", &[HOST], VALID);
     world.refuses("withdraw --purge", "The API still serves");
     assert!(world.refuses("withdraw", "The API still serves").contains("--tls-sni-cert-key"));

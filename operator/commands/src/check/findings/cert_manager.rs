@@ -1,35 +1,39 @@
-//! cert-manager itself: whether it runs, and how it was started.
+//! cert-manager itself: whether it runs, and whether it uses a proxy.
 
 use jiff::{SignedDuration, Timestamp};
-use k8s_openapi::api::{apps::v1::Deployment, coordination::v1::Lease, core::v1::Container};
+use k8s_openapi::api::{
+    apps::v1::Deployment,
+    coordination::v1::Lease,
+    core::v1::{Container, Pod},
+};
 use kube::ResourceExt;
 use model::full_name;
 
 use super::issuance::Issuance;
-use crate::{
-    Checked,
-    check::CertManager,
-    fail, listed,
-    pod::{flag_values, is_ready},
-};
+use crate::{Checked, fail, listed, reading::CertManager};
 
 /// A lease that is older than this is not explained by a takeover, or by this machine's clock.
 const STALE_LEASE: SignedDuration = SignedDuration::from_mins(5);
 
 /// A current lease shows a controller at work wherever it runs. A ready pod is enough where there
 /// is no lease to go by.
-pub fn is_running(Issuance { survey, .. }: Issuance) -> Checked {
-    let installed = &survey.cert_manager;
+pub fn is_running(Issuance { reading, .. }: Issuance) -> Checked {
+    let installed = &reading.surroundings.cert_manager;
     let (pods, leases) = (listed(&installed.controllers)?, listed(&installed.leases)?);
     let expired_for = leases.iter().flat_map(expiry).max();
-    let expired_for = expired_for.map(|expiry| survey.snapshot.now.duration_since(expiry));
-    let is_elected = flag(installed, "leader-elect") != Some("false");
+    let expired_for = expired_for.map(|expiry| reading.snapshot.now.duration_since(expiry));
+    // With leader election turned off, a lease may be left from another pod.
+    let has_held_lease = |pod: &Pod| {
+        let mut holders =
+            leases.iter().flat_map(|lease| lease.spec.as_ref()?.holder_identity.as_ref());
+        holders.any(|holder| holder.starts_with(&pod.name_any()))
+    };
 
     let evidence = match pods
         .iter()
         .find(|pod| is_ready(pod) && pod.metadata.deletion_timestamp.is_none())
     {
-        Some(pod) if is_elected && expired_for.is_some_and(|time| time > STALE_LEASE) => {
+        Some(pod) if has_held_lease(pod) && expired_for.is_some_and(|time| time > STALE_LEASE) => {
             return Err(fail(
                 format!("cert-manager's pod {} has stopped renewing its lease.", full_name(pod)),
                 "Read its log, and restart it. If this machine's clock is wrong, set that instead.",
@@ -59,11 +63,6 @@ pub fn is_running(Issuance { survey, .. }: Issuance) -> Checked {
     }
 }
 
-/// The value of one of the controller's flags, in either of the forms that Go accepts.
-pub fn flag<'a>(installed: &'a CertManager, name: &str) -> Option<&'a str> {
-    flag_values(name, arguments(installed)).first().copied()
-}
-
 /// Whether its pods are known to make their HTTP requests directly. Only Red Hat's operator gives
 /// them the settings of `Proxy/cluster`.
 pub fn has_no_proxy_variables(installed: &CertManager) -> bool {
@@ -78,29 +77,18 @@ pub fn has_no_proxy_variables(installed: &CertManager) -> bool {
     containers(installed).next().is_some() && !containers(installed).any(may_have_one)
 }
 
-/// Whether this is the community's build of 1.18 or later, with its default `pathType: Exact`.
-pub fn writes_exact_paths(installed: &CertManager) -> bool {
-    let is_recent = |container: &Container| {
-        let (_, version) = container.image.as_ref()?.split_once("/cert-manager-controller:v1.")?;
-        Some(version.split('.').next()?.parse::<u32>().ok()? >= 18)
-    };
-    containers(installed).any(|container| is_recent(container) == Some(true))
-        && !arguments(installed).any(|it| it.contains("ACMEHTTP01IngressPathTypeExact=false"))
-        // A configuration file, which we do not read, can turn the feature off too.
-        && flag(installed, "config").is_none()
-}
-
 fn containers(installed: &CertManager) -> impl Iterator<Item = &Container> {
     let specs = installed.controllers.items().iter().flat_map(|pod| &pod.spec);
     specs.flat_map(|spec| &spec.containers)
 }
 
-fn arguments(installed: &CertManager) -> impl Iterator<Item = &str> {
-    containers(installed).flat_map(|it| it.args.iter().flatten()).map(String::as_str)
+fn is_ready(pod: &Pod) -> bool {
+    let mut conditions = pod.status.iter().flat_map(|status| &status.conditions).flatten();
+    conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
 }
 
 /// A controller that stops in good order leaves its lease with a duration of one second.
-fn expiry(lease: &Lease) -> Option<Timestamp> {
+pub fn expiry(lease: &Lease) -> Option<Timestamp> {
     let spec = lease.spec.as_ref()?;
     let duration = SignedDuration::from_secs(spec.lease_duration_seconds?.into());
     spec.renew_time.as_ref()?.0.checked_add(duration).ok()

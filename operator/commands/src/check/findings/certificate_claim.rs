@@ -3,19 +3,19 @@
 use model::{Certificate, covers, full_name, is_host, sanitized, some_of};
 use proxy_common::settings::HostName;
 
-use crate::{Checked, check::Survey, fail, listed, warn};
+use crate::{Checked, Reading, fail, listed, warn};
 
-pub fn is_ours(survey: &Survey, host: &HostName) -> Checked {
+pub fn is_ours(reading: &Reading, host: &HostName) -> Checked {
     let covers_host = |it: &&Certificate| it.names().any(|name| covers(name, host.as_str()));
-    let certificates = listed(&survey.certificates)?.iter().filter(covers_host);
-    let (ours, others): (Vec<_>, Vec<_>) =
-        certificates.partition(|it| it.metadata.namespace == survey.location.certificate_namespace);
+    let certificates = listed(&reading.surroundings.certificates)?.iter().filter(covers_host);
+    let (ours, others): (Vec<_>, Vec<_>) = certificates
+        .partition(|it| it.metadata.namespace == reading.location.certificate_namespace);
     let (rivals, wildcards): (Vec<_>, Vec<_>) =
         others.into_iter().partition(|it| it.names().any(|name| is_host(name, host)));
     let names = |certificates: Vec<&Certificate>| some_of(certificates.into_iter().map(full_name));
 
     if !rivals.is_empty() {
-        let place = match survey.certificate_namespace() {
+        let place = match &reading.location.certificate_namespace {
             Some(namespace) => format!("A namespace other than {namespace} has"),
             None => "Several namespaces have".to_owned(),
         };
@@ -49,7 +49,7 @@ pub fn is_ours(survey: &Survey, host: &HostName) -> Checked {
             "Narrow its names, unless only administrators can read that namespace's Secrets.",
         ));
     }
-    Ok(match survey.certificate_namespace() {
+    Ok(match &reading.location.certificate_namespace {
         Some(namespace) => format!("No namespace but {namespace} has a Certificate for {host}."),
         None => format!("No namespace has a Certificate for {host}."),
     })

@@ -4,19 +4,20 @@ use model::ApiError;
 
 use super::own_certificate;
 use crate::{
-    Checked, Error,
-    check::Survey,
+    Checked, Reading,
     connection::{is_distrust, limitation},
     fail,
 };
 
-pub fn is_trusted(survey: &Survey) -> Checked {
-    let Survey { server, connection_error, .. } = survey;
+pub fn is_trusted(reading: &Reading) -> Checked {
+    let (server, connection_error) =
+        (&reading.workstation.server.name, &reading.workstation.connection_error);
     let Some(error @ ApiError { cause, code, .. }) = connection_error else {
         return Ok(format!("{server} answers, and the kubeconfig trusts it."));
     };
     // kubeadm's client certificates expire with the server's.
-    let own = own_certificate::expired(survey).filter(|_| is_distrust(error) || *code == Some(401));
+    let own =
+        own_certificate::expired(reading).filter(|_| is_distrust(error) || *code == Some(401));
     Err(if let Some((_, finding)) = own {
         finding
     } else if cause.contains("certificate expired") {
@@ -26,8 +27,8 @@ pub fn is_trusted(survey: &Survey) -> Checked {
              not, use a kubeconfig on a control-plane node or, on OpenShift, set tls-server-name \
              to the api-int name in the installer's kubeconfig.",
         )
-    } else if let Some(Error { cause, fix, .. }) = limitation(error) {
-        fail(cause, fix)
+    } else if let Some(problem) = limitation(error) {
+        problem
     } else if is_distrust(error) {
         let fix = match cause.contains("not valid for name") {
             true => "Put a name that it covers in the kubeconfig's server.",

@@ -2,27 +2,30 @@
 
 use model::{
     AgentPlan, ConditionType, Decision, ProxyObject, Reason, Seen, Spec, Truth,
-    api::{KIND, RESOURCE},
+    api::RESOURCE,
     decide::{account, agents, decide, plan},
     full_name, list, sanitized, some_of,
 };
 
+use super::cert_manager::expiry;
 use crate::{
-    Checked, Error, Finding, Location, check::Survey, fail, from_verdict, looked_up, read, warn,
+    Checked, Reading, Result, fail, from_verdict, looked_up,
+    reading::{earlier, missing_kind},
+    skip, warn,
 };
 
 /// Before there is an object, this is what the smallest one would get.
-pub fn plan(survey: &Survey) -> Result<AgentPlan, Finding> {
-    let spec = match proxy(survey) {
+pub fn plan(reading: &Reading) -> Result<AgentPlan> {
+    let spec = match proxy(reading) {
         Ok(proxy) => proxy.spec.clone().map_err(|why| plan::invalid("spec", why))?,
-        Err(_) => looked_up(&survey.snapshot.infrastructure).map(|_| Spec::default())?,
+        Err(_) => looked_up(&reading.snapshot.infrastructure).map(|_| Spec::default())?,
     };
-    survey.snapshot.infrastructure.known()?;
-    Ok(plan::plan(&spec, &survey.snapshot)?)
+    reading.snapshot.infrastructure.known()?;
+    plan::plan(&spec, &reading.snapshot)
 }
 
-pub fn platform(survey: &Survey) -> Checked {
-    let AgentPlan { settings, account, .. } = plan(survey)?;
+pub fn platform(reading: &Reading) -> Checked {
+    let AgentPlan { settings, account, .. } = plan(reading)?;
     let answers = match account {
         None => format!(
             "the ingress at {}, for ACME account {}",
@@ -34,23 +37,44 @@ pub fn platform(survey: &Survey) -> Checked {
     Ok(format!("{} at {}; {answers}.", list(&settings.hosts), list(&settings.api_vips)))
 }
 
-pub fn agents(survey: &Survey) -> Checked {
-    if let Some(Error { cause, fix, .. }) = &survey.migration {
-        return Err(fail(cause, fix));
+/// Renewal goes on without it, but nobody would hear of a failure.
+pub fn operator(reading: &Reading) -> Checked {
+    let lease = reading.surroundings.operator_lease.found().and_then(expiry);
+    if lease.is_some_and(|expiry| expiry > reading.now()) {
+        return Ok("The operator holds its lease.".into());
     }
-    if let Some(problem) = agents::unmigrated(&survey.snapshot) {
-        return Err(problem.into());
+    let deployment = looked_up(&reading.surroundings.operator)?;
+    let effect = "Agents serve on, but nothing watches the renewal, and no alert can fire.";
+    let Some(deployment) = deployment else {
+        let fix = "Install the chart. To remove the rest too, then run `proxy-operator certificate withdraw --purge`.";
+        return Err(fail(format!("The operator is not installed. {effect}"), fix));
+    };
+    let (name, status) = (full_name(deployment), deployment.status.clone().unwrap_or_default());
+    match (status.observed_generation, status.ready_replicas.unwrap_or(0)) {
+        (None, _) => Err(skip(format!("Deployment {name} has no status yet."))),
+        (_, 0) => Err(fail(
+            format!("Deployment {name} has no ready pod. {effect}"),
+            "Start it, or read its log.",
+        )),
+        _ => Ok(format!("Deployment {name} is ready.")),
     }
-    let proxy = proxy(survey)?;
+}
+
+pub fn agents(reading: &Reading) -> Checked {
+    earlier::none_is_left(&reading.earlier_groups)?;
+    if let Some(problem) = agents::unmigrated(&reading.snapshot) {
+        return Err(problem);
+    }
+    let proxy = proxy(reading)?;
     let namespace = proxy.namespace();
-    let daemon_set = looked_up(&survey.snapshot.daemon_set)?;
+    let daemon_set = looked_up(&reading.snapshot.daemon_set)?;
     if let Some(problem) = daemon_set.and_then(agents::foreign) {
-        return Err(problem.into());
+        return Err(problem);
     }
-    survey.snapshot.pods.known()?;
-    survey.snapshot.pod_refusals.known()?;
-    let agents = agents::assess(&survey.snapshot).ok_or_else(|| match decide(&survey.snapshot) {
-        Decision::Remove(problem) if problem.reason == Reason::Removed => problem.into(),
+    reading.snapshot.pods.known()?;
+    reading.snapshot.pod_refusals.known()?;
+    let agents = agents::assess(&reading.snapshot).ok_or_else(|| match decide(&reading.snapshot) {
+        Decision::Remove(problem) if problem.reason == Reason::Removed => problem,
         _ => fail(
             format!("No agents are deployed in namespace {namespace}."),
             format!(
@@ -73,23 +97,22 @@ pub fn agents(survey: &Survey) -> Checked {
         ));
     }
     let problem =
-        account::problem(&survey.snapshot).filter(|it| it.reason == Reason::CertManagerMissing);
+        account::problem(&reading.snapshot).filter(|it| it.reason == Reason::CertManagerMissing);
     let problem =
-        problem.or_else(|| account::cluster_issuer(&plan(survey).ok()?, &survey.snapshot));
-    match (problem, strays(survey)) {
-        (Some(problem), _) => Err(problem.into()),
+        problem.or_else(|| account::cluster_issuer(&plan(reading).ok()?, &reading.snapshot));
+    match (problem, strays(reading)) {
+        (Some(problem), _) => Err(problem),
         (None, Some(strays)) => Err(warn(strays, "Delete it.")),
         (None, None) => Ok(summary),
     }
 }
 
-fn proxy(survey: &Survey) -> Result<&ProxyObject, Finding> {
-    if let Seen::KindNotServed = survey.snapshot.proxy {
-        let (cause, fix) = Location::missing_kind();
-        return Err(fail(cause, fix));
+fn proxy(reading: &Reading) -> Result<&ProxyObject> {
+    if let Seen::KindNotServed = reading.snapshot.proxy {
+        return Err(missing_kind());
     }
-    read(&survey.snapshot.proxy, KIND)?.ok_or_else(|| {
-        let strays = strays(survey).map(|strays| format!(" {strays}")).unwrap_or_default();
+    looked_up(&reading.snapshot.proxy)?.ok_or_else(|| {
+        let strays = strays(reading).map(|strays| format!(" {strays}")).unwrap_or_default();
         fail(
             format!("There is no HTTP01Proxy in the operator's namespace.{strays}"),
             "Run `proxy-operator certificate order`, or create one there, named default.",
@@ -98,9 +121,14 @@ fn proxy(survey: &Survey) -> Result<&ProxyObject, Finding> {
 }
 
 /// Names the objects that the operator does not see.
-fn strays(survey: &Survey) -> Option<String> {
-    let home = &survey.location.operator_namespace;
-    let strays = survey.proxies.items().iter().filter(|proxy| proxy.metadata.namespace != *home);
+fn strays(reading: &Reading) -> Option<String> {
+    let home = &reading.location.operator_namespace;
+    let strays = reading
+        .surroundings
+        .proxies
+        .items()
+        .iter()
+        .filter(|proxy| proxy.metadata.namespace != *home);
     let names = Some(some_of(strays.map(full_name))).filter(|names| !names.is_empty())?;
     Some(format!("HTTP01Proxy {names} has no effect, as the operator runs in another namespace."))
 }

@@ -1,13 +1,10 @@
 //! Our Certificate and its Issuer: whether cert-manager will order a renewal, and with what.
 
 use kube::{ResourceExt, api::ObjectMeta};
-use model::{
-    Certificate, IngressSolver, IssuerSpec, IssuerStatus, Problem, Solver, covers, decide::renewal,
-    full_name,
-};
+use model::{Certificate, IssuerSpec, IssuerStatus, Problem, covers, decide::renewal, full_name};
 use proxy_common::settings::HostName;
 
-use crate::{Checked, Finding, check::Survey, fail, listed, skip, warn};
+use crate::{Checked, Reading, Result, fail, listed, skip, warn};
 
 /// What an Issuer and a ClusterIssuer have in common.
 type IssuerParts<'a> = (&'a ObjectMeta, &'a IssuerSpec, &'a IssuerStatus);
@@ -15,25 +12,25 @@ type IssuerParts<'a> = (&'a ObjectMeta, &'a IssuerSpec, &'a IssuerStatus);
 /// One of our Certificates, for one of its hosts.
 #[derive(Clone, Copy)]
 pub struct Issuance<'a> {
-    pub survey: &'a Survey,
+    pub reading: &'a Reading,
     pub certificate: &'a Certificate,
     pub host: &'a HostName,
 }
 
 /// The Certificates for `host` in our own namespace.
-pub fn certificates<'a>(survey: &'a Survey, host: &HostName) -> Vec<&'a Certificate> {
+pub fn certificates<'a>(reading: &'a Reading, host: &HostName) -> Vec<&'a Certificate> {
     let is_ours = |certificate: &&Certificate| {
-        certificate.metadata.namespace == survey.location.certificate_namespace
+        certificate.metadata.namespace == reading.location.certificate_namespace
             && certificate.names().any(|name| covers(name, host.as_str()))
     };
-    survey.certificates.items().iter().filter(is_ours).collect()
+    reading.surroundings.certificates.items().iter().filter(is_ours).collect()
 }
 
 /// Runs `check` on each of our Certificates for `host`, or says why there is none to check.
-pub fn each(survey: &Survey, host: &HostName, check: fn(Issuance) -> Checked) -> Vec<Checked> {
-    let ours = certificates(survey, host);
-    let issuance = |certificate| Issuance { survey, certificate, host };
-    match listed(&survey.certificates) {
+pub fn each(reading: &Reading, host: &HostName, check: fn(Issuance) -> Checked) -> Vec<Checked> {
+    let ours = certificates(reading, host);
+    let issuance = |certificate| Issuance { reading, certificate, host };
+    match listed(&reading.surroundings.certificates) {
         Err(finding) => vec![Err(finding)],
         Ok(_) if ours.is_empty() => {
             vec![Err(skip(format!("You have no cert-manager Certificate for {host}.")))]
@@ -48,14 +45,14 @@ impl<'a> Issuance<'a> {
     }
 
     /// `None` if the Certificate names an issuer that does not exist.
-    fn issuer(&self) -> Result<Option<IssuerParts<'a>>, Finding> {
-        let (survey, wanted) = (self.survey, &self.certificate.spec.issuer_ref);
+    fn issuer(&self) -> Result<Option<IssuerParts<'a>>> {
+        let (reading, wanted) = (self.reading, &self.certificate.spec.issuer_ref);
         if wanted.is_issuer() {
-            let mut issuers = listed(&survey.issuers)?.iter();
+            let mut issuers = listed(&reading.issuance.issuers)?.iter();
             let issuer = issuers.find(|issuer| issuer.name_any() == wanted.name);
             Ok(issuer.map(|issuer| (&issuer.metadata, &issuer.spec, &issuer.status)))
         } else if wanted.is_cluster_issuer() {
-            let mut issuers = listed(&survey.cert_manager.cluster_issuers)?.iter();
+            let mut issuers = listed(&reading.surroundings.cert_manager.cluster_issuers)?.iter();
             let issuer = issuers.find(|issuer| issuer.name_any() == wanted.name);
             Ok(issuer.map(|issuer| (&issuer.metadata, &issuer.spec, &issuer.status)))
         } else {
@@ -63,25 +60,16 @@ impl<'a> Issuance<'a> {
             Err(skip(format!("{title} is not one of cert-manager's own kinds.")))
         }
     }
-
-    /// The settings with which cert-manager will create a solver's pod, Service and Ingress.
-    pub fn solver(&self) -> Result<&'a IngressSolver, Finding> {
-        let solver =
-            self.issuer()?.and_then(|(_, spec, _)| spec.solver(self.certificate, self.host));
-        let (title, host) = (self.certificate.issuer_title(), self.host);
-        let missing = || skip(format!("{title} has no HTTP-01 ingress solver for {host}."));
-        solver.and_then(Solver::ingress).ok_or_else(missing)
-    }
 }
 
 pub fn issuer(issuance: Issuance) -> Checked {
-    let Issuance { survey, certificate, host } = issuance;
+    let Issuance { reading, certificate, host } = issuance;
     let (title, name) = (certificate.issuer_title(), full_name(certificate));
     let (metadata, spec, status) =
         issuance.issuer()?.ok_or_else(|| renewal::missing_issuer(certificate))?;
     if let Some(deadline) = renewal::issuer_deadline(metadata, &status.conditions) {
         let Problem { cause, fix, .. } = renewal::unready_issuer(certificate, &status.conditions);
-        return Err(if deadline <= survey.snapshot.now {
+        return Err(if deadline <= reading.snapshot.now {
             fail(cause, fix)
         } else {
             warn(cause, fix)
@@ -93,8 +81,8 @@ pub fn issuer(issuance: Issuance) -> Checked {
         return Err(fail(format!("{title} has no solver for {host}."), fix));
     }
     let from = &certificate.spec.issuer_ref;
-    if let Some(answered) = survey.snapshot.proxy.found().and_then(|proxy| proxy.issuer())
-        && solver.is_some_and(|solver| solver.http01.is_some())
+    if let Some(answered) = reading.snapshot.proxy.found().and_then(|proxy| proxy.issuer())
+        && solver.as_ref().is_some_and(|solver| solver.http01.is_some())
         && !(from.is_issuer()
             && from.name == answered.name
             && issuance.namespace() == answered.namespace)

@@ -4,8 +4,7 @@ use model::{ProxyObject, Reason, Verdict, decide::copier, list};
 use proxy_common::settings::HostName;
 
 use crate::{
-    Checked,
-    check::Survey,
+    Checked, Reading,
     control_plane::{
         ControlPlane,
         kubeadm::{CONFIG_MAP, Configuration, Entry, FLAG},
@@ -14,9 +13,9 @@ use crate::{
 };
 
 /// `None` where there should be none.
-pub fn copier(survey: &Survey) -> Option<Checked> {
-    survey.control_plane.kubeadm()?;
-    Some(match copier::judge(&survey.snapshot)? {
+pub fn copier(reading: &Reading) -> Option<Checked> {
+    reading.control_plane.kubeadm()?;
+    Some(match copier::judge(&reading.snapshot)? {
         // Someone may be copying each renewal by hand.
         Verdict::Bad(problem) if problem.reason == Reason::CopierNotKept => {
             Err(warn(problem.cause, problem.fix))
@@ -26,15 +25,16 @@ pub fn copier(survey: &Survey) -> Option<Checked> {
 }
 
 /// `None` unless the API should serve our certificate.
-pub fn flag(survey: &Survey, hosts: &[HostName]) -> Option<Checked> {
-    let is_serving = survey.snapshot.proxy.found().is_some_and(ProxyObject::api_serves_certificate);
-    let stored = survey.control_plane.kubeadm().filter(|_| is_serving)?;
-    Some(has_entry(&survey.control_plane, stored, &stored.entry(hosts)))
+pub fn flag(reading: &Reading, hosts: &[HostName]) -> Option<Checked> {
+    let is_serving =
+        reading.snapshot.proxy.found().is_some_and(ProxyObject::api_serves_certificate);
+    let stored = reading.control_plane.kubeadm().filter(|_| is_serving)?;
+    Some(has_entry(&reading.control_plane, stored, &stored.entry(hosts)))
 }
 
 /// Only this entry will do: with another path or other names, some caller misses each renewal.
 fn has_entry(control_plane: &ControlPlane, stored: &Configuration, entry: &Entry) -> Checked {
-    control_plane.objects.all_known()?;
+    control_plane.known()?;
     let running = control_plane.api_servers.iter().filter(|server| server.pod.is_some());
     let lacking = list(running.filter(|server| !server.has(entry)).map(|server| &server.name));
     let fix = "Run `proxy-operator certificate serve`, and the steps that it prints.";

@@ -7,7 +7,7 @@ use model::{
 };
 
 use super::cert_manager;
-use crate::{Checked, check::Survey, fail, from_verdict, looked_up, skip};
+use crate::{Checked, Reading, fail, from_verdict, looked_up, skip};
 
 pub fn path(target: &Target, probes: &Probes) -> Vec<Checked> {
     let results = probes.path.iter().flatten();
@@ -17,8 +17,8 @@ pub fn path(target: &Target, probes: &Probes) -> Vec<Checked> {
     if judged.is_empty() { vec![Err(skip("The API's address is unknown."))] } else { judged }
 }
 
-pub fn machine_configs(survey: &Survey) -> Checked {
-    let Some(config) = looked_up(&survey.dnat_machine_config)? else {
+pub fn machine_configs(reading: &Reading) -> Checked {
+    let Some(config) = looked_up(&reading.surroundings.dnat_machine_config)? else {
         return Ok("Red Hat's DNAT feature is not in use.".to_owned());
     };
     Err(fail(
@@ -28,16 +28,16 @@ pub fn machine_configs(survey: &Survey) -> Checked {
     ))
 }
 
-pub fn cluster_proxy(survey: &Survey, target: &Target) -> Checked {
-    let probes = &survey.probes;
-    let proxy = looked_up(&survey.snapshot.cluster_proxy)?;
+pub fn cluster_proxy(reading: &Reading, target: &Target) -> Checked {
+    let probes = &reading.probes;
+    let proxy = looked_up(&reading.snapshot.cluster_proxy)?;
     if target.hosts.is_empty() {
         return Err(skip("The API's name is unknown."));
     }
     if let Err(verdict) = cluster_proxy::needed(proxy, &target.hosts) {
         return from_verdict(verdict);
     }
-    if cert_manager::has_no_proxy_variables(&survey.cert_manager) {
+    if cert_manager::has_no_proxy_variables(&reading.surroundings.cert_manager) {
         return Ok(
             "cert-manager's pods have no proxy variables, so its self check is direct.".to_owned()
         );

@@ -1,20 +1,21 @@
 //! The renewal by the rule of the `RenewalHealthy` condition, and whether the operator watches it.
 
 use model::{
-    ApiServer, ConditionType, Reason, Verdict, decide::renewal, full_name, is_host, sanitized,
+    ConditionType, Reason, Verdict,
+    decide::{renewal, tampering},
+    full_name, is_host, sanitized,
 };
 use proxy_common::settings::HostName;
-use serde_json::json;
 
 use super::issuance::{self, Issuance};
-use crate::{Checked, change::is_ours, check::Survey, fail, from_verdict, skip, warn};
+use crate::{Checked, Reading, fail, from_verdict, skip, warn, write::is_ours};
 
-const ORDER: &str = "Run `proxy-operator certificate order` again with the same flags. For a \
+const ORDER: &str = "Run `proxy-operator certificate order`. For a \
                      Certificate of your own, see \"Watching the Certificate\" in docs/api.md.";
 
-pub fn is_on_time(Issuance { survey, certificate, .. }: Issuance) -> Checked {
-    let unapproved = renewal::unapproved(certificate, survey.requests.items());
-    match (renewal::judge(certificate, survey.snapshot.now), unapproved) {
+pub fn is_on_time(Issuance { reading, certificate, .. }: Issuance) -> Checked {
+    let unapproved = renewal::unapproved(certificate, reading.issuance.requests.items());
+    match (renewal::judge(certificate, reading.snapshot.now), unapproved) {
         (Verdict::Bad(stuck), Some(why)) => {
             Err(fail(format!("{} {}", stuck.cause, why.cause), why.fix))
         }
@@ -25,21 +26,20 @@ pub fn is_on_time(Issuance { survey, certificate, .. }: Issuance) -> Checked {
     }
 }
 
-/// Only the spec can tell a deleted Certificate from another ACME client.
-pub fn none_is_missing(survey: &Survey, of_each: Vec<Checked>) -> Vec<Checked> {
-    let named = survey.snapshot.proxy.found().and_then(|proxy| proxy.certificate());
-    let missing = named.and_then(|named| renewal::missing(&named, &survey.snapshot.certificate));
-    missing.map_or(of_each, |problem| vec![Err(problem.into())])
+/// Only the spec tells what has changed, or a deleted Certificate from another ACME client.
+pub fn of_named(reading: &Reading, of_each: Vec<Checked>) -> Vec<Checked> {
+    let named = reading.snapshot.proxy.found().and_then(|proxy| proxy.certificate());
+    let missing = named.and_then(|named| renewal::missing(&named, &reading.snapshot.certificate));
+    missing.or(tampering::problem(&reading.snapshot)).map_or(of_each, |problem| vec![Err(problem)])
 }
 
-pub fn is_watched(survey: &Survey, hosts: &[HostName]) -> Checked {
-    let proxy = survey.snapshot.proxy.found().ok_or_else(|| skip("It needs the HTTP01Proxy."))?;
+pub fn is_watched(reading: &Reading, hosts: &[HostName]) -> Checked {
+    let proxy = reading.snapshot.proxy.found().ok_or_else(|| skip("It needs the HTTP01Proxy."))?;
     let Some(named) = proxy.certificate() else {
-        let has_certificate = |host| !issuance::certificates(survey, host).is_empty();
+        let has_certificate = |host| !issuance::certificates(reading, host).is_empty();
         // The Certificate may be gone already, while the API still serves what `order` got.
-        let entries = survey.api_server.found().map_or(&[][..], ApiServer::named_certificates);
-        let mut listed = entries.iter().flat_map(|entry| &entry.names);
-        let is_orphaned = (proxy.issuer().is_some() || is_ours(&json!(proxy)))
+        let mut listed = reading.entries().iter().flat_map(|entry| &entry.names);
+        let is_orphaned = (proxy.issuer().is_some() || is_ours(&proxy.metadata))
             && listed.any(|name| hosts.iter().any(|host| is_host(name, host)));
         let uses_cert_manager = hosts.iter().any(has_certificate) || is_orphaned;
         let cause = format!("HTTP01Proxy {} names no Certificate", full_name(proxy));

@@ -1,20 +1,21 @@
 //! The certificates that the API servers are given, and the one that they serve.
 
 use model::{
-    CONFIG_NAMESPACE, Chain, ConditionType, Handshake, NamedCertificate, Truth, Verdict, covers,
+    CONFIG_NAMESPACE, Chain, ConditionType, Handshake, NamedCertificate, Reason, SAFEGUARD, Seen,
+    Truth, Verdict, covers,
     decide::{certificate, served},
-    full_name, sanitized,
+    full_name, sanitized, secret,
 };
 
 use super::{issuance, own_certificate};
-use crate::{Checked, Finding, check::Survey, fail, from_verdict, looked_up, read, skip, warn};
+use crate::{Checked, Reading, Result, fail, from_verdict, looked_up, skip, warn};
 
 const SERVE: &str = "Run `proxy-operator certificate serve`, which shows what is left to do.";
 const FIELD: &str = "spec.servingCerts.namedCertificates of APIServer/cluster";
 
-pub fn named_certificates(survey: &Survey, handshakes: &[Handshake]) -> Checked {
-    let entries = looked_up(&survey.api_server)?.map_or(&[][..], |it| it.named_certificates());
-    let internal = looked_up(&survey.snapshot.infrastructure)?.and_then(|it| it.internal_host());
+pub fn named_certificates(reading: &Reading, handshakes: &[Handshake]) -> Checked {
+    let entries = looked_up(&reading.api_server)?.map_or(&[][..], |it| it.named_certificates());
+    let internal = looked_up(&reading.snapshot.infrastructure)?.and_then(|it| it.internal_host());
     let internal = internal
         .ok_or_else(|| skip("Infrastructure/cluster gives no internal name for the API."))?;
 
@@ -29,7 +30,7 @@ pub fn named_certificates(survey: &Survey, handshakes: &[Handshake]) -> Checked 
     }
     let mut chains = Vec::new();
     for entry in entries {
-        let (secret, chain) = secret(survey, entry.secret())?;
+        let (secret, chain) = loaded(reading, entry.secret())?;
         if let Some(name) = chain.name_covering(&internal) {
             return Err(fail(
                 format!(
@@ -65,10 +66,10 @@ pub fn named_certificates(survey: &Survey, handshakes: &[Handshake]) -> Checked 
 }
 
 /// The title of a named Secret, and its certificate.
-fn secret<'a>(survey: &'a Survey, name: &str) -> Result<(String, &'a Chain), Finding> {
+fn loaded(reading: &Reading, name: &str) -> Result<(String, Chain)> {
     let title = format!("Secret {CONFIG_NAMESPACE}/{}", sanitized(name));
-    let seen = survey.named_secrets.get(name);
-    let fault = match seen.map(|seen| read(seen, "Secret")).transpose()?.flatten() {
+    let stored = reading.secrets.get(name).map(looked_up).transpose()?.flatten();
+    let fault = match stored.map(secret::loadable) {
         Some(Ok(chain)) => return Ok((title, chain)),
         Some(Err(why)) => format!("cannot be loaded ({why})"),
         None => "is missing".to_owned(),
@@ -80,16 +81,16 @@ fn secret<'a>(survey: &'a Survey, name: &str) -> Result<(String, &'a Chain), Fin
 }
 
 /// The rule of the `CertificateCurrent` condition, and then whether it is the one that we renew.
-pub fn is_current(survey: &Survey, handshake: &Handshake) -> Checked {
+pub fn is_current(reading: &Reading, handshake: &Handshake) -> Checked {
     if let (Ok(served), Some((own, finding))) =
-        (&handshake.result, own_certificate::expired(survey))
+        (&handshake.result, own_certificate::expired(reading))
         && served.has_same_leaf(own)
     {
         return Err(finding);
     }
-    let ours = handshake.host.parse().map(|host| issuance::certificates(survey, &host));
+    let ours = handshake.host.parse().map(|host| issuance::certificates(reading, &host));
     let ours = ours.unwrap_or_default();
-    let message = from_verdict(certificate::judge(handshake, &ours, survey.snapshot.now))?;
+    let message = from_verdict(certificate::judge(handshake, &ours, reading.snapshot.now))?;
     let Ok(served) = &handshake.result else { return Ok(message) };
     let mut issued = ours.iter().filter(|ours| ours.status.not_after.is_some());
     match issued.clone().next() {
@@ -105,18 +106,23 @@ pub fn is_current(survey: &Survey, handshake: &Handshake) -> Checked {
 }
 
 /// A mismatch is usual just after a change. Only the operator knows how long one has lasted.
-pub fn is_everywhere(survey: &Survey) -> Checked {
-    let Survey { snapshot, probes, .. } = survey;
+pub fn is_everywhere(reading: &Reading) -> Checked {
+    let Reading { snapshot, probes, .. } = reading;
     let proxy = snapshot.proxy.found().filter(|_| served::is_wanted(snapshot));
     let proxy =
         proxy.ok_or_else(|| skip("The spec does not say that the API serves a Certificate."))?;
-    let state = proxy.status.state(ConditionType::CertificateServed).map(|(truth, _)| truth);
-    let grade = if state == Some(Truth::False) { fail } else { warn };
-    // The operator's word may be a minute old, so it counts only for nodes that are silent here.
-    let nodes = probes.node_certificates.iter().flatten();
-    let mut silent = nodes.filter(|(_, all)| all.iter().all(|handshake| handshake.result.is_err()));
-    let said = proxy.status.condition(ConditionType::CertificateServed);
-    let said = said.filter(|said| silent.any(|(node, _)| served::blames(&said.message, node)));
+    let state = proxy.status.state(ConditionType::CertificateServed);
+    let grade = if matches!(state, Some((Truth::False, _))) { fail } else { warn };
+    // The operator's word may be a minute old, so it counts only if a node is silent here.
+    let mut nodes = probes.node_certificates.iter().flatten();
+    let has_silent_node =
+        nodes.any(|(_, all)| all.iter().all(|handshake| handshake.result.is_err()));
+    let has_mismatch =
+        matches!(state, Some((_, Reason::AwaitingReload | Reason::OtherCertificateServed)));
+    let said = proxy
+        .status
+        .condition(ConditionType::CertificateServed)
+        .filter(|_| has_silent_node && has_mismatch);
     match (said, served::judge(snapshot, probes)) {
         (_, Some(Verdict::Bad(problem))) => Err(grade(problem.cause, problem.fix)),
         (Some(said), _) => {
@@ -125,4 +131,19 @@ pub fn is_everywhere(survey: &Survey) -> Checked {
         (_, Some(verdict)) => from_verdict(verdict),
         (_, None) => Err(skip("No API server answers, or nothing has been issued.")),
     }
+}
+
+/// `None` unless the API should serve our certificate, and the cluster has admission policies.
+pub fn is_protected(reading: &Reading) -> Option<Checked> {
+    reading.proxy().filter(|proxy| proxy.api_serves_certificate())?;
+    Some(match (&reading.safeguard, &reading.safeguard_binding) {
+        (Seen::Found(_), Seen::Found(_)) => {
+            Ok(format!("ValidatingAdmissionPolicy {SAFEGUARD} protects what the API serves."))
+        }
+        (Seen::Absent, _) | (_, Seen::Absent) => Err(warn(
+            "No admission policy keeps the API's Secret, or what renews it, from being deleted.",
+            "Run `proxy-operator certificate serve`, which makes one.",
+        )),
+        _ => return None,
+    })
 }

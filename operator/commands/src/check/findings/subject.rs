@@ -7,24 +7,24 @@ use model::{Target, decide::Mode};
 use proxy_common::settings::HostName;
 
 use super::deployment;
-use crate::check::Survey;
+use crate::Reading;
 
 /// Without a plan or a record of one, the kubeconfig still gives the API's name. The VIPs are then
 /// left empty, for DNS to fill.
-pub fn target(survey: &Survey) -> Target {
-    let planned = deployment::plan(survey).ok().map(|plan| Target::planned(&plan));
-    planned.or_else(|| Target::last_good(&survey.snapshot)).unwrap_or_else(|| Target {
+pub fn target(reading: &Reading) -> Target {
+    let planned = deployment::plan(reading).ok().map(|plan| Target::planned(&plan));
+    planned.or_else(|| Target::last_good(&reading.snapshot)).unwrap_or_else(|| Target {
         api_vips: Vec::new(),
-        hosts: survey.server.parse().into_iter().collect(),
+        hosts: reading.workstation.server.name.parse().into_iter().collect(),
         mode: Mode::Unknown,
     })
 }
 
 /// Where nothing records it, the only namespace with a Certificate for the API is a guess that is
 /// good enough to read by. A tenant can sway it, so no command writes by it.
-pub fn certificate_namespace(survey: &Survey, hosts: &[HostName]) -> Option<String> {
-    let for_hosts = survey.certificates.items().iter().filter(|it| it.is_for(hosts));
+pub fn certificate_namespace(reading: &Reading, hosts: &[HostName]) -> Option<String> {
+    let for_hosts = reading.surroundings.certificates.items().iter().filter(|it| it.is_for(hosts));
     let mut namespaces: BTreeSet<_> = for_hosts.flat_map(ResourceExt::namespace).collect();
     let guess = namespaces.pop_first().filter(|_| namespaces.is_empty());
-    survey.location.certificate_namespace.clone().or(guess)
+    reading.location.certificate_namespace.clone().or(guess)
 }

@@ -2,13 +2,13 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::assessment::{Assessment, stored};
+use super::stored::stored;
 use crate::{ConditionType::CopierReady, Reason, Snapshot, Status, Truth, Verdict, decide::copier};
 
 /// How long a copier may be unready before it needs a person.
 const GRACE: SignedDuration = SignedDuration::from_mins(2);
 
-pub fn condition(snapshot: &Snapshot) -> Option<Assessment> {
+pub fn condition(snapshot: &Snapshot) -> Option<Verdict> {
     copier::namespace(snapshot)?;
     let status = &snapshot.proxy.found()?.status;
     let before = stored(Some(status), CopierReady);
@@ -18,9 +18,9 @@ pub fn condition(snapshot: &Snapshot) -> Option<Assessment> {
         // Where there has never been a copier, something else brings the API its certificate.
         Some(verdict) if verdict.reason() == Reason::CopierNotKept && before.is_none() => None,
         Some(Verdict::Bad(problem)) if problem.reason == Reason::CopierNotReady && !is_overdue => {
-            Some(Reason::RollingOut.unknown(problem.cause).into())
+            Some(Reason::RollingOut.unknown(problem.cause))
         }
-        verdict => verdict.map(Assessment::from).or(before),
+        verdict => verdict.or(before),
     }
 }
 

@@ -1,17 +1,16 @@
 //! Decides the status from what a pass found. The same input always gives the same status.
 
-mod assessment;
 mod conditions;
 mod copier;
 mod outcome;
+mod stored;
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
-use self::assessment::Assessment;
-use super::{Decision, Problem, Target, challenges, renewal, root};
+use super::{Decision, Problem, Target, Verdict, challenges, renewal, root};
 use crate::{ConditionType, Probes, ProxyObject, Snapshot, Status, api::AccountStatus, strings};
 
 /// What one pass of the controller read, decided and found.
@@ -74,12 +73,13 @@ fn is_same_path(old: &Status, new: &Status) -> bool {
 
 fn complete(
     settings: Status,
-    states: Vec<(ConditionType, Assessment)>,
+    states: Vec<(ConditionType, Verdict)>,
     old: &Status,
     generation: Option<i64>,
     now: Timestamp,
 ) -> Status {
-    let conditions = states.into_iter().map(|(type_, Assessment { truth, reason, message })| {
+    let conditions = states.into_iter().map(|(type_, verdict)| {
+        let truth = type_.translate(verdict.truth());
         let unchanged = old.condition(type_).filter(|old| old.status == truth.to_string());
         Condition {
             last_transition_time: unchanged
@@ -87,8 +87,8 @@ fn complete(
             observed_generation: generation,
             type_: type_.to_string(),
             status: truth.to_string(),
-            reason: reason.to_string(),
-            message,
+            reason: verdict.reason().to_string(),
+            message: verdict.message(),
         }
     });
     Status { conditions: conditions.collect(), observed_generation: generation, ..settings }

@@ -2,15 +2,11 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{
-    Pass,
-    assessment::{Assessment, stored},
-    copier,
-};
+use super::{Pass, copier, stored::stored};
 use crate::{
     Certificate,
     ConditionType::{self, CertificateCurrent, CertificateServed, Degraded, RenewalHealthy},
-    Reason, Status, Truth, Verdict,
+    Problem, Reason, Status, Truth, Verdict,
     decide::{certificate, challenges, renewal, served},
 };
 
@@ -19,18 +15,18 @@ const RELOAD: SignedDuration = SignedDuration::from_mins(5);
 
 pub struct CertificateConditions {
     /// These three exist only where the spec asks for them.
-    renewal: Option<Assessment>,
-    copier: Option<Assessment>,
-    served: Option<Assessment>,
-    current: Assessment,
-    challenge: Option<Assessment>,
+    renewal: Option<Verdict>,
+    copier: Option<Verdict>,
+    served: Option<Verdict>,
+    current: Verdict,
+    challenge: Option<Verdict>,
 }
 
 impl CertificateConditions {
     pub fn of(pass: &Pass, earlier: Option<&Status>) -> Self {
         let Pass { snapshot, .. } = pass;
         let is_named = snapshot.proxy.found().is_some_and(|proxy| proxy.certificate().is_some());
-        let renewal = renewal::overall(snapshot).map(Assessment::from);
+        let renewal = renewal::overall(snapshot);
         let served = certificate_served(pass);
         Self {
             renewal: renewal.or_else(|| stored(earlier, RenewalHealthy)).filter(|_| is_named),
@@ -42,30 +38,28 @@ impl CertificateConditions {
     }
 
     /// What makes `Degraded` true, with a cause before its effects.
-    pub fn problem(&self) -> Option<Assessment> {
+    pub fn problem(&self) -> Option<&Problem> {
+        let challenge = self.challenge.as_ref().and_then(Verdict::problem);
         let renewal = match &self.renewal {
-            None | Some(Assessment { truth: Truth::Unknown, .. }) => self.challenge.clone(),
+            None | Some(Verdict::Unknown(..)) => challenge,
             // A Challenge has the CA's own words, which the Certificate lacks.
-            Some(
-                failing @ Assessment { reason: Reason::OrderFailed | Reason::IssuanceStuck, .. },
-            ) => Some(self.challenge.as_ref().unwrap_or(failing).clone()),
-            Some(renewal) => renewal.if_false(),
+            Some(Verdict::Bad(
+                failing @ Problem { reason: Reason::OrderFailed | Reason::IssuanceStuck, .. },
+            )) => challenge.or(Some(failing)),
+            Some(renewal) => renewal.problem(),
         };
-        let copier = || self.copier.as_ref()?.if_false();
-        renewal
-            .or_else(copier)
-            .or_else(|| self.served.as_ref()?.if_false())
-            .or_else(|| self.current.if_false())
+        let effects = self.copier.iter().chain(&self.served).chain([&self.current]);
+        renewal.or(effects.flat_map(Verdict::problem).next())
     }
 
-    pub fn conditions(self) -> impl Iterator<Item = (ConditionType, Assessment)> {
+    pub fn conditions(self) -> impl Iterator<Item = (ConditionType, Verdict)> {
         let all = [
             (CertificateCurrent, Some(self.current)),
             (RenewalHealthy, self.renewal),
             (CertificateServed, self.served),
             (ConditionType::CopierReady, self.copier),
         ];
-        all.into_iter().filter_map(|(type_, assessment)| Some((type_, assessment?)))
+        all.into_iter().filter_map(|(type_, verdict)| Some((type_, verdict?)))
     }
 }
 
@@ -88,40 +82,36 @@ fn has_waited(pass: &Pass, time: SignedDuration) -> bool {
     since.is_some_and(|since| pass.snapshot.now.duration_since(since) >= time)
 }
 
-fn certificate_served(pass: &Pass) -> Option<Assessment> {
+fn certificate_served(pass: &Pass) -> Option<Verdict> {
     let proxy = pass.snapshot.proxy.found().filter(|_| served::is_wanted(pass.snapshot))?;
     let before = stored(Some(&proxy.status), CertificateServed);
-    let was_false = before.as_ref().and_then(Assessment::if_false).is_some();
+    let was_false = before.as_ref().and_then(Verdict::problem).is_some();
     match served::judge(pass.snapshot, pass.probes) {
         Some(Verdict::Bad(problem)) if !was_false && !has_waited(pass, served::ROLLOUT) => {
             let message = format!("{} That is usual just after a change.", problem.cause);
-            Some(Reason::AwaitingReload.unknown(message).into())
+            Some(Reason::AwaitingReload.unknown(message))
         }
-        verdict => verdict.map(Assessment::from).or(before),
+        verdict => verdict.or(before),
     }
 }
 
-fn certificate_current(
-    pass: &Pass,
-    served: Option<&Assessment>,
-    earlier: Option<&Status>,
-) -> Assessment {
+fn certificate_current(pass: &Pass, served: Option<&Verdict>, earlier: Option<&Status>) -> Verdict {
     let Pass { snapshot, probes, .. } = pass;
     let handshakes = probes.certificates.as_deref().unwrap_or_default();
     let ours = Vec::from_iter(snapshot.certificate.found());
     let verdict = certificate::overall(handshakes, &ours, snapshot.now);
     // Just after a renewal, the old certificate has no renewal time left to be judged by.
     let is_reloading = verdict.reason() == Reason::RenewalOverdue
-        && served.is_some_and(|served| served.truth == Truth::Unknown)
+        && served.is_some_and(|served| served.truth() == Truth::Unknown)
         && !has_waited(pass, RELOAD);
     let before = stored(earlier, CertificateCurrent);
-    before.filter(|_| probes.certificates.is_none() || is_reloading).unwrap_or(verdict.into())
+    before.filter(|_| probes.certificates.is_none() || is_reloading).unwrap_or(verdict)
 }
 
 /// The served certificate can show that a failure is past, so this waits for the handshakes.
-fn challenge_problem(pass: &Pass, earlier: Option<&Status>) -> Option<Assessment> {
+fn challenge_problem(pass: &Pass, earlier: Option<&Status>) -> Option<Verdict> {
     let before = |reasons: &[Reason]| {
-        stored(earlier, Degraded).filter(|degraded| reasons.contains(&degraded.reason))
+        stored(earlier, Degraded).filter(|degraded| reasons.contains(&degraded.reason()))
     };
     let Some(handshakes) = &pass.probes.certificates else {
         return before(&[Reason::ChallengeFailed, Reason::ChallengeStuck]);
@@ -131,5 +121,5 @@ fn challenge_problem(pass: &Pass, earlier: Option<&Status>) -> Option<Assessment
     // cert-manager deletes a failed Challenge when it tries again.
     let is_retrying = pass.snapshot.certificate.found().is_some_and(Certificate::is_issuing);
     let deleted = before(&[Reason::ChallengeFailed]).filter(|_| is_retrying);
-    problem.as_ref().map(Assessment::from).or(deleted)
+    problem.map(Verdict::Bad).or(deleted)
 }

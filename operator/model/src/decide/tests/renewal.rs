@@ -202,3 +202,46 @@ fn the_renewal_time_decides_while_the_api_serves_the_certificates_own() {
     pass_time(&mut snapshot, 5);
     assert_eq!(current(&mut snapshot), "False RenewalOverdue");
 }
+
+#[test]
+fn each_change_that_risks_the_served_certificate_is_degraded_at_once() {
+    let (ca, account) = ("https://ca.example/dir", "https://ca.example/1");
+    let ready = || condition("Ready", "True", "00:00");
+    let mut gone = condition("Ready", "False", "12:00");
+    gone["reason"] = "DoesNotExist".into();
+    for (secret, server, uri, registered, expected, if_not_served) in [
+        (ready(), "HTTPS://CA.example:443/dir", account, ready(), QUIET, QUIET),
+        (gone.clone(), ca, account, ready(), "True SecretMissing", QUIET),
+        (ready(), "https://other.example/dir", "other", ready(), "True IssuerChanged", QUIET),
+        (
+            ready(),
+            ca,
+            "https://ca.example/2",
+            ready(),
+            "True AccountChanged",
+            "True AccountChanged",
+        ),
+        (ready(), ca, "", gone.clone(), "True IssuerNotReady", "True IssuerNotReady"),
+    ] {
+        for (is_served, expected) in [(true, expected), (false, if_not_served)] {
+            let recorded =
+                json!({"namespace": "certs", "name": "api", "server": ca, "account": account});
+            let account = json!({"acme": {"uri": uri}, "conditions": [registered]});
+            let snapshot = Snapshot {
+                certificate: watching(json!({"conditions": [secret]})).certificate,
+                issuer: found(json!({"spec": {"acme": {"server": server}}, "status": account})),
+                ..deployed(json!({"certificate": recorded, "apiServesCertificate": is_served}))
+            };
+            assert_eq!(state(&status(&snapshot, &everywhere()), Degraded), expected);
+        }
+    }
+}
+
+#[test]
+fn a_renewal_that_is_turned_off_is_not_healthy() {
+    let mut snapshot = watching(json!({}));
+    let Seen::Found(certificate) = &mut snapshot.certificate else { unreachable!() };
+    certificate.spec =
+        crate::decide::testing::from_json(json!({"renewal": {"policy": "Disabled"}}));
+    assert_eq!(state(&status(&snapshot, &everywhere()), RenewalHealthy), "False RenewalDisabled");
+}

@@ -11,7 +11,7 @@ use proxy_lab::{
 use serde_json::{Value, json};
 
 use super::Served;
-use crate::certificate::{NAMES, SECRET, VALID};
+use crate::certificate::{NAMES, SECRET, VALID, chosen};
 
 const CERTIFICATE: &str = "certificate/api -n openshift-config";
 const ISSUER: &str = "issuer/api -n openshift-config";
@@ -21,8 +21,11 @@ type Case = fn(&mut Served) -> Result<()>;
 #[test]
 fn each_dead_renewal_is_degraded_until_it_is_mended() -> Result<()> {
     let mut served = Served::start()?;
-    for (name, case) in [
+    let cases = [
         ("deleted objects", deleted_objects_are_restored as Case),
+        ("a deleted Secret", a_deleted_secret_is_given_no_time),
+        ("another server", an_edited_server_is_reported),
+        ("a lost key", a_new_account_is_reported_until_its_record_is_shown),
         ("an unready Issuer", an_issuer_gets_ten_minutes),
         ("a failed Challenge", a_failed_challenge_gives_the_cas_words),
         ("no approver", a_request_that_nobody_approves_is_named),
@@ -31,8 +34,10 @@ fn each_dead_renewal_is_degraded_until_it_is_mended() -> Result<()> {
         ("a node that lags", a_node_with_another_certificate_gets_an_hour),
         ("renewBefore", the_renewal_time_decides),
         ("a refused order", an_order_can_fail_with_no_challenge),
-    ] {
-        served.is_quiet().and_then(|()| case(&mut served)).context(name)?;
+    ];
+    served.desk.override_safeguard()?;
+    for (name, case) in chosen(&cases) {
+        served.is_quiet().and_then(|()| case(&mut served)).context(*name)?;
     }
     Ok(())
 }
@@ -72,24 +77,55 @@ fn deleted_objects_are_restored(served: &mut Served) -> Result<()> {
     served.is_dead("CertificateMissing", "renewal", "openshift-config/api does not exist")?;
     let other = "order --forward --yes --server https://other.example/dir";
     served.desk.run(other)?.failure("whether or not its clients trust it")?;
-    served.order()?.success("Certificate openshift-config/api is created")?;
+    served.order()?.success("valid until")?;
 
     kubectl.set(json!({"certificate": null}))?;
     kubectl.run(&format!("delete {ISSUER}"))?;
     served.order()?.failure("we cannot tell whether that is https://")?;
-    served.run(&format!("{} --yes", served.order))?.success("api is created")?;
+    served.run(&format!("{} --yes", served.order))?.success("valid until")?;
     ensure!(served.secret()? == before, "it ordered a new certificate");
     Ok(())
 }
 
+fn a_deleted_secret_is_given_no_time(served: &mut Served) -> Result<()> {
+    served.desk.lab.kubectl.run(&format!("delete secret/{SECRET} -n {CONFIG_NAMESPACE}"))?;
+    served.cert_manager.step()?;
+    served.is_dead("SecretMissing", "renewal", "has been deleted")?;
+    served.cert_manager.wait_until_issued(CONFIG_NAMESPACE, "api").map(drop)
+}
+
+fn an_edited_server_is_reported(served: &mut Served) -> Result<()> {
+    let kubectl = &served.desk.lab.kubectl;
+    let server = |url: &Value| kubectl.patch(ISSUER, &json!({"spec": {"acme": {"server": url}}}));
+    let before = kubectl.get(ISSUER)?["spec"]["acme"]["server"].take();
+    server(&json!("https://other.example/dir"))?;
+    served.is_dead("IssuerChanged", "renewal", "no longer orders from")?;
+    server(&before)?;
+    served.cert_manager.step()
+}
+
+fn a_new_account_is_reported_until_its_record_is_shown(served: &mut Served) -> Result<()> {
+    let kubectl = served.desk.lab.kubectl.clone();
+    kubectl.run(&format!("delete secret/api-acme-account -n {CONFIG_NAMESPACE}"))?;
+    // The stand-in looks at the key only when the Issuer has changed.
+    kubectl.patch(ISSUER, &json!({"spec": {"acme": {"email": "a@cluster.example"}}}))?;
+    served.cert_manager.step()?;
+    served.is_dead("AccountChanged", "renewal", "A CAA record that names the earlier one")?;
+    let account = kubectl.run(&format!("get {ISSUER} -o jsonpath={{.status.acme.uri}}"))?;
+    ensure!(served.run("order")?.success("")?.stdout.contains(&format!("accounturi={account};")));
+    Ok(())
+}
+
 fn an_issuer_gets_ten_minutes(served: &mut Served) -> Result<()> {
+    // The loss of an account whose CAA record was shown is given no time.
+    served.desk.lab.kubectl.set(json!({"certificate": {"account": null}}))?;
     served.desk.lab.kubectl.patch(ISSUER, &json!({"spec": {"acme": {"caBundle": null}}}))?;
     served.cert_manager.step()?;
     served.desk.finds("warn issuer", "is not ready")?;
     served.is_quiet()?;
     served.age(ISSUER, "Ready", 10)?;
     served.is_dead("IssuerNotReady", "issuer", "is not ready: Failed to register")?;
-    served.order()?.success("has an account").map(drop)
+    served.order()?.success("valid until").map(drop)
 }
 
 fn a_failed_challenge_gives_the_cas_words(served: &mut Served) -> Result<()> {

@@ -105,9 +105,18 @@ fn a_healthy_cluster_is_quiet_from_its_order_to_its_withdrawal() -> Result<()> {
     assert!(said.stderr.starts_with("A CA may reuse") && served.secret()? != before);
     served.is_quiet()?;
 
-    served.run("withdraw --purge --yes")?.success("Certificate openshift-config/api is deleted")?;
-    assert!(kubectl.get(OBJECT)?["spec"]["certificate"].is_null());
+    let repeated = served.order()?.success("valid until")?;
+    // Five steps, the result, and the advice for the CAA record. No router admits our Route here.
+    let lines = repeated.stderr.split("\n\n").filter(|paragraph| !paragraph.contains("host-claim"));
+    assert_eq!(lines.flat_map(str::lines).count(), 7, "{}", repeated.stderr);
+
+    served.run("withdraw --yes")?.success("still trusts the roots that `serve` added")?;
     kubectl.wait_for("Degraded", "False", "AsExpected")?;
+    served
+        .run("withdraw --purge --update-kubeconfig")?
+        .success("Certificate openshift-config/api is deleted")?;
+    assert_eq!(served.desk.listed()?, served.desk.read("ca.pem")?);
+    assert!(kubectl.get(OBJECT).is_err());
     assert!(!served.desk.lab.control_plane.audit()?.concat().contains("secrets"));
     kubectl.expect_no_warning()
 }

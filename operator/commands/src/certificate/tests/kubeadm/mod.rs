@@ -16,7 +16,7 @@ use model::{
 use serde_json::{Value, json};
 
 use super::{HOST, ORDER, VALID, World, entry};
-use crate::certificate::Installation;
+use crate::Reading;
 
 const SERVE: &str = "serve --yes";
 const SLOT: &str = "/etc/kubernetes/pki/http01-proxy/slot";
@@ -120,16 +120,16 @@ impl World {
     }
 
     /// What a command finds if the nodes answer with these for our name.
-    fn answering(&self, line: &str, answers: [Option<&Chain>; 2]) -> Installation {
-        let mut found = self.found(line);
-        for (server, answer) in found.control_plane.api_servers.iter_mut().zip(answers) {
+    fn answering(&self, line: &str, answers: [Option<&Chain>; 2]) -> Reading {
+        let mut reading = self.reading(line);
+        for (server, answer) in reading.control_plane.api_servers.iter_mut().zip(answers) {
             let Some(answer) = answer else { continue };
             server.handshakes = vec![
                 Handshake { host: HOST.into(), result: Ok(answer.clone()) },
                 Handshake { host: SERVICE_NAME.into(), result: self.served[1].clone() },
             ];
         }
-        found
+        reading
     }
 }
 

@@ -3,7 +3,11 @@
 use serde_json::json;
 
 use super::{HOST, ORDER, World};
-use crate::certificate::{Step, order::vip::Hint, plan, tests::parse};
+use crate::{
+    Step,
+    certificate::{plan, tests::parse},
+    dns::Hint,
+};
 
 #[test]
 fn the_vip_is_taken_only_where_everything_points_to_one_of_each_family() {
@@ -16,25 +20,25 @@ fn the_vip_is_taken_only_where_everything_points_to_one_of_each_family() {
         ("", "2001:db8::1 2001:db8::2", None),
         ("", "", None),
     ] {
-        let mut found = World::kubernetes().found(&line);
+        let mut reading = World::kubernetes().reading(&line);
         for (source, addresses) in [("the endpoint", endpoint), ("DNS", records)] {
             let addresses = addresses.split_whitespace().map(|text| text.parse().unwrap());
             let hint = Hint { source: source.into(), addresses: addresses.collect() };
-            found.workstation.vip_hints.extend((!hint.addresses.is_empty()).then_some(hint));
+            reading.workstation.vip_hints.extend((!hint.addresses.is_empty()).then_some(hint));
         }
-        let plan = match plan(&parse(&line), &found) {
+        let plan = match plan(&parse(&line), &reading) {
             Ok(plan) => plan,
             Err(error) => {
                 assert!(expected.is_none() && error.fix.contains("--api-vip"), "{error}");
                 continue;
             }
         };
-        let taken = plan.steps.iter().find_map(|step| match step {
-            Step::Apply(change) => change.after["spec"].get("apiVIPs").cloned(),
+        let taken = plan.steps().find_map(|step| match step {
+            Step::Write(write) => write.fields["spec"].get("apiVIPs").cloned(),
             _ => None,
         });
         assert_eq!(taken, expected);
         let source = if endpoint.is_empty() { "DNS" } else { "the endpoint" };
-        assert!(plan.notice.unwrap().contains(&format!("192.0.2.1 by {source}")));
+        assert!(plan.notes[0].contains(&format!("192.0.2.1 by {source}")));
     }
 }

@@ -1,8 +1,6 @@
 //! The names and the clusters that `serve` refuses, and that `order` warns of.
 
-use cluster::Query;
-use k8s_openapi::api::{apps::v1::DaemonSet, core::v1::ConfigMap};
-use model::{ApiError, Chain, Handshake, SERVICE_NAME, Seen};
+use model::{ApiError, Chain, Handshake, SERVICE_NAME};
 use serde_json::{Value, json};
 
 use super::{DIRECT_FLAG, FLAG, HOST, ORDER, SERVE, VALID, World, extra_arguments};
@@ -21,12 +19,12 @@ fn a_name_that_kubeadm_is_told_to_cover_is_refused_however_it_is_spelt_and_order
         (listed("*.example.com"), true),
     ] {
         let mut world = World::kubeadm();
-        assert_eq!(world.plan(ORDER).unwrap().warning, None);
+        assert_eq!(world.plan(ORDER).unwrap().notes, [""; 0]);
         world.configure(fields);
         let refusal = world.refuses(SERVE, COVERED);
         assert!(refusal.contains("a second name"), "{refusal}");
         assert_eq!(refusal.contains("out of apiServer.certSANs"), can_go, "{refusal}");
-        assert!(world.plan(ORDER).unwrap().warning.unwrap().contains("a second name"));
+        assert!(world.plan(ORDER).unwrap().notes[0].contains("a second name"));
     }
     for endpoint in [json!("192.0.2.1:6443"), json!("[2001:db8::1]:6443"), Value::Null] {
         let mut world = World::kubeadm();
@@ -39,10 +37,10 @@ fn a_name_that_kubeadm_is_told_to_cover_is_refused_however_it_is_spelt_and_order
 fn a_name_in_one_nodes_own_certificate_is_refused_unless_it_is_served_already() {
     let refusal = |world: &World| {
         let own = Chain::from_pem(world.own_ca.issue(&[HOST], VALID)[0].as_bytes()).unwrap();
-        let mut found = world.found(SERVE);
-        found.control_plane.api_servers[1].handshakes =
+        let mut reading = world.reading(SERVE);
+        reading.control_plane.api_servers[1].handshakes =
             vec![Handshake { host: SERVICE_NAME.into(), result: Ok(own) }];
-        plan(&parse(SERVE), &found).err().map(|error| error.cause)
+        plan(&parse(SERVE), &reading).err().map(|error| error.cause)
     };
     assert!(refusal(&World::kubeadm()).unwrap().contains(COVERED));
     let mut world = World::kubeadm_serving();
@@ -54,15 +52,12 @@ fn a_name_in_one_nodes_own_certificate_is_refused_unless_it_is_served_already() 
 
 #[test]
 fn nothing_is_served_or_purged_on_a_control_plane_that_may_not_be_read() {
-    for (line, kind) in [
-        (SERVE, Query::<ConfigMap>::all().selection),
-        ("withdraw --purge", Query::<DaemonSet>::all().selection),
-    ] {
-        let mut found = World::kubeadm().found(line);
+    for line in [SERVE, "withdraw --purge"] {
+        let mut reading = World::kubeadm().reading(line);
         let refusal =
             ApiError { action: "list".into(), cause: "forbidden".into(), code: Some(403) };
-        found.control_plane.objects.insert(kind, Seen::Forbidden(refusal));
-        assert_eq!(plan(&parse(line), &found).unwrap_err().cause, "Cannot list: forbidden.");
+        reading.control_plane.error = Some(refusal);
+        assert_eq!(plan(&parse(line), &reading).unwrap_err().cause, "Cannot list: forbidden.");
     }
 }
 
@@ -87,7 +82,7 @@ fn on_other_distributions_order_works_and_serve_goes_no_further() {
         let mut world = World::kubeadm();
         let info = json!({"kubeletVersion": version, "osImage": system});
         world.put("Node two", json!({"status": {"nodeInfo": info}}));
-        assert_eq!(world.plan(ORDER).unwrap().warning, None);
+        assert_eq!(world.plan(ORDER).unwrap().notes, [""; 0]);
         let refusal = world.refuses(SERVE, "cannot go further");
         assert!(!refusal.contains("tls-sni-cert-key"), "{refusal}");
     }

@@ -6,13 +6,13 @@ use super::{
     COPIER, DIRECT_FLAG, FLAG, HOST, ORDER, SERVE, SLOT, VALID, World, extra_arguments,
     section_after, stored_by,
 };
-use crate::certificate::{Installation, Step, tests::RECORD, wait::Progress};
+use crate::{Reading, Step, certificate::tests::RECORD, wait::Progress};
 
 /// What each wait of `serve` says of `found`.
-fn progress(world: &World, found: &Installation) -> Vec<Progress> {
-    let steps = world.plan(SERVE).unwrap().steps.into_iter();
+fn progress(world: &World, reading: &Reading) -> Vec<Progress> {
+    let steps = world.plan(SERVE).unwrap().into_steps();
     let waits = steps.filter_map(|step| match step {
-        Step::Wait(awaited) => Some(awaited.progress(found).unwrap()),
+        Step::Wait(awaited) => Some(awaited.progress(reading).unwrap()),
         _ => None,
     });
     waits.collect()
@@ -25,7 +25,7 @@ fn grant(verb: &str, namespace: &str, kinds: [&str; 3]) -> Vec<String> {
 #[test]
 fn with_consent_the_operator_is_given_one_daemon_set_and_what_it_mounts() {
     let mut world = World::kubeadm();
-    assert!(world.plan("serve").unwrap().questions().concat().contains("on one, two"));
+    assert!(world.plan("serve").unwrap().questions.concat().contains("on one, two"));
     let mut writes = grant("create", "kube-system", ["Role", "RoleBinding", "ConfigMap"]);
     writes.push(RECORD.into());
     assert_eq!(world.run(SERVE), writes);
@@ -37,16 +37,16 @@ fn with_consent_the_operator_is_given_one_daemon_set_and_what_it_mounts() {
         assert_eq!(rule["resourceNames"], json!(["http01-proxy-copier"]));
         assert!(rule["apiGroups"][0].is_string(), "{rule}");
     }
-    assert!(world.plan("serve").unwrap().questions().is_empty());
+    assert!(world.plan("serve").unwrap().questions.is_empty());
     assert_eq!(world.run("serve"), [""; 0]);
 }
 
 #[test]
 fn it_waits_for_the_copier_and_for_each_api_server_that_has_our_entry() {
     let mut world = World::kubeadm_serving();
-    let old = world.found(SERVE).chain().unwrap();
+    let old = world.reading(SERVE).chain().unwrap();
     world.fill("api-certificate", &[HOST], [2030, 2032]);
-    let new = world.found(SERVE).chain().unwrap();
+    let new = world.reading(SERVE).chain().unwrap();
     let says = |world: &World, answers, words: &str| {
         let said = format!("{:?}", progress(world, &world.answering(SERVE, answers)));
         assert!(said.contains(words), "{said}");
@@ -79,17 +79,17 @@ fn the_copier_of_an_earlier_namespace_is_gone_before_the_next_may_start() {
     world.run(&format!("{ORDER} --certificate-namespace certs --yes"));
     world.fill("api-certificate", &[HOST], VALID);
 
-    let steps = world.plan(SERVE).unwrap().steps;
+    let steps = Vec::from_iter(world.plan(SERVE).unwrap().into_steps());
     let first = |is_it: fn(&Step) -> bool| steps.iter().position(is_it).unwrap();
     assert!(
-        first(|step| matches!(step, Step::Wait(_))) < first(|step| matches!(step, Step::Apply(_)))
+        first(|step| matches!(step, Step::Wait(_))) < first(|step| matches!(step, Step::Write(_)))
     );
     let mut writes = grant("delete", "kube-system", ["ConfigMap", "RoleBinding", "Role"]);
     writes.push(format!("delete {COPIER}"));
     writes.extend(grant("create", "certs", ["Role", "RoleBinding", "ConfigMap"]));
     assert_eq!(world.run(SERVE), writes);
     let stopping = Progress::Pending("The copier is stopping.".into());
-    assert_eq!(progress(&world, &world.found(SERVE))[0], stopping);
+    assert_eq!(progress(&world, &world.reading(SERVE))[0], stopping);
 }
 
 #[test]

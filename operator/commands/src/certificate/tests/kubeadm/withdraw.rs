@@ -7,26 +7,27 @@ use model::{
 use serde_json::json;
 
 use super::{COPIER, DIRECT_FLAG, FLAG, HOST, World, extra_arguments, section_after};
-use crate::certificate::{
+use crate::{
     Step,
-    plain::CopierWait,
-    plan,
-    tests::{Ca, parse},
-    wait::Progress,
+    certificate::{
+        plan,
+        tests::{Ca, parse},
+    },
+    wait::{CopierWait, Progress},
 };
 
 const PURGE: &str = "withdraw --purge --yes";
 
 /// The copier's tasks, the waits and the deletions, in order.
 fn outline(world: &World, line: &str) -> Vec<String> {
-    let steps = world.plan(line).unwrap().steps.into_iter();
+    let steps = world.plan(line).unwrap().into_steps();
     let outline = steps.filter_map(|step| match step {
-        Step::Apply(change) => {
+        Step::Write(write) => {
             let variable = "/spec/template/spec/containers/0/env/0/value";
-            Some(change.after.pointer(variable)?.as_str()?.to_owned())
+            Some(write.fields.pointer(variable)?.as_str()?.to_owned())
         }
         Step::Wait(awaited) => Some(format!("wait for {}", awaited.description().0)),
-        Step::Delete(at, _) => Some(at.resource.kind),
+        Step::Delete(at) if !at.resource.kind.starts_with("Validating") => Some(at.resource.kind),
         _ => None,
     });
     outline.collect()
@@ -48,8 +49,11 @@ fn every_node_turns_back_before_the_key_goes_and_the_copier_goes_last() {
     ];
     let first =
         ["ConfigMap", "RoleBinding", "Role", "withdraw", "wait for the cluster's own certificate"];
-    assert_eq!(outline(&world, PURGE), [&first[..], &last, &["Certificate", "Issuer"]].concat());
-    assert!(world.plan("withdraw").unwrap().questions().is_empty());
+    assert_eq!(
+        outline(&world, PURGE),
+        [&first[..], &last, &["Certificate", "Issuer", "HTTP01Proxy"]].concat()
+    );
+    assert!(world.plan("withdraw").unwrap().questions.is_empty());
 
     // It needs no operator, and an interrupted run does not go back.
     world.delete("HTTP01Proxy proxy/default");
@@ -60,7 +64,7 @@ fn every_node_turns_back_before_the_key_goes_and_the_copier_goes_last() {
 #[test]
 fn it_is_not_done_while_any_api_server_may_serve_our_certificate() {
     let mut world = World::kubeadm_serving();
-    let (ours, own) = (world.found(PURGE).chain().unwrap(), world.served[1].clone().unwrap());
+    let (ours, own) = (world.reading(PURGE).chain().unwrap(), world.served[1].clone().unwrap());
     let is_done = |world: &World, answers| {
         let progress = CopierWait::Withdrawn.progress(&world.answering(PURGE, answers));
         progress.map(|progress| matches!(progress, Progress::Done(_))).ok()
@@ -73,9 +77,9 @@ fn it_is_not_done_while_any_api_server_may_serve_our_certificate() {
     for (since, expected) in [("2029-12-31T23:59:30Z", false), ("2029-12-31T23:58:00Z", true)] {
         let ready = json!({"type": "Ready", "status": "True", "lastTransitionTime": since});
         world.put("Pod kube-system/copier-two", json!({"status": {"conditions": [ready]}}));
-        let mut found = world.answering(PURGE, [Some(&own), None]);
-        found.now = "2030-01-01T00:00:00Z".parse().unwrap();
-        let progress = CopierWait::Withdrawn.progress(&found).unwrap();
+        let mut reading = world.answering(PURGE, [Some(&own), None]);
+        reading.snapshot.now = "2030-01-01T00:00:00Z".parse().unwrap();
+        let progress = CopierWait::Withdrawn.progress(&reading).unwrap();
         assert_eq!(matches!(progress, Progress::Done(_)), expected, "{since}");
     }
     world.put(COPIER, json!({"status": {"numberReady": 1}}));
@@ -125,15 +129,15 @@ fn a_purge_is_refused_while_one_node_serves_any_earlier_copy() {
         // It is newer than the Secret and from another CA, so someone has replaced ours.
         (from(&other_ca, [2030, 2031]), false),
     ] {
-        let found = world.answering(PURGE, [None, Some(&served)]);
-        assert_eq!(plan(&parse(PURGE), &found).is_err(), is_refused);
+        let reading = world.answering(PURGE, [None, Some(&served)]);
+        assert_eq!(plan(&parse(PURGE), &reading).is_err(), is_refused);
     }
 }
 
 #[test]
 fn an_order_that_never_succeeded_is_purged_whatever_the_api_serves() {
     let mut world = World::kubeadm();
-    world.served[0] = Ok(world.found(PURGE).chain().unwrap());
+    world.served[0] = Ok(world.reading(PURGE).chain().unwrap());
     world.delete("Secret kube-system/api-certificate");
     world.plan(PURGE).unwrap();
     world.put(

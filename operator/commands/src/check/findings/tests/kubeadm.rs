@@ -1,6 +1,5 @@
 //! The copier, the flag, and the cluster's own certificate.
 
-use k8s_openapi::api::core::v1::{ConfigMap, Node, Pod};
 use model::{
     ApiError, Handshake, SERVICE_NAME, Seen,
     decide::testing::{API_PEM, SHORT_LIVED_PEM, found, served},
@@ -8,7 +7,7 @@ use model::{
 use serde_json::{Value, json};
 
 use super::{Case, Grade::*, object};
-use crate::{ControlPlane, Objects, check::findings::connection};
+use crate::{ControlPlane, check::findings::connection};
 
 const FLAG: &str = "/proc/self/root/../pki/http01-proxy/slot/../../apiserver.crt,\
                     /proc/self/root/../pki/http01-proxy/slot/../../apiserver.key:api.example.com";
@@ -51,11 +50,9 @@ impl Case {
     }
 
     pub(super) fn control_plane(&self) -> ControlPlane {
-        let mut objects = Objects::default();
-        self.add::<ConfigMap>(&mut objects, "configMaps");
-        self.add::<Node>(&mut objects, "nodes");
-        self.add::<Pod>(&mut objects, "pods");
-        let mut control_plane = ControlPlane::new(objects, SYSTEM);
+        let (nodes, pods, stored) =
+            (self.list("nodes"), self.list("pods"), self.list("configMaps").first());
+        let mut control_plane = ControlPlane::new(nodes.items(), stored.found(), pods.items(), &[]);
         let own = self.probes.own_certificate.clone().ok_or(String::new());
         for server in &mut control_plane.api_servers {
             server.handshakes = vec![Handshake { host: SERVICE_NAME.into(), result: own.clone() }];
@@ -74,6 +71,16 @@ impl Case {
 #[test]
 fn a_healthy_kubeadm_cluster_passes() {
     assert_eq!(Case::kubeadm().with_own_certificate(API_PEM).others(), [("host-claim", Skip)]);
+}
+
+#[test]
+fn no_row_is_about_openshift() {
+    let findings = Case::kubeadm().with_ready_copiers(1).findings();
+    for check in
+        ["alerts", "machine-configs", "solver-ingresses", "cluster-proxy", "named-certificates"]
+    {
+        assert!(findings.iter().all(|finding| finding.check != check), "{check}");
+    }
 }
 
 #[test]
@@ -114,10 +121,10 @@ fn an_expired_certificate_of_the_clusters_own_is_kubeadms_to_renew() {
         (SHORT_LIVED_PEM, "Unauthorized", Some(401), true),
         (API_PEM, expired, None, false),
     ] {
-        let mut survey = Case::kubernetes().with_own_certificate(own).survey();
-        survey.connection_error =
+        let mut reading = Case::kubernetes().with_own_certificate(own).reading();
+        reading.workstation.connection_error =
             Some(ApiError { action: "list".into(), cause: cause.into(), code });
-        let fix = connection::is_trusted(&survey).unwrap_err().fix.unwrap();
+        let fix = connection::is_trusted(&reading).unwrap_err().fix;
         assert_eq!(fix.contains("kubeadm certs renew"), is_named, "{fix}");
     }
 }

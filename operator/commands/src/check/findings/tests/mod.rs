@@ -8,24 +8,22 @@ mod serving;
 
 use std::collections::BTreeMap;
 
-use cluster::{Object, Query};
-use k8s_openapi::api::{
-    admissionregistration::v1::{ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding},
-    networking::v1::Ingress,
-};
+use k8s_openapi::api::core::v1::Secret;
 use model::{
-    Chain, IngressController, PathResult, Probes, Route, Seen, Snapshot,
+    PathResult, Probes, Seen, Snapshot,
     decide::testing::{API_PEM, NOW, deployed, found, from_json, served},
 };
 use proxy_common::probe::PathCheck;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{all, certificate_namespace, target};
+use super::{Finding, Grade, all, certificate_namespace, target};
 use crate::{
-    Finding, Grade, Location, Objects,
-    check::{CertManager, Survey},
+    Reading,
     dns::Lookup,
+    kubeconfig::Server,
+    reading::{CertManager, Issuance, Location, Monitoring, Surroundings, Workstation},
+    reservation::Claims,
 };
 
 const HOST: &str = "api.example.com";
@@ -36,8 +34,8 @@ const THUMBPRINT: &str = "AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA";
 struct Case {
     snapshot: Snapshot,
     probes: Probes,
-    named_secrets: BTreeMap<String, Seen<Result<Chain, String>>>,
-    /// The rest of the survey, by kind.
+    named_secrets: BTreeMap<String, Seen<Secret>>,
+    /// The rest of the reading, by kind.
     objects: Value,
     certificate_namespace: Option<&'static str>,
 }
@@ -104,8 +102,6 @@ impl Case {
         let objects = json!({
             "routes": [route(HOME, json!({"host": HOST}), &[("default", "True")])],
             "routers": [object("openshift-ingress-operator", "default", json!({}))],
-            "routerNamespaces": [{"metadata": {"labels": {"policy-group.network.openshift.io/ingress": ""}}}],
-            "classes": [{"metadata": {"name": "openshift-default"}, "spec": {"controller": "openshift.io/ingress-to-route"}}],
             "certificates": [certificate(HOME, json!({"dnsNames": [HOST], "issuerRef": {"name": "api"}}))],
             "issuers": [issuer(json!([{"http01": {"ingress": {"ingressClassName": "openshift-default"}}}]))],
             "controllers": [controller(json!({}), "True")],
@@ -114,6 +110,8 @@ impl Case {
                 "validations": [{"expression": "object.spec.dnsName != 'api.example.com'"}],
             }}],
             "bindings": [{"spec": {"policyName": "reserve", "validationActions": ["Deny"]}}],
+            "safeguard": [{}],
+            "operator": [{"status": {"observedGeneration": 1, "readyReplicas": 1}}],
             "namespaceLabels": {"openshift.io/cluster-monitoring": "true"},
         });
         let probes = Probes {
@@ -179,71 +177,81 @@ impl Case {
         }
     }
 
-    fn add<K: Object<DynamicType = ()>>(&self, objects: &mut Objects, kind: &str) {
-        objects.insert(Query::<K>::all().selection, self.list(kind));
-    }
-
-    fn survey(&self) -> Survey {
-        let mut reservation = Objects::default();
-        self.add::<Route>(&mut reservation, "routes");
-        self.add::<IngressController>(&mut reservation, "routers");
-        self.add::<Ingress>(&mut reservation, "ingresses");
-        self.add::<ValidatingAdmissionPolicy>(&mut reservation, "policies");
-        self.add::<ValidatingAdmissionPolicyBinding>(&mut reservation, "bindings");
-        let addresses = [[192, 0, 2, 1].into()].into();
+    fn reading(&self) -> Reading {
+        let dns = vec![Lookup {
+            host: HOST.parse().unwrap(),
+            addresses: [[192, 0, 2, 1].into()].into(),
+            others: vec![],
+        }];
         let named = self.list::<Value>("named");
-        let certificate_namespace = self.certificate_namespace.map(str::to_owned);
-        Survey {
-            server: HOST.to_owned(),
-            connection_error: None,
-            location: Location {
-                certificate_namespace,
-                operator_namespace: Some("proxy".into()),
-                ..Location::default()
+        let surroundings = Surroundings {
+            claims: Claims {
+                routes: self.list("routes"),
+                routers: self.list("routers"),
+                ingresses: self.list("ingresses"),
+                policies: self.list("policies"),
+                bindings: self.list("bindings"),
             },
+            certificates: self.list("certificates"),
+            challenges: self.list("challenges"),
             proxies: self.snapshot.proxy.clone().and_then(|proxy| Seen::Found(vec![proxy])),
-            snapshot: Snapshot {
-                certificate: self.list("certificates").first(),
-                ..self.snapshot.clone()
-            },
-            dns: vec![Lookup { host: HOST.parse().unwrap(), addresses, others: vec![] }],
-            probes: self.probes.clone(),
-            api_server: found(
-                json!({"spec": {"servingCerts": {"namedCertificates": named.items()}}}),
-            ),
-            control_plane: self.control_plane(),
-            named_secrets: self.named_secrets.clone(),
+            operator: self.list("operator").first(),
             dnat_machine_config: self.list("machineConfigs").first(),
-            migration: None,
-            ingress_classes: self.list("classes"),
-            router_namespaces: self.list("routerNamespaces"),
             cert_manager: CertManager {
                 controllers: self.list("controllers"),
                 leases: self.list("leases"),
                 webhooks: self.list("webhooks"),
                 cluster_issuers: self.list("clusterIssuers"),
             },
-            reservation,
-            certificates: self.list("certificates"),
-            challenges: self.list("challenges"),
-            issuers: self.list("issuers"),
-            requests: self.list("requests"),
-            quotas: self.list("quotas"),
-            service_accounts: self.list("serviceAccounts"),
-            network_policies: self.list("networkPolicies"),
-            operator_namespace: Seen::Found(from_json(
-                json!({"metadata": {"labels": self.objects["namespaceLabels"]}}),
-            )),
-            alert_rules: Seen::Found(Default::default()),
-            user_workload_prometheus: Seen::Absent,
+            monitoring: Monitoring {
+                operator_namespace: found(
+                    json!({"metadata": {"labels": self.objects["namespaceLabels"]}}),
+                ),
+                alert_rules: Seen::Found(Default::default()),
+                user_workload_prometheus: Seen::Absent,
+            },
+            ..Surroundings::default()
+        };
+        Reading {
+            location: Location {
+                certificate_namespace: self.certificate_namespace.map(str::to_owned),
+                operator_namespace: Some("proxy".into()),
+                ..Location::default()
+            },
+            snapshot: Snapshot {
+                certificate: self.list("certificates").first(),
+                ..self.snapshot.clone()
+            },
+            issuance: Issuance {
+                issuers: self.list("issuers"),
+                requests: self.list("requests"),
+                challenges: self.list("challenges"),
+                solver_pods: self.list("solverPods"),
+                ..Issuance::default()
+            },
+            secrets: self.named_secrets.clone(),
+            safeguard: Seen::Found(Default::default()),
+            safeguard_binding: self.list("safeguard").first(),
+            api_server: found(
+                json!({"spec": {"servingCerts": {"namedCertificates": named.items()}}}),
+            ),
+            control_plane: self.control_plane(),
+            surroundings,
+            probes: self.probes.clone(),
+            workstation: Workstation {
+                server: Server { name: HOST.into(), port: 6443 },
+                dns,
+                ..Workstation::default()
+            },
+            ..Reading::default()
         }
     }
 
     fn findings(&self) -> Vec<Finding> {
-        let mut survey = self.survey();
-        let target = target(&survey);
-        survey.location.certificate_namespace = certificate_namespace(&survey, &target.hosts);
-        all(&survey, &target).into_iter().flat_map(|section| section.findings).collect()
+        let mut reading = self.reading();
+        let target = target(&reading);
+        reading.location.certificate_namespace = certificate_namespace(&reading, &target.hosts);
+        all(&reading, &target).into_iter().flat_map(|section| section.findings).collect()
     }
 
     #[track_caller]
@@ -270,8 +278,7 @@ fn a_healthy_cluster_passes_in_each_mode() {
     for account in
         [json!({"thumbprint": THUMBPRINT}), json!({"issuer": {"namespace": HOME, "name": "api"}})]
     {
-        let unused = [("solver-ingresses", Grade::Skip), ("solver-network", Grade::Skip)];
-        assert_eq!(Case::openshift().in_account_mode(account).others(), unused);
+        assert_eq!(Case::openshift().in_account_mode(account).others(), []);
     }
 }
 
@@ -280,9 +287,9 @@ fn the_chain_runs_from_dns_to_the_served_certificate() {
     let checks = Vec::from_iter(Case::openshift().findings().iter().map(|finding| finding.check));
     assert_eq!(
         checks.join(" "),
-        "api platform alerts dns agents machine-configs path host-claim certificate-claim \
-         admission-policy cert-manager issuer solver-pod solver-ingresses solver-network \
-         cluster-proxy challenges renewal renewal-watch named-certificates certificate api-servers"
+        "api platform operator alerts dns agents machine-configs path host-claim certificate-claim \
+         admission-policy cert-manager issuer solver-pod solver-ingresses cluster-proxy challenges \
+         renewal renewal-watch named-certificates certificate api-servers safeguard"
     );
 }
 
@@ -292,5 +299,21 @@ fn alerts_need_the_namespaces_label() {
         "alerts",
         Grade::Warn,
         "cluster-monitoring=true",
+    );
+}
+
+#[test]
+fn an_operator_that_is_gone_fails_and_a_missing_safeguard_warns() {
+    Case::openshift().with("operator", json!([])).expect(
+        "operator",
+        Grade::Fail,
+        "no alert can fire",
+    );
+    let stopped = Case::openshift().set("operator", "status.readyReplicas", json!(0));
+    stopped.expect("operator", Grade::Fail, "no ready pod");
+    Case::openshift().with("safeguard", json!([])).expect(
+        "safeguard",
+        Grade::Warn,
+        "certificate serve",
     );
 }

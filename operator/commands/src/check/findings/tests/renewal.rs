@@ -15,22 +15,14 @@ fn challenge(namespace: &str, host: &str, state: &str) -> Value {
     let content = json!({
         "metadata": {"creationTimestamp": "2030-01-01T11:59:00Z", "ownerReferences": [order]},
         "spec": {"dnsName": host},
-        "status": {"state": state, "processing": state == "pending", "reason": "why"},
+        "status": {"state": state, "processing": state == "pending", "presented": true, "reason": "why"},
     });
     object(namespace, "challenge", content)
 }
 
-fn with_solver(case: Case, ingress: Value) -> Case {
-    case.with("issuers", json!([issuer(json!([{"http01": {"ingress": ingress}}]))]))
-}
-
-fn with_arguments(case: Case, arguments: &[&str]) -> Case {
-    case.with("controllers", json!([controller(json!({"args": arguments}), "True")]))
-}
-
 #[test]
 fn cert_manager_must_run_unless_another_client_is_used() {
-    let lease = |renewed| json!([{"spec": {"renewTime": format!("2030-01-01T{renewed}.000000Z"), "leaseDurationSeconds": 60}}]);
+    let lease = |renewed| json!([{"spec": {"renewTime": format!("2030-01-01T{renewed}.000000Z"), "leaseDurationSeconds": 60, "holderIdentity": "controller-external"}}]);
     let without_pods = || Case::openshift().with("controllers", json!([]));
     without_pods().expect("cert-manager", Fail, "is not running");
     without_pods().with("leases", lease("11:58:00")).expect("cert-manager", Fail, "is not running");
@@ -47,21 +39,18 @@ fn cert_manager_must_run_unless_another_client_is_used() {
 
     let stale = || Case::openshift().with("leases", lease("11:00:00"));
     stale().expect("cert-manager", Fail, "stopped renewing");
-    with_arguments(stale(), &["--leader-elect=false"]).expect("cert-manager", Pass, "runs in pod");
+    stale().set("leases", "spec.holderIdentity", json!("another")).expect(
+        "cert-manager",
+        Pass,
+        "runs in pod",
+    );
     let webhook =
         |namespace| Case::openshift().and("webhooks", object(namespace, "webhook", json!({})));
     webhook("cert-manager").expect("cert-manager", Fail, "webhook");
     webhook("tenant").expect("cert-manager", Pass, "");
 
-    let skipped = [
-        "cert-manager",
-        "issuer",
-        "solver-pod",
-        "solver-network",
-        "renewal",
-        "renewal-watch",
-        "api-servers",
-    ];
+    let skipped =
+        ["cert-manager", "issuer", "solver-pod", "renewal", "renewal-watch", "api-servers"];
     assert_eq!(
         without_pods().unwatched().with("certificates", json!([])).others(),
         skipped.map(|check| (check, Skip))
@@ -90,21 +79,7 @@ fn the_issuer_must_be_ready_and_have_a_solver_for_the_host() {
         Fail,
         "no solver for",
     );
-    let (zone, name) = (json!({"dnsZones": ["example.com"]}), json!({"dnsNames": [HOST]}));
-    with(json!([solver("any", json!({})), solver("zone", zone.clone())])).expect(
-        "solver-ingresses",
-        Fail,
-        "class zone",
-    );
-    with(json!([solver("name", name), solver("zone", zone)])).expect(
-        "solver-ingresses",
-        Fail,
-        "class name",
-    );
-    assert_eq!(
-        with(json!([{"dns01": {}}])).others(),
-        [("solver-pod", Skip), ("solver-network", Skip)]
-    );
+    assert_eq!(with(json!([{"dns01": {}}])).others(), []);
 
     let another =
         Case::openshift().in_account_mode(json!({"issuer": {"namespace": HOME, "name": "old"}}));
@@ -112,79 +87,38 @@ fn the_issuer_must_be_ready_and_have_a_solver_for_the_host() {
 }
 
 #[test]
-fn a_quota_must_have_room_for_a_solver() {
-    let quota = |resource: &str, used: &str, hard: &str| {
-        let content =
-            json!({"spec": {"hard": {resource: hard}}, "status": {"used": {resource: used}}});
-        Case::openshift().and("quotas", object(HOME, "small", content))
-    };
-    for (resource, used, hard, grade) in [
-        ("pods", "0", "0", Fail),
-        ("count/pods", "2", "3", Pass),
-        ("requests.cpu", "990m", "1", Pass),
-        ("requests.cpu", "991m", "1", Fail),
-        ("limits.memory", "1000Mi", "1Gi", Fail),
-        ("services.nodeports", "0", "0", Fail),
-        ("configmaps", "0", "0", Pass),
-    ] {
-        quota(resource, used, hard).expect(
-            "solver-pod",
-            grade,
-            if grade == Fail { resource } else { "No quota" },
-        );
-    }
-    let full = || quota("pods", "1", "1");
-    full().in_account_mode(json!({"thumbprint": THUMBPRINT})).expect(
+fn a_solver_that_is_refused_or_does_not_start_is_named() {
+    let solving = || Case::openshift().and("challenges", challenge(HOME, HOST, "pending"));
+    let refused = solving().set("challenges", "status.presented", json!(false));
+    let refused = refused.set("challenges", "status.reason", json!("exceeded quota"));
+    refused.in_account_mode(json!({"thumbprint": THUMBPRINT})).expect(
         "solver-pod",
         Fail,
-        "openshift-config/small",
+        "exceeded quota",
     );
-    full().set("quotas", "spec.scopes", json!(["BestEffort"])).expect("solver-pod", Pass, "");
-    let solving = full().and("challenges", challenge(HOME, HOST, "pending"));
-    solving.set("challenges", "status.presented", json!(true)).expect(
-        "solver-pod",
-        Pass,
-        "has been created",
-    );
-    let flag = ["--acme-http01-solver-resource-request-cpu", "2"];
-    with_arguments(quota("cpu", "0", "1"), &flag).expect("solver-pod", Fail, "cpu=2");
 
-    let named = json!({"podTemplate": {"spec": {"serviceAccountName": "gone"}}});
-    with_solver(Case::openshift(), named).expect(
-        "solver-pod",
-        Fail,
-        "ServiceAccount openshift-config/gone",
-    );
+    let owner = json!({"apiVersion": "v1", "kind": "Challenge", "name": "challenge", "uid": "1"});
+    let waiting =
+        |reason| json!({"containerStatuses": [{"state": {"waiting": {"reason": reason}}}]});
+    let unscheduled = json!({"conditions": [{"reason": "Unschedulable", "message": "0/3 nodes"}]});
+    for (status, grade, words) in [
+        (unscheduled, Fail, "does not start: 0/3 nodes."),
+        (waiting("ImagePullBackOff"), Fail, "ImagePullBackOff"),
+        (waiting("ContainerCreating"), Pass, ""),
+    ] {
+        let pod = object(
+            HOME,
+            "solver",
+            json!({"metadata": {"ownerReferences": [owner]}, "status": status}),
+        );
+        let case = solving().and("solverPods", pod);
+        case.expect("solver-pod", grade, words);
+        case.in_account_mode(json!({"thumbprint": THUMBPRINT})).expect("solver-pod", Pass, "");
+    }
 }
 
 #[test]
-fn forwarding_needs_a_class_that_is_served_and_a_route() {
-    let class = |case, field: &str| with_solver(case, json!({field: "none"}));
-    class(Case::openshift(), "class").expect("solver-ingresses", Fail, "which OpenShift ignores");
-    class(Case::openshift(), "class").expect("solver-ingresses", Fail, "one of: openshift-default");
-    with_solver(Case::openshift(), json!({"ingressClassName": "openshift-default"}))
-        .with("classes", json!([]))
-        .expect("solver-ingresses", Fail, "No IngressClass here can be used");
-    class(Case::kubernetes(), "ingressClassName").expect(
-        "solver-ingresses",
-        Fail,
-        "one of: openshift-default",
-    );
-    class(Case::kubernetes(), "class").expect("solver-ingresses", Warn, "no IngressClass");
-    with_solver(Case::kubernetes(), json!({})).expect("solver-ingresses", Warn, "names no class");
-
-    for (version, gate, grade) in
-        [("1.17.2", "", Pass), ("1.18.1", "", Fail), ("1.18.1", "false", Pass)]
-    {
-        let image = format!("example/cert-manager-controller:v{version}");
-        let container = json!({"image": image, "args": [format!("--feature-gates=ACMEHTTP01IngressPathTypeExact={gate}")]});
-        Case::openshift().with("controllers", json!([controller(container, "True")])).expect(
-            "solver-ingresses",
-            grade,
-            "",
-        );
-    }
-
+fn a_solvers_ingress_needs_a_route() {
     let content = json!({"metadata": {"labels": {SOLVER_LABEL: "true"}}, "spec": {"rules": [{"host": HOST}]}});
     let solving = || Case::openshift().and("ingresses", object(HOME, "solver", content.clone()));
     solving().expect("solver-ingresses", Fail, "openshift-config/solver has no Route");
@@ -193,41 +127,6 @@ fn forwarding_needs_a_class_that_is_served_and_a_route() {
         route["metadata"]["ownerReferences"] =
             json!([{"apiVersion": "v1", "kind": "Ingress", "name": "solver", "uid": "1"}]);
         solving().and("routes", route).expect("solver-ingresses", grade, "");
-    }
-}
-
-#[test]
-fn network_policies_must_let_the_router_reach_the_solver() {
-    let policy = |spec| object(HOME, "policy", json!({"spec": spec}));
-    let closed = || Case::openshift().and("networkPolicies", policy(json!({"podSelector": {}})));
-    closed().expect("solver-network", Fail, "openshift-config/policy keeps the ingress");
-    closed().set("networkPolicies", "spec.policyTypes", json!(["Egress"])).expect(
-        "solver-network",
-        Pass,
-        "",
-    );
-    let others = json!({"matchLabels": {"app": "other"}});
-    closed().set("networkPolicies", "spec.podSelector", others.clone()).expect(
-        "solver-network",
-        Pass,
-        "",
-    );
-
-    let routers = json!({"matchLabels": {"policy-group.network.openshift.io/ingress": ""}});
-    for (rule, grade) in [
-        (json!({}), Pass),
-        (json!({"ports": [{"port": 8089}]}), Pass),
-        (json!({"ports": [{"port": "http"}]}), Pass),
-        (json!({"ports": [{"port": 8000, "endPort": 9000}]}), Pass),
-        (json!({"ports": [{"port": 80}, {"port": 8089, "protocol": "UDP"}]}), Fail),
-        (json!({"from": [{"namespaceSelector": routers}]}), Pass),
-        (json!({"from": [{"namespaceSelector": others}, {"podSelector": {}}]}), Fail),
-        (json!({"from": [{"ipBlock": {"cidr": "192.0.2.0/24"}}]}), Skip),
-    ] {
-        let opening = policy(
-            json!({"podSelector": {"matchLabels": {SOLVER_LABEL: "true"}}, "ingress": [rule]}),
-        );
-        closed().and("networkPolicies", opening).expect("solver-network", grade, "");
     }
 }
 
@@ -270,14 +169,6 @@ fn the_challenge_that_blocks_ours_is_named_with_its_owner() {
         Pass,
         "",
     );
-
-    let busy = |count| {
-        Case::openshift()
-            .with("challenges", vec![challenge("tenant", "shop.example", "pending"); count].into())
-    };
-    busy(59).expect("challenges", Pass, "");
-    busy(60).expect("challenges", Fail, "all 60 of cert-manager's slots: 60 in namespace tenant");
-    with_arguments(busy(60), &["--max-concurrent-challenges=61"]).expect("challenges", Pass, "");
 }
 
 #[test]

@@ -1,14 +1,28 @@
 //! What the API servers are given, and what they serve.
 
+use k8s_openapi::{ByteString, api::core::v1::Secret};
 use model::{
-    ApiError, Chain, Handshake, Seen,
-    decide::testing::{API_PEM, SHORT_LIVED_PEM, WILDCARD_PEM, served},
+    ApiError, Handshake, Seen,
+    decide::testing::{API_PEM, SHORT_LIVED_PEM, found, served},
 };
+use rcgen::{CertificateParams, KeyPair};
 use serde_json::{Value, json};
 
 use super::{Case, Grade::*, HOST, report};
 
-fn named(names: Value, secret: Seen<Result<Chain, String>>) -> Case {
+/// A certificate for this name, and its key.
+fn issue(name: &str) -> [String; 2] {
+    let key = KeyPair::generate().unwrap();
+    let certificate = CertificateParams::new([name.to_owned()]).unwrap().self_signed(&key).unwrap();
+    [certificate.pem(), key.serialize_pem()]
+}
+
+fn holding(pair: &[String; 2]) -> Seen<Secret> {
+    let [certificate, key] = pair.clone().map(|pem| ByteString(pem.into()));
+    found(json!({"data": {"tls.crt": certificate, "tls.key": key}}))
+}
+
+fn named(names: Value, secret: Seen<Secret>) -> Case {
     let mut case = Case::openshift()
         .and("named", json!({"names": names, "servingCertificate": {"name": "tls"}}));
     case.named_secrets.insert("tls".to_owned(), secret);
@@ -17,26 +31,23 @@ fn named(names: Value, secret: Seen<Result<Chain, String>>) -> Case {
 
 #[test]
 fn a_named_certificates_secret_must_load_spare_api_int_and_be_served() {
-    let holding = |pem| Seen::Found(served(pem).result);
+    let [ours, other, wildcard] = [HOST, HOST, "*.example.com"].map(issue);
     let forbidden =
         Seen::Forbidden(ApiError { action: "list".into(), cause: "no".into(), code: Some(403) });
     for (names, secret, grade, words) in [
-        (json!([HOST]), holding(API_PEM), Pass, "none covers"),
-        (json!(["other.example"]), holding(SHORT_LIVED_PEM), Pass, "none covers"),
+        (json!([HOST]), holding(&ours), Pass, "none covers"),
+        (json!(["other.example"]), holding(&other), Pass, "none covers"),
         (json!([HOST]), Seen::Absent, Fail, "is missing, so API servers may fail to restart"),
-        (json!([HOST]), Seen::Found(Err("it has no tls.key".into())), Fail, "no tls.key"),
+        (json!([HOST]), holding(&[ours[0].clone(), String::new()]), Fail, "no private key"),
         (json!([HOST]), forbidden, Skip, "You lack the right"),
-        (json!(["API-INT.example.com"]), holding(API_PEM), Fail, "Remove API-INT"),
-        (json!([]), holding(WILDCARD_PEM), Fail, "lists *.example.com"),
-        (
-            json!([HOST]),
-            holding(SHORT_LIVED_PEM),
-            Fail,
-            "not the one in Secret openshift-config/tls",
-        ),
-        (json!([]), holding(SHORT_LIVED_PEM), Fail, "not the one in Secret"),
+        (json!(["API-INT.example.com"]), holding(&ours), Fail, "Remove API-INT"),
+        (json!([]), holding(&wildcard), Fail, "lists *.example.com"),
+        (json!([HOST]), holding(&other), Fail, "not the one in Secret openshift-config/tls"),
+        (json!([]), holding(&other), Fail, "not the one in Secret"),
     ] {
-        named(names, secret).expect("named-certificates", grade, words);
+        let mut case = named(names, secret);
+        case.probes.certificates = Some(vec![served(&ours[0])]);
+        case.expect("named-certificates", grade, words);
     }
 }
 

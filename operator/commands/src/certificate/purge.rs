@@ -1,0 +1,59 @@
+//! `withdraw --purge`: deletes what `order` made, so that `helm uninstall` leaves nothing that runs.
+
+use cluster::Query;
+use k8s_openapi::api::core::v1::Secret;
+use kube::ResourceExt;
+use serde_json::json;
+
+use crate::{Plan, Reading, Result, Step, Write, title, write::is_ours};
+
+pub fn add_to(plan: &mut Plan, reading: &Reading) -> Result<()> {
+    plan.part("Delete what `order` made", keep_the_secret(reading)?);
+    let mut delete = |at, metadata| {
+        if !is_ours(metadata) {
+            plan.questions
+                .push(format!("{} was not made by this command, and will be deleted.", title(&at)));
+        }
+        Step::Delete(at)
+    };
+    let mut steps = Vec::new();
+    if let Some(certificate) = reading.certificate() {
+        steps.push(delete(reading.certificate_query().selection, &certificate.metadata));
+    }
+    if let Some(issuer) = reading.issuer() {
+        steps.push(delete(reading.issuer_query().selection, &issuer.metadata));
+    }
+    // The agents go with it, and the reservation only after them.
+    if let Some(proxy) = reading.proxy() {
+        steps.push(delete(reading.location.proxy()?.selection, &proxy.metadata));
+    }
+    let helpers = reading.surroundings.helpers.known()?.into_iter().flatten();
+    plan.extend(steps.into_iter().chain(helpers.cloned().map(Step::Delete)));
+
+    if reading.secret(reading.secret_name()).is_some() {
+        plan.closing.push(Step::Say(format!(
+            "{} stays, as its key can revoke the certificate. So does the ACME account's key, as a \
+             CAA record may name that account.",
+            reading.secret_title()
+        )));
+    }
+    Ok(())
+}
+
+/// cert-manager can be set to make a Secret go with its Certificate, and then puts that reference
+/// back whenever it is removed. With its namespace as a second owner, the Secret stays.
+fn keep_the_secret(reading: &Reading) -> Result<Option<Step>> {
+    let secret = reading.secret(reading.secret_name());
+    let (Some(secret), Some(namespace)) =
+        (secret, reading.surroundings.certificate_namespace.known()?)
+    else {
+        return Ok(None);
+    };
+    let mut owners = Vec::from_iter(secret.owner_references().iter().map(|owner| json!(owner)));
+    if owners.is_empty() || owners.iter().any(|owner| owner["kind"] != "Certificate") {
+        return Ok(None);
+    }
+    owners.push(json!({"apiVersion": "v1", "kind": "Namespace", "name": namespace.name_any(), "uid": namespace.uid()}));
+    let secret = Query::<Secret>::named(reading.secret_name()).within(reading.namespace());
+    Ok(Some(Step::Write(Write::mark(secret, json!({"metadata": {"ownerReferences": owners}})))))
+}
