@@ -130,9 +130,16 @@ spec:
               certificate:
                 description: |-
                   The cert-manager Certificate of the API, whose renewal the operator then watches.
-                  `certificate order` sets it, and `withdraw --purge` removes it.
+                  `certificate order` sets it.
                 nullable: true
                 properties:
+                  account:
+                    description: |-
+                      The URI of the ACME account whose CAA record `certificate order` has shown. An Issuer with
+                      another account is reported.
+                    maxLength: 512
+                    nullable: true
+                    type: string
                   name:
                     description: The Certificate's name.
                     maxLength: 512
@@ -145,8 +152,8 @@ spec:
                     type: string
                   server:
                     description: |-
-                      The URL of its CA's ACME directory, by which `certificate order` knows that CA again once
-                      the Issuer has been deleted.
+                      The URL of its CA's ACME directory. While the API serves the certificate, an Issuer with
+                      another is reported. `certificate order` also knows the CA by it once the Issuer is gone.
                     maxLength: 512
                     nullable: true
                     type: string
@@ -1095,6 +1102,18 @@ spec:
           annotations:
             summary: An upgrade is unfinished, so nothing watches the API's certificate. Run `proxy-operator migrate`.
             runbook_url: docs/troubleshooting.md#an-upgrade-is-unfinished
+        # Whenever there is one, it has conditions.
+        - alert: HTTP01ProxyMissing
+          expr: |-
+            max by (namespace) (http01_proxy_operator_leader) == 1
+            unless on (namespace) http01_proxy_operator_condition
+            unless on (namespace) http01_proxy_operator_migration_pending == 1
+          for: 10m
+          labels:
+            severity: warning
+          annotations:
+            summary: There is no HTTP01Proxy, so no agent runs and the API's certificate cannot be renewed.
+            runbook_url: docs/troubleshooting.md#there-is-no-http01proxy
 ---
 # Source: http01-proxy/templates/scc.yaml
 apiVersion: security.openshift.io/v1
@@ -1104,6 +1123,7 @@ metadata:
   labels:
     app.kubernetes.io/name: http01-proxy-agent
     app.kubernetes.io/part-of: http01-proxy
+priority: 0
 allowHostNetwork: true
 allowHostDirVolumePlugin: false
 allowHostIPC: false

@@ -72,6 +72,11 @@ impl Arch {
     }
 }
 
+/// Builds the tests, and beside them binaries that are not optimised, into `target/debug`.
+pub fn tests(sh: &Shell) -> Result<()> {
+    Ok(cmd!(sh, "cargo build --locked --workspace --all-targets --target-dir target").run()?)
+}
+
 /// Builds for this machine, into [`proxy_lab::release_dir`].
 pub fn release(sh: &Shell, packages: &[&str]) -> Result<()> {
     release_for(sh, Arch::native()?, packages)

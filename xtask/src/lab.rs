@@ -31,12 +31,11 @@ pub fn pack_draft(sh: &Shell, dir: &Path) -> Result<()> {
     let recipe = context.path().join("Containerfile");
     sh.write_file(&recipe, sh.read_file(&recipe)? + "COPY libraries /\n")?;
     buildah.build(context.path(), "draft", Arch::native()?.image_name())?;
-    buildah.save("draft", &sh.current_dir().join(ARCHIVE), &name())?;
-    pack_companions(sh)
+    buildah.save("draft", &sh.current_dir().join(ARCHIVE), &name())
 }
 
 /// The images that are not ours, and so are built only once.
-fn pack_companions(sh: &Shell) -> Result<()> {
+pub fn pack_companions(sh: &Shell) -> Result<()> {
     let native = Arch::native()?;
     pack_pause(sh, native)?;
     pack_kubernetes(sh, native)

@@ -48,11 +48,11 @@ enum Task {
     Generate(generate::Options),
     /// Build the container image, and push it if asked to.
     Image(image::Options),
-    /// Take a kubeadm cluster through an upgrade, joins and resets, faults and a migration.
+    /// Take a kubeadm cluster through an upgrade, faults and a migration, which is too slow for CI.
     Kubeadm,
     /// Check formatting, run the linters, and fail on a stale generated file.
     Lint,
-    /// Run the usual tests.
+    /// Run the tests that come before a commit, or with --all the others.
     Test(test::Options),
     /// Upgrade an earlier revision to the working tree on three nodes.
     Upgrade(upgrade::Options),

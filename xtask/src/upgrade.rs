@@ -1,12 +1,13 @@
 //! `cargo xtask upgrade`: upgrades an earlier revision to the working tree.
 
-use std::path::PathBuf;
-
 use anyhow::{Context, Result};
 use proxy_lab::cluster::{Release, image::ARCHIVE};
 use xshell::{Shell, cmd};
 
-use crate::{lab, tools};
+use crate::{build, lab, tools};
+
+/// What the usual tests upgrade from: 0.3.0.
+pub const LAST_RELEASE: &str = "ce45bd9";
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -16,29 +17,46 @@ pub struct Options {
 
 pub fn run(sh: &Shell, Options { revision }: &Options) -> Result<()> {
     tools::need_root("upgrade")?;
+    lab::prepare_clusters(sh)?;
+    // The first release had no `certificate` commands, and so left nothing of theirs to take over.
+    let operator = prepare(sh, revision)?.operator();
+    let has_commands = cmd!(sh, "{operator} --help").read()?.contains("  certificate ");
+    let skipped = (!has_commands).then_some("--skip=certificate::");
+    let test = cmd!(sh, "cargo test --locked --workspace --test upgrade -- --nocapture");
+    Ok(test.args(skipped).run()?)
+}
+
+/// Builds a revision's binaries and image, and tells the tests where they are.
+pub fn prepare(sh: &Shell, revision: &str) -> Result<Release> {
     let wanted = format!("{}^{{commit}}", revision.trim());
     let commit = cmd!(sh, "git rev-parse --quiet --verify --end-of-options {wanted}").read();
     let commit = commit.with_context(|| format!("this repository has no commit {revision:?}"))?;
-    lab::prepare_clusters(sh)?;
-    let earlier = Release::earlier(&build_release(sh, &commit)?);
-    let _earlier = sh.push_env("LAB_EARLIER_RELEASE", &earlier.checkout);
-    // The first release had no `certificate` commands, and so left nothing of theirs to take over.
-    let operator = earlier.operator();
-    let has_commands = cmd!(sh, "{operator} --help").read()?.contains("  certificate ");
-    let skipped = (!has_commands).then_some("--skip=certificate::");
-    let test = cmd!(sh, "cargo test --locked --workspace --test upgrade --");
-    Ok(test.args(["--ignored", "--nocapture"]).args(skipped).run()?)
+    // Outside the checkout, or cargo would read the working tree's configuration too.
+    let release = Release::earlier(&tools::cache()?.join("releases").join(&commit));
+    if !release.checkout.join(ARCHIVE).exists() {
+        build(sh, &commit, &release)?;
+    }
+    sh.set_var("LAB_EARLIER_RELEASE", &release.checkout);
+    Ok(release)
 }
 
-/// Builds a commit's image with that commit's own task, and says where its files are.
-fn build_release(sh: &Shell, commit: &str) -> Result<PathBuf> {
-    // Outside the checkout, or cargo would read the working tree's configuration too.
-    let checkout = sh.create_dir(tools::cache()?.join("releases").join(commit))?;
-    if !checkout.join(ARCHIVE).exists() {
-        let files = cmd!(sh, "git archive {commit}").output()?.stdout;
-        let _inside = sh.push_dir(&checkout);
-        cmd!(sh, "tar --extract").stdin(files).run()?;
-        cmd!(sh, "cargo xtask image").env_remove("CARGO_TARGET_DIR").run()?;
+/// It is not optimised, and starts from the libraries that the working tree has built already.
+fn build(sh: &Shell, commit: &str, release: &Release) -> Result<()> {
+    build::tests(sh)?;
+    let ours = [".fingerprint", "build", "deps"].map(|part| format!("target/debug/{part}"));
+    let theirs = sh.create_dir(release.checkout.join("target/debug"))?;
+    cmd!(sh, "cp --archive {ours...} {theirs}").run()?;
+
+    let files = cmd!(sh, "git archive {commit}").output()?.stdout;
+    let _inside = sh.push_dir(&release.checkout);
+    // New times keep cargo from taking the working tree's crates for these.
+    cmd!(sh, "tar --extract --touch").stdin(files).run()?;
+    // The tests are built too, so that the libraries get the same features as ours did.
+    cmd!(sh, "cargo build --locked --workspace --bins --test agent --target-dir target").run()?;
+    let binaries = sh.create_dir("target/lab")?;
+    for name in build::PACKAGES {
+        sh.copy_file(theirs.join(name), &binaries)?;
     }
-    Ok(checkout)
+    sh.remove_path(theirs)?;
+    lab::pack_draft(sh, &binaries)
 }

@@ -117,9 +117,16 @@ spec:
               certificate:
                 description: |-
                   The cert-manager Certificate of the API, whose renewal the operator then watches.
-                  `certificate order` sets it, and `withdraw --purge` removes it.
+                  `certificate order` sets it.
                 nullable: true
                 properties:
+                  account:
+                    description: |-
+                      The URI of the ACME account whose CAA record `certificate order` has shown. An Issuer with
+                      another account is reported.
+                    maxLength: 512
+                    nullable: true
+                    type: string
                   name:
                     description: The Certificate's name.
                     maxLength: 512
@@ -132,8 +139,8 @@ spec:
                     type: string
                   server:
                     description: |-
-                      The URL of its CA's ACME directory, by which `certificate order` knows that CA again once
-                      the Issuer has been deleted.
+                      The URL of its CA's ACME directory. While the API serves the certificate, an Issuer with
+                      another is reported. `certificate order` also knows the CA by it once the Issuer is gone.
                     maxLength: 512
                     nullable: true
                     type: string

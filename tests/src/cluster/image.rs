@@ -1,7 +1,6 @@
 //! The images and the chart that a cluster is given. `cargo xtask test` builds the images.
 
 use std::{
-    env::consts::ARCH,
     path::{Path, PathBuf},
     process::Command,
 };
@@ -62,9 +61,8 @@ impl Release {
         Ok(Self::earlier(dir))
     }
 
-    /// Its `proxy-operator`, as it ships.
     pub fn operator(&self) -> PathBuf {
-        self.checkout.join(format!("target/{}/release/proxy-operator", crate::target(ARCH)))
+        self.checkout.join("target/lab/proxy-operator")
     }
 
     pub fn image_name(&self) -> String {

@@ -14,7 +14,9 @@ fn one_command_installs_and_one_line_leaves_nothing_that_runs() -> Result<()> {
     let (kubectl, typed) = (&control_plane.kubectl, |line: &str| manual::run(&control_plane, line));
     let install = manual::command("README.md", "helm upgrade")?;
     let manual = |start| manual::command("docs/install.md", start);
-    assert_eq!(install, manual("helm upgrade")?);
+    for page in ["docs/openshift.md", "docs/kubeadm.md"] {
+        assert_eq!(install, manual::command(page, "helm upgrade")?);
+    }
 
     // Plain Kubernetes, where the namespace is new.
     typed(&install.replace(NAMESPACE, "new"))?;

@@ -12,7 +12,6 @@ use serde_json::{Value, json};
 use crate::{EARLIER_OBJECT, UPGRADE, running, start_earlier};
 
 #[test]
-#[ignore = "needs an earlier release: run `cargo xtask upgrade REVISION`"]
 fn todays_commands_need_no_new_certificate_and_no_restart() -> Result<()> {
     let (earlier, cluster) = start_earlier()?;
     let mut journey = Journey::around(cluster)?;

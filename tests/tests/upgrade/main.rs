@@ -1,6 +1,6 @@
 //! An earlier release is upgraded to the working tree, while challenges keep coming.
 //!
-//! `cargo xtask upgrade REVISION` builds that release, and runs this.
+//! `cargo xtask test` builds the last release for this, and `cargo xtask upgrade` any other.
 
 mod certificate;
 
@@ -23,7 +23,8 @@ const EARLIER_OBJECT: &str = "http01proxies.operator.openshift.io/default";
 const UPGRADE: &str = "--reset-then-reuse-values --set image.tag=";
 
 fn start_earlier() -> Result<(Release, Cluster)> {
-    let checkout = env::var_os("LAB_EARLIER_RELEASE").context("LAB_EARLIER_RELEASE is not set")?;
+    let checkout = env::var_os("LAB_EARLIER_RELEASE")
+        .context("`cargo xtask` must build the earlier release")?;
     let earlier = Release::earlier(&PathBuf::from(checkout));
     let values = format!("--set operator.pathCheckIntervalSeconds=2,image.tag={}", earlier.tag);
     let cluster = Cluster::start_with(&earlier, &values)?;
@@ -58,7 +59,6 @@ fn every_field() -> Value {
 }
 
 #[test]
-#[ignore = "needs an earlier release: run `cargo xtask upgrade REVISION`"]
 fn an_upgrade_loses_no_challenge_and_no_setting() -> Result<()> {
     let (earlier, mut cluster) = start_earlier()?;
     cluster.ingress =

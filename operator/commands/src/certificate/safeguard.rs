@@ -10,7 +10,8 @@ use crate::{
 };
 
 /// It goes by `oldObject`, as the deletion of a whole collection has no `request.name`.
-const IDENTITY: &str = "[request.namespace, request.resource.resource, oldObject.metadata.name]";
+const IDENTITY: &str =
+    "[request.namespace, request.resource.resource, string(oldObject.metadata.name)]";
 const IS_LOST: &str = "object == null \
     || object.?spec.?acme.?server != oldObject.?spec.?acme.?server \
     || object.?spec.?acme.?privateKeySecretRef != oldObject.?spec.?acme.?privateKeySecretRef \

@@ -46,6 +46,8 @@ fn another_directory_on_one_host_is_another_ca() -> Result<()> {
     kubectl.patch(ISSUER, &json!({"spec": {"acme": {"profile": "shortlived"}}}))?;
     let account = json!({"status": {"acme": {"uri": "https://ca.example/account/1"}}});
     kubectl.patch(&format!("{ISSUER} --subresource status"), &account)?;
+    // Once it has recorded that account, the same server changes nothing.
+    desk.run(&format!("{ORDER} --timeout 0"))?.success("account/1")?;
     desk.read_only(&format!("{ORDER} --timeout 0"))?.success("")?;
 
     let other = "order --server https://ca.example/other --timeout 0";

@@ -96,7 +96,7 @@ fn a_purge_keeps_a_secret_that_its_certificate_owns() -> Result<()> {
     let uid = kubectl.get(CERTIFICATE)?["metadata"]["uid"].take();
     let owner = json!({"apiVersion": "cert-manager.io/v1", "kind": "Certificate", "name": "api", "uid": uid});
     let metadata = json!({"namespace": CONFIG_NAMESPACE, "name": "api-certificate", "ownerReferences": [owner]});
-    let owned = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata}).to_string();
+    let owned = json!({"apiVersion": "v1", "kind": "Secret", "type": "kubernetes.io/tls", "metadata": metadata}).to_string();
     // cert-manager puts its reference back like this whenever it is removed.
     let claim = || {
         kubectl

@@ -39,8 +39,11 @@ pub fn platform(reading: &Reading) -> Checked {
 
 /// Renewal goes on without it, but nobody would hear of a failure.
 pub fn operator(reading: &Reading) -> Checked {
-    let lease = reading.surroundings.operator_lease.found().and_then(expiry);
-    if lease.is_some_and(|expiry| expiry > reading.now()) {
+    let lease = reading.surroundings.operator_lease.found();
+    // An operator that stops in good order leaves its lease with no holder.
+    let holder = lease.and_then(|lease| lease.spec.as_ref()?.holder_identity.as_ref());
+    let is_held = holder.is_some_and(|holder| !holder.is_empty());
+    if is_held && lease.and_then(expiry).is_some_and(|expiry| expiry > reading.now()) {
         return Ok("The operator holds its lease.".into());
     }
     let deployment = looked_up(&reading.surroundings.operator)?;

@@ -37,7 +37,7 @@ fn each_dead_renewal_is_degraded_until_it_is_mended() -> Result<()> {
     ];
     served.desk.override_safeguard()?;
     for (name, case) in chosen(&cases) {
-        served.is_quiet().and_then(|()| case(&mut served)).context(*name)?;
+        served.is_quiet().and_then(|()| case(&mut served)).with_context(|| name.to_string())?;
     }
     Ok(())
 }
