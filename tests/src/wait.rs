@@ -32,15 +32,20 @@ pub fn wait_within<T>(
     let start = Instant::now();
     loop {
         ensure!(!interrupted(), "interrupted");
+        let attempt = Instant::now();
         match check() {
             Ok(value) => return Ok(value),
             Err(error) if start.elapsed() > limit => {
                 return Err(error.context(format!("waited {limit:?} for {what}")));
             }
-            // Quick conditions are seen quickly, and slow ones are not hammered.
-            Err(_) => std::thread::sleep(
-                (start.elapsed() / 8).clamp(Duration::from_millis(2), Duration::from_millis(500)),
-            ),
+            // Quick conditions are seen quickly. A slow one, or a costly check such as kubectl,
+            // must not take the cores from what it waits for.
+            Err(_) => {
+                let pause = (start.elapsed() / 8).max(attempt.elapsed());
+                std::thread::sleep(
+                    pause.clamp(Duration::from_millis(2), Duration::from_millis(800)),
+                );
+            }
         }
     }
 }

@@ -48,7 +48,7 @@ enum Task {
     Generate(generate::Options),
     /// Build the container image, and push it if asked to.
     Image(image::Options),
-    /// Take a kubeadm cluster through an upgrade, faults and a migration, which is too slow for CI.
+    /// Take a kubeadm cluster through an upgrade, resets, faults and a migration.
     Kubeadm,
     /// Check formatting, run the linters, and fail on a stale generated file.
     Lint,

@@ -107,7 +107,7 @@ impl<'a> Executor<'a> {
         Ok(())
     }
 
-    async fn take(&mut self, step: &Step) -> Result<()> {
+    pub async fn take(&mut self, step: &Step) -> Result<()> {
         let (cluster, console) = (&self.connection.cluster, &self.console);
         let dry_run = console.options.dry_run;
         match step {

@@ -7,6 +7,7 @@ use proxy_lab::{
     cluster::{CLUSTER_TIMEOUT, Pki, image, kubeadm::KubeadmJourney},
     lan::{API_NAME, ENDPOINT_NAME},
     wait::wait_within,
+    wait_for,
 };
 
 use crate::{COPIER, SERVE, copiers, exactly, expect_finding, file, ordered};
@@ -35,7 +36,9 @@ fn the_operator_keeps_one_copier_and_each_fault_is_named() -> Result<()> {
     let node = &journey.cluster.control_plane[0];
     let (before, pods) =
         (fs::read(file(node))?, "pods -n certs -l app.kubernetes.io/name=http01-proxy-copier");
-    kubectl.run("delete secret/api-certificate -n certs")?;
+    assert!(kubectl.run("delete secret/api-certificate -n certs").is_err());
+    kubectl.run("delete validatingadmissionpolicybinding http01-proxy-in-use")?;
+    wait_for("the policy to lapse", || kubectl.run("delete secret/api-certificate -n certs"))?;
     kubectl.run(&format!("delete {pods}"))?;
     wait_within(CLUSTER_TIMEOUT, "the new copiers", || {
         let log = kubectl.run("logs daemonset/http01-proxy-copier -n certs")?;

@@ -1,4 +1,4 @@
-//! What happens to a cluster in the years after `serve`.
+//! What happens to a cluster in the years after `serve`. These take too long for CI.
 
 use std::fs;
 
@@ -16,6 +16,7 @@ use crate::{
 };
 
 #[test]
+#[ignore = "slow: `cargo xtask kubeadm` runs it"]
 fn an_api_server_starts_on_any_node_with_no_step_of_ours() -> Result<()> {
     let mut journey = ordered()?;
     serve(&mut journey)?;

@@ -1,4 +1,4 @@
-//! From an order to a renewal that the API servers load by themselves, and back.
+//! From an order, through a join, to a renewal that the API servers load by themselves, and back.
 
 use std::{fs, os::unix::fs::MetadataExt};
 
@@ -12,7 +12,7 @@ use proxy_lab::{
 
 use crate::{
     COPIER, FOLDER, SERVE, api_servers, copiers, each_node_is_trusted, exactly, expect_finding,
-    file, serves_its_own,
+    file, serves_its_own, wait_until_trusted,
 };
 
 #[test]
@@ -46,12 +46,16 @@ fn each_api_server_serves_a_renewal_by_itself_and_the_worker_stays_ready() -> Re
     let [add_context] = exactly(&again.success("Node node2 serves the certificate.")?.stdout)?;
     assert!(journey.on_workstation(&add_context)?.contains("node3"));
 
+    // A new node needs no step of ours.
+    journey.cluster.add_control_plane_node()?;
+    wait_until_trusted(&journey)?;
+
     // The operator brings it back, or the renewal would not arrive.
     journey.cluster.kubectl.run(&format!("delete {COPIER}"))?;
-    journey.cluster.kubectl.wait_until(COPIER, |copier| copier["status"]["numberReady"] == 2)?;
+    journey.cluster.kubectl.wait_until(COPIER, |copier| copier["status"]["numberReady"] == 3)?;
     let (processes, old) =
         (api_servers(&journey)?, journey.served(&journey.cluster.control_plane[0])?);
-    println!("Both API servers had the renewal after {:.1?}.", journey.renew("kube-system")?);
+    println!("Each API server had the renewal after {:.1?}.", journey.renew("kube-system")?);
     assert_ne!(journey.served(&journey.cluster.control_plane[0])?, old);
     each_node_is_trusted(&journey)?;
     expect_finding(&journey, "pass api-server-flag", "")?;

@@ -326,6 +326,10 @@ fn an_object_that_git_has_made_is_completed_and_changes_no_agent_before_that() -
             .contains("proxy-operator migrate")
     );
     assert_eq!(upgrade.kubectl.get(DAEMON_SET)?["metadata"]["generation"], 1);
+    // The earlier CRD would go, and the agents with it.
+    upgrade
+        .migrate("--yes --namespace default")?
+        .failure("Give --namespace cert-manager-operator")?;
     upgrade.migrate("--yes")?.success("the earlier one's account, certificate")?;
     before.spec["logLevel"] = "Debug".into();
     upgrade.expect_migrated(&before)

@@ -5,10 +5,21 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use serde_json::json;
 
-use crate::{Plan, Reading, Result, Step, Write, title, write::is_ours};
+use crate::{Plan, Reading, Result, Step, Write, fail, title, write::is_ours};
 
 pub fn add_to(plan: &mut Plan, reading: &Reading) -> Result<()> {
+    if let (None, [other, ..]) = (reading.proxy(), reading.surroundings.proxies.items()) {
+        let namespace = other.namespace();
+        return Err(fail(
+            format!(
+                "The HTTP01Proxy in namespace {namespace} would stay, and so might its agents."
+            ),
+            format!("Give --namespace {namespace}, or delete that object."),
+        ));
+    }
     plan.part("Delete what `order` made", keep_the_secret(reading)?);
+    // Or the operator would report the Certificate as missing.
+    plan.extend(Step::record(reading, json!({"certificate": null})));
     let mut delete = |at, metadata| {
         if !is_ours(metadata) {
             plan.questions
@@ -23,7 +34,7 @@ pub fn add_to(plan: &mut Plan, reading: &Reading) -> Result<()> {
     if let Some(issuer) = reading.issuer() {
         steps.push(delete(reading.issuer_query().selection, &issuer.metadata));
     }
-    // The agents go with it, and the reservation only after them.
+    // The agents go with it.
     if let Some(proxy) = reading.proxy() {
         steps.push(delete(reading.location.proxy()?.selection, &proxy.metadata));
     }

@@ -50,11 +50,8 @@ pub fn plan(reading: &Reading, options: &Withdraw) -> Result<Plan> {
     let next = |entry: &Entry| next_certificate(reading, entry);
     plan.part(roots::HEADING, [roots::plan(reading, at_stake, next, &usual, &options.kubeconfig)?]);
 
-    let mut record = json!({"apiServesCertificate": null});
-    if options.purge {
-        record["certificate"] = json!(null);
-    }
-    plan.part("Take the certificate from the API servers", Step::record(reading, record));
+    let record = Step::record(reading, json!({"apiServesCertificate": null}));
+    plan.part("Take the certificate from the API servers", record);
     if reading.location.is_openshift {
         on_openshift(reading, &options.common, &mut plan);
     } else {

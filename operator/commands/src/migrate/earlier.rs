@@ -40,6 +40,9 @@ impl Earlier {
             return Err(missing_kind());
         }
         let groups = groups(cluster).await.known()?.cloned().unwrap_or_default();
+        for group in &groups {
+            refuse_other_namespaces(cluster, group, namespace).await?;
+        }
         let proxies = groups.iter().map(|group| proxy(group, namespace));
         let agents = observe::AgentQueries::new(namespace);
         let owned = [
@@ -62,6 +65,22 @@ fn proxy(group: &str, namespace: &str) -> Selection {
     let kind = GroupVersionKind::gvk(group, api::VERSION, api::KIND);
     let resource = ApiResource::from_gvk_with_plural(&kind, api::PLURAL);
     Selection { resource, ..observe::proxy(namespace).selection }
+}
+
+/// The CRD would take such an object with it, and any agents that it has.
+async fn refuse_other_namespaces(cluster: &Cluster, group: &str, namespace: &str) -> Result<()> {
+    let anywhere = Selection { namespace: None, ..proxy(group, namespace) };
+    let found = cluster.list(&Query::of(anywhere)).await;
+    let mut namespaces = found.known()?.into_iter().flatten().flat_map(ResourceExt::namespace);
+    match namespaces.find(|other| other != namespace) {
+        Some(other) => Err(fail(
+            format!("There is an HTTP01Proxy of {group} in namespace {other}, not {namespace}."),
+            format!(
+                "Give --namespace {other} if the operator is there, or else delete that object."
+            ),
+        )),
+        None => Ok(()),
+    }
 }
 
 async fn existing(

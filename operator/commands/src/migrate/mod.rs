@@ -12,12 +12,13 @@ use serde_json::Value;
 use self::{earlier::Earlier, group::Move};
 pub use crate::options::Common as Options;
 use crate::{
-    Reading, Result,
+    Reading, Result, Step,
     certificate::read::connect,
     console::{Console, output},
     execute::Executor,
     reading::read::{self, Assumed},
     title,
+    write::Change,
 };
 
 pub async fn run(options: &Options) -> Result<()> {
@@ -31,9 +32,10 @@ pub async fn run(options: &Options) -> Result<()> {
     let mut executor =
         Executor::new(connection, console, reading(cluster, options, moves.proxy.as_ref()).await?);
     let later = objects::plan(&executor.reading, &options.cluster)?;
-    let changes = executor.changes(&later).await?.into_iter().filter(|change| change.is_needed());
+    let mut changes = executor.changes(&later).await?;
+    changes.retain(Change::is_needed);
     let mut lines = Vec::from_iter(moves.first.iter().map(Move::to_string));
-    lines.extend(changes.map(|change| format!("Update {}", title(&change.at))));
+    lines.extend(changes.iter().map(|change| format!("Update {}", title(&change.at))));
     lines.extend(later.deletions().map(|at| format!("Delete {}", title(at))));
     lines.extend(moves.last.iter().map(Move::to_string));
     if lines.is_empty() && later.closing.is_empty() {
@@ -50,7 +52,14 @@ pub async fn run(options: &Options) -> Result<()> {
         return executor.perform(&later).await;
     }
     perform(&executor, &moves.first).await?;
-    executor.perform(&later).await?;
+    for step in later.steps() {
+        executor.take(step).await?;
+        if let Step::Write(write) = step
+            && changes.iter().any(|change| change.at == write.at)
+        {
+            executor.console.detail(&format!("Update {}: done.", title(&write.at)));
+        }
+    }
     perform(&executor, &moves.last).await?;
     executor.console.say("Everything that this command can change is up to date.");
     Ok(())

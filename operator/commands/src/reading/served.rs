@@ -1,13 +1,13 @@
 //! What the API is set to serve, and what it has been seen to serve.
 
-use model::{Chain, Infrastructure, NamedCertificate, Reason, SERVICE_NAME, covers};
+use model::{Chain, Infrastructure, NamedCertificate, Reason, SERVICE_NAME, covers, strings};
 use proxy_common::settings::HostName;
 
 use super::Reading;
 use crate::{
     Result,
     connection::{no_handshake, usual_internal_name},
-    control_plane::ApiServerInstance,
+    control_plane::{ApiServerInstance, kubeadm},
 };
 
 /// The name of our entry while it waits to leave the middle of the list. Nobody calls it.
@@ -25,11 +25,22 @@ impl Reading {
         self.entries().iter().filter(|entry| entry.secret() != self.secret_name())
     }
 
+    /// The names that the API is set to serve our certificate for, on either platform.
+    pub fn names_in_use(&self) -> Vec<String> {
+        let listed = self.our_entry().into_iter().flat_map(|entry| entry.names.clone());
+        let flagged = self.control_plane.values_in_use().into_iter().flat_map(kubeadm::names_in);
+        listed.chain(strings(flagged)).collect()
+    }
+
     /// Another named certificate, such as a wildcard, that will be served for `host` in place of ours.
     pub fn successor(&self, host: &str) -> Option<Chain> {
-        let listing =
-            self.other_entries().filter(|entry| entry.names.iter().any(|name| covers(name, host)));
-        let entries = listing.chain(self.other_entries().filter(|entry| entry.names.is_empty()));
+        let listing = |matches: fn(&str, &str) -> bool| {
+            self.other_entries()
+                .filter(move |entry| entry.names.iter().any(|name| matches(name, host)))
+        };
+        let unnamed = self.other_entries().filter(|entry| entry.names.is_empty());
+        // In the order in which the API server prefers them.
+        let entries = listing(str::eq_ignore_ascii_case).chain(listing(covers)).chain(unnamed);
         let mut chains = entries.filter_map(|entry| self.chain_in(entry.secret()));
         chains.find(|chain| chain.name_covering(host).is_some())
     }

@@ -111,7 +111,7 @@ impl Kubeadm {
             self.kubectl.run(&format!("{stored} -o jsonpath={{.data.ClusterConfiguration}}"))?;
         let (node, pki) = (&self.control_plane[0], "/etc/kubernetes/pki");
         node.shell(&format!(
-            "mkdir /run/backup; cp {pki}/ca.* {pki}/front-proxy-ca.* {pki}/sa.* /run/backup
+            "mkdir -p /run/backup; cp {pki}/ca.* {pki}/front-proxy-ca.* {pki}/sa.* /run/backup
             {RESET}
             cp /run/backup/* {pki}"
         ))?;

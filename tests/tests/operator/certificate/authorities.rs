@@ -47,7 +47,7 @@ fn another_directory_on_one_host_is_another_ca() -> Result<()> {
     let account = json!({"status": {"acme": {"uri": "https://ca.example/account/1"}}});
     kubectl.patch(&format!("{ISSUER} --subresource status"), &account)?;
     // Once it has recorded that account, the same server changes nothing.
-    desk.run(&format!("{ORDER} --timeout 0"))?.success("account/1")?;
+    desk.run(&format!("{ORDER} --timeout 0"))?.success("Publish this record")?;
     desk.read_only(&format!("{ORDER} --timeout 0"))?.success("")?;
 
     let other = "order --server https://ca.example/other --timeout 0";

@@ -72,6 +72,7 @@ fn several_entries(desk: &mut Desk) -> Result<()> {
     desk.refuses("withdraw --yes", "cluster public in")?;
     desk.roll_out("withdraw --yes --update-kubeconfig")?.success("no longer serves")?;
     desk.gets_in("--kubeconfig public")?;
+    desk.roll_out(SERVE)?.success("The CAs have changed")?;
     desk.roll_out(SERVE)?.success("It needs no change").map(drop)
 }
 

@@ -96,7 +96,8 @@ fn a_purge_keeps_a_secret_that_its_certificate_owns() -> Result<()> {
     let uid = kubectl.get(CERTIFICATE)?["metadata"]["uid"].take();
     let owner = json!({"apiVersion": "cert-manager.io/v1", "kind": "Certificate", "name": "api", "uid": uid});
     let metadata = json!({"namespace": CONFIG_NAMESPACE, "name": "api-certificate", "ownerReferences": [owner]});
-    let owned = json!({"apiVersion": "v1", "kind": "Secret", "type": "kubernetes.io/tls", "metadata": metadata}).to_string();
+    let before = kubectl.get(SECRET)?;
+    let owned = json!({"apiVersion": "v1", "kind": "Secret", "type": "kubernetes.io/tls", "metadata": metadata, "data": before["data"]}).to_string();
     // cert-manager puts its reference back like this whenever it is removed.
     let claim = || {
         kubectl
@@ -109,6 +110,9 @@ fn a_purge_keeps_a_secret_that_its_certificate_owns() -> Result<()> {
     let kept = kubectl.wait_until(SECRET, |secret| {
         !secret["metadata"]["ownerReferences"].to_string().contains("Certificate")
     })?;
-    ensure!(kept["data"]["tls.key"].is_string(), "it has been deleted, and made anew");
+    ensure!(
+        kept["metadata"]["uid"] == before["metadata"]["uid"],
+        "it has been deleted, and made anew"
+    );
     Ok(())
 }

@@ -16,7 +16,6 @@ use super::vip;
 use crate::{
     Reading, Result,
     certificate::options::Order,
-    control_plane::kubeadm,
     fail,
     reading::{SOLVER_POLICY, missing_kind},
     write::{Write, grant},
@@ -79,13 +78,18 @@ pub fn wanted(reading: &Reading, options: &Order) -> Result<Agents> {
 }
 
 /// Agents that can renew both the present Certificate and the wanted one: they keep each name, each
-/// VIP that works, and account mode, which does with either kind of solver.
+/// VIP that works, and account mode, which does with either kind of solver. While the Certificate has
+/// another Issuer than ours, they keep whichever mode they have.
 pub fn interim(reading: &Reading, wanted: &Agents) -> Agents {
     let (Some(present), Ok(target)) = (reading.spec(), reading.target()) else {
         return wanted.clone();
     };
     let mut spec = wanted.spec.clone();
-    spec.account = spec.account.or(present.account.clone());
+    let from = reading.certificate().map(|certificate| &certificate.spec.issuer_ref);
+    let has_other_issuer = from.is_some_and(|from| !from.is_issuer() || from.name != NAME);
+    if has_other_issuer || spec.account.is_none() {
+        spec.account.clone_from(&present.account);
+    }
     let dropped = strings(target.hosts.iter().filter(|host| !wanted.target.hosts.contains(host)));
     if !dropped.is_empty() {
         spec.hosts = [strings(&wanted.target.hosts), dropped].concat();
@@ -130,9 +134,7 @@ fn check_hosts(reading: &Reading, hosts: &[HostName]) -> Result<()> {
         let cause = format!("Nodes call the API as {internal}, and trust only the cluster's CA.");
         return Err(fail(cause, "Leave that name out of --host and spec.hosts."));
     }
-    let listed = reading.our_entry().into_iter().flat_map(|entry| entry.names.clone());
-    let flagged = reading.control_plane.values_in_use().into_iter().flat_map(kubeadm::names_in);
-    match listed.chain(strings(flagged)).find(|name| !is_host(name)) {
+    match reading.names_in_use().into_iter().find(|name| !is_host(name)) {
         Some(lost) => Err(fail(
             format!(
                 "The API is served as {}, which the new certificate would lack.",

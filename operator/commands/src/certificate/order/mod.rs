@@ -44,12 +44,11 @@ pub fn plan(reading: &Reading, options: &Order) -> Result<Plan> {
 
     let both = claims.reserve(namespace, &interim.target.hosts)?.writes;
     let mut obsolete = reading.surroundings.helpers.known()?.cloned().unwrap_or_default();
-    obsolete.extend(
-        both.iter()
-            .map(|write| write.at.clone())
-            .filter(|at| !obsolete.contains(at))
-            .collect::<Vec<_>>(),
-    );
+    for write in &both {
+        if !obsolete.contains(&write.at) {
+            obsolete.push(write.at.clone());
+        }
+    }
     plan.part(
         format!("Reserve {} for namespace {namespace}", list(hosts)),
         both.into_iter().map(Step::Write),
@@ -109,8 +108,8 @@ pub fn conclusion(reading: &Reading, options: &Order) -> Result<Vec<Step>> {
         )]);
     }
     let mut steps = caa_record(reading, &server, &hosts);
-    let listed = reading.our_entry().map_or(&[][..], |entry| &entry.names);
-    if hosts.iter().any(|host| !listed.contains(&host.to_string())) {
+    let served = reading.names_in_use();
+    if hosts.iter().any(|host| !served.contains(&host.to_string())) {
         let serve =
             options.common.cluster.command("proxy-operator certificate serve --update-kubeconfig");
         steps.push(Step::Say(format!("Next: {serve}")));

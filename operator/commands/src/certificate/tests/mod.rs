@@ -327,6 +327,7 @@ impl World {
                 ..Claims::default()
             },
             certificates: self.all(None),
+            proxies: self.all(None),
             helpers: Seen::Found(helpers.concat()),
             certificate_namespace: self.one(None, self.namespace),
             ingress_classes: self.all(None),

@@ -127,6 +127,20 @@ fn wherever_an_order_stops_renewal_works_and_each_name_of_the_agents_is_reserved
 }
 
 #[test]
+fn agents_forward_until_the_certificate_has_left_another_issuer() {
+    let mut world = World::openshift();
+    world.run(&order("--forward"));
+    let certificate = "Certificate openshift-config/api";
+    world.put(certificate, json!({"spec": {"issuerRef": {"name": "theirs"}}}));
+    for step in world.plan(ORDER).unwrap().into_steps() {
+        world.take(step);
+        let has_moved = world.get(certificate)["spec"]["issuerRef"]["name"] == "api";
+        assert!(has_moved || world.reading(ORDER).proxy().unwrap().forwards());
+    }
+    assert!(!world.reading(ORDER).proxy().unwrap().forwards());
+}
+
+#[test]
 fn a_vip_that_works_is_dropped_last_and_not_while_dns_leads_to_it() {
     let (mut world, line) = (World::ordered(), order("--api-vip 192.0.2.9"));
     world.workstation.answering_vips = vec![[192, 0, 2, 1].into()];

@@ -98,12 +98,17 @@ fn a_name_that_only_our_certificate_covers_is_refused_unless_another_takes_over(
         {"names": ["k8s.corp.example"], "servingCertificate": {"name": "api-certificate"}},
         {"servingCertificate": {"name": "unnamed"}},
         {"names": ["*.corp.example"], "servingCertificate": {"name": "wildcard"}},
+        {"names": ["k8s.corp.example"], "servingCertificate": {"name": "exact"}},
     ]);
     world.put(
         "APIServer cluster",
         json!({"spec": {"servingCerts": {"namedCertificates": entries}}}),
     );
-    for (secret, name) in [("unnamed", "k8s.corp.example"), ("wildcard", "*.corp.example")] {
+    for (secret, name) in [
+        ("unnamed", "k8s.corp.example"),
+        ("wildcard", "*.corp.example"),
+        ("exact", "k8s.corp.example"),
+    ] {
         world.fill(secret, &[name], VALID);
         assert_eq!(
             world.reading("withdraw").successor("k8s.corp.example").unwrap().names(),
@@ -145,7 +150,7 @@ fn a_purge_leaves_only_the_secret_even_if_the_certificate_owns_it() {
     let writes = world.run("withdraw --purge");
     assert_eq!(
         writes[..3],
-        [RECORD, &format!("change {secret}"), &format!("delete {CERTIFICATE}")]
+        [&format!("change {secret}"), RECORD, &format!("delete {CERTIFICATE}")]
     );
     assert_eq!(world.get(secret)["metadata"]["ownerReferences"][1]["uid"], "2");
     let kinds = Vec::from_iter(world.objects.iter().map(|object| &object["kind"]));
@@ -174,4 +179,14 @@ fn plain_kubernetes_is_not_purged_while_it_serves_a_copy() {
     world.fill("api-certificate", &[HOST], VALID);
     world.refuses("withdraw --purge", "The API still serves");
     assert!(world.refuses("withdraw", "The API still serves").contains("--tls-sni-cert-key"));
+}
+
+#[test]
+fn a_purge_does_not_take_the_reservation_from_agents_that_it_cannot_find() {
+    let mut world = World::ordered();
+    world.delete("ClusterRoleBinding http01-proxy-operator");
+    assert!(world.refuses("withdraw --purge", "would stay").contains("--namespace proxy"));
+    assert!(
+        world.run("withdraw --purge -n proxy").contains(&"delete HTTP01Proxy proxy/default".into())
+    );
 }

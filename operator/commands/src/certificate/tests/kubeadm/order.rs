@@ -42,3 +42,9 @@ fn the_vip_is_taken_only_where_everything_points_to_one_of_each_family() {
         assert!(plan.notes[0].contains(&format!("192.0.2.1 by {source}")));
     }
 }
+
+#[test]
+fn serve_is_not_advised_once_the_api_servers_have_our_entry() {
+    let advised = |world: World| super::super::said(&world.conclusion(ORDER)).contains("Next");
+    assert!(advised(World::kubeadm()) && !advised(World::kubeadm_serving()));
+}
