@@ -66,7 +66,12 @@ fn an_edit_by_hand_is_held_back_until_it_is_stored(journey: &mut KubeadmJourney)
         cat /run/edited > {manifest}"
     ))?;
     let pod = "pod/kube-apiserver-node2 -n kube-system";
-    journey.cluster.kubectl.wait_until(pod, |pod| pod["spec"].to_string().contains(flag))?;
+    // kubelet cannot report the new pod while its own API server restarts, and tries again only at
+    // its next sync.
+    wait_within(CLUSTER_TIMEOUT * 2, "the edited pod", || {
+        ensure!(journey.cluster.kubectl.get(pod)?["spec"].to_string().contains(flag));
+        Ok(())
+    })?;
 
     let serve = format!("{SERVE} --yes");
     let refusal =

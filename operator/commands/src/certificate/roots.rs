@@ -86,14 +86,15 @@ pub fn take_back(reading: &Reading, options: &KubeconfigUpdate) -> Vec<Step> {
     if reduced.is_empty() || reading.is_served() != Ok(false) {
         return Vec::new();
     }
-    vec![match options.update_kubeconfig {
-        true => Step::EditKubeconfig(reduced),
-        false => Step::Say(format!(
-            "The kubeconfig's {} still trusts the roots that `serve` added. To remove them, run \
-             `proxy-operator certificate withdraw --update-kubeconfig`.",
-            list(&reduced)
-        )),
-    }]
+    if options.update_kubeconfig {
+        let what = "The roots that `serve` added to the kubeconfig are removed.";
+        return vec![Step::Say(what.into()), Step::EditKubeconfig(reduced)];
+    }
+    vec![Step::Say(format!(
+        "The kubeconfig's {} still trusts the roots that `serve` added. To remove them, run \
+         `proxy-operator certificate withdraw --update-kubeconfig`.",
+        list(&reduced)
+    ))]
 }
 
 /// Another port may be another server's. It counts if its entry trusts what the API serves today.

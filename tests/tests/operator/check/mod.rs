@@ -210,6 +210,12 @@ fn faults_of_dns_the_path_and_the_deployment_are_found() -> Result<()> {
 #[test]
 fn helm_uninstall_alone_fails_it_while_the_agents_serve_on() -> Result<()> {
     let (lab, workstation, _agent, _ingress) = working_cluster()?;
+    // It is still running, and holds its lease, when its rights go.
+    let operator = lab.operator("")?;
+    wait_for("the lease", || {
+        anyhow::ensure!(operator.metric("leader")? == 1);
+        Ok(())
+    })?;
     lab.kubectl.helm("uninstall http01-proxy")?;
     workstation.expect_failures("", &[("operator", "The operator is not installed")])
 }

@@ -133,8 +133,7 @@ fn withdraw_takes_back_the_roots_that_serve_added_and_no_other() {
 
     world.served[0] = world.served[1].clone();
     assert!(said(&world.conclusion("withdraw")).contains("withdraw --update-kubeconfig"));
-    for step in world.conclusion("withdraw --update-kubeconfig").into_steps() {
-        assert_eq!(world.take(step), ["edit lab"]);
-    }
+    let steps = world.conclusion("withdraw --update-kubeconfig").into_steps();
+    assert_eq!(Vec::from_iter(steps.flat_map(|step| world.take(step))), ["edit lab"]);
     assert_eq!([roots(&world, 0), roots(&world, 1)], [vec![own.clone()], vec![own, public]]);
 }

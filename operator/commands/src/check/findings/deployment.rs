@@ -39,6 +39,12 @@ pub fn platform(reading: &Reading) -> Checked {
 
 /// Renewal goes on without it, but nobody would hear of a failure.
 pub fn operator(reading: &Reading) -> Checked {
+    let deployment = looked_up(&reading.surroundings.operator)?;
+    let effect = "Agents serve on, but nothing watches the renewal, and no alert can fire.";
+    let Some(deployment) = deployment else {
+        let fix = "Install the chart. To remove the rest too, then run `proxy-operator certificate withdraw --purge`.";
+        return Err(fail(format!("The operator is not installed. {effect}"), fix));
+    };
     let lease = reading.surroundings.operator_lease.found();
     // An operator that stops in good order leaves its lease with no holder.
     let holder = lease.and_then(|lease| lease.spec.as_ref()?.holder_identity.as_ref());
@@ -46,12 +52,6 @@ pub fn operator(reading: &Reading) -> Checked {
     if is_held && lease.and_then(expiry).is_some_and(|expiry| expiry > reading.now()) {
         return Ok("The operator holds its lease.".into());
     }
-    let deployment = looked_up(&reading.surroundings.operator)?;
-    let effect = "Agents serve on, but nothing watches the renewal, and no alert can fire.";
-    let Some(deployment) = deployment else {
-        let fix = "Install the chart. To remove the rest too, then run `proxy-operator certificate withdraw --purge`.";
-        return Err(fail(format!("The operator is not installed. {effect}"), fix));
-    };
     let (name, status) = (full_name(deployment), deployment.status.clone().unwrap_or_default());
     match (status.observed_generation, status.ready_replicas.unwrap_or(0)) {
         (None, _) => Err(skip(format!("Deployment {name} has no status yet."))),
