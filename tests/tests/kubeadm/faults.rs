@@ -60,18 +60,14 @@ fn an_edit_by_hand_is_held_back_until_it_is_stored(journey: &mut KubeadmJourney)
     let file = "/etc/kubernetes/pki/encryption.yaml";
     let content = "{apiVersion: apiserver.config.k8s.io/v1, kind: EncryptionConfiguration, \
                    resources: [{resources: [secrets], providers: [{identity: {}}]}]}";
-    journey.on_each_node(&format!("echo '{content}' > {file}"))?;
+    // A file that begins with a brace would be read as JSON.
+    journey.on_each_node(&format!("echo '---\n{content}' > {file}"))?;
     journey.cluster.control_plane[1].shell(&format!(
         "sed '/- kube-apiserver$/a\\    - --{flag}={file}' {manifest} > /run/edited
         cat /run/edited > {manifest}"
     ))?;
     let pod = "pod/kube-apiserver-node2 -n kube-system";
-    // kubelet cannot report the new pod while its own API server restarts, and tries again only at
-    // its next sync.
-    wait_within(CLUSTER_TIMEOUT * 2, "the edited pod", || {
-        ensure!(journey.cluster.kubectl.get(pod)?["spec"].to_string().contains(flag));
-        Ok(())
-    })?;
+    journey.cluster.kubectl.wait_until(pod, |pod| pod["spec"].to_string().contains(flag))?;
 
     let serve = format!("{SERVE} --yes");
     let refusal =

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use proxy_lab::{
     Lan,
-    cluster::{ControlPlane, NAMESPACE, fixtures},
+    cluster::{ControlPlane, DAEMON_SET, NAMESPACE, OBJECT, Operator, fixtures},
     manual, wait_for,
 };
 
@@ -31,8 +31,13 @@ fn one_command_installs_and_one_line_leaves_nothing_that_runs() -> Result<()> {
     typed(&install)?;
     typed(&install)?;
     wait_for("the CRD", || kubectl.apply(&fixtures::explicit_object()))?;
+    // No garbage collector runs here, as none knows of a CRD in its first minute.
+    let mut operator = Operator::start(&control_plane.host, &control_plane, "", &[])?;
+    kubectl.wait_until(OBJECT, |object| object["status"].is_object())?;
+    operator.daemon.stop()?;
+    kubectl.get(DAEMON_SET)?;
     typed(&uninstall)?;
-    assert!(kubectl.list("http01proxies,deployments -A")?.is_empty());
+    assert!(kubectl.list("http01proxies,deployments,daemonsets,networkpolicies -A")?.is_empty());
     typed(&manual("kubectl -n cert-manager-operator delete lease")?)?;
     typed(&manual("kubectl delete crd")?)?;
     let left =

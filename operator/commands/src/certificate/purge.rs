@@ -1,8 +1,9 @@
 //! `withdraw --purge`: deletes what `order` made, so that `helm uninstall` leaves nothing that runs.
 
-use cluster::Query;
-use k8s_openapi::api::core::v1::Secret;
+use cluster::{Query, Selection, observe::AgentQueries};
+use k8s_openapi::{api::core::v1::Secret, apimachinery::pkg::apis::meta::v1::OwnerReference};
 use kube::ResourceExt;
+use model::api;
 use serde_json::json;
 
 use crate::{Plan, Reading, Result, Step, Write, fail, title, write::is_ours};
@@ -34,10 +35,10 @@ pub fn add_to(plan: &mut Plan, reading: &Reading) -> Result<()> {
     if let Some(issuer) = reading.issuer() {
         steps.push(delete(reading.issuer_query().selection, &issuer.metadata));
     }
-    // The agents go with it.
     if let Some(proxy) = reading.proxy() {
         steps.push(delete(reading.location.proxy()?.selection, &proxy.metadata));
     }
+    steps.extend(agents(reading).into_iter().map(Step::Delete));
     let helpers = reading.surroundings.helpers.known()?.into_iter().flatten();
     plan.extend(steps.into_iter().chain(helpers.cloned().map(Step::Delete)));
 
@@ -49,6 +50,26 @@ pub fn add_to(plan: &mut Plan, reading: &Reading) -> Result<()> {
         )));
     }
     Ok(())
+}
+
+/// What the `HTTP01Proxy` owns. The garbage collector learns of a new CRD only after some time, and
+/// would leave these for good if that CRD went first.
+fn agents(reading: &Reading) -> Vec<Selection> {
+    let Ok(namespace) = reading.location.operator() else { return Vec::new() };
+    let (at, found) = (AgentQueries::new(namespace), &reading.snapshot);
+    let owners = [
+        (at.daemon_set.selection, found.daemon_set.found().map(ResourceExt::owner_references)),
+        (
+            at.service_account.selection,
+            found.service_account.found().map(ResourceExt::owner_references),
+        ),
+        (at.allow_policy.selection, found.allow_policy.found().map(ResourceExt::owner_references)),
+        (at.deny_policy.selection, found.deny_policy.found().map(ResourceExt::owner_references)),
+    ];
+    let is_proxy = |owner: &OwnerReference| owner.api_version == api::API_VERSION;
+    let owned =
+        owners.into_iter().filter(|(_, owners)| owners.unwrap_or_default().iter().any(is_proxy));
+    owned.map(|(at, _)| at).collect()
 }
 
 /// cert-manager can be set to make a Secret go with its Certificate, and then puts that reference

@@ -14,7 +14,7 @@ use super::options::KubeconfigUpdate;
 use crate::{Reading, Result, Step, connection::OTHER_ALGORITHM, fail, kubeconfig::Entry};
 
 pub const HEADING: &str = "Keep the kubeconfig trusting the API";
-pub const UNCHANGED: &str = "It needs no change.";
+pub const UNCHANGED: &str = "It needs no further CA.";
 /// For those who are about to be asked whether the API's certificate shall change.
 pub const FOR_OTHERS: &str = "`proxy-operator certificate trust --print` writes the CAs that they \
     need, so that they can be ready first. People can also run `proxy-operator certificate trust` \

@@ -37,9 +37,11 @@ pub fn plan(reading: &Reading, options: &Withdraw) -> Result<Plan> {
     let at_stake = if is_served { &hosts[..] } else { &[] };
     if !at_stake.is_empty() {
         let (names, others) = (list(&hosts), roots::FOR_OTHERS);
-        plan.notes.push(format!(
-            "Whoever calls the API as {names} must trust the cluster's own CA. {others}"
-        ));
+        let must = match reading.location.is_openshift {
+            true => format!("trust the cluster's own CA. {others}"),
+            false => "change to a name that the cluster's own certificate covers.".to_owned(),
+        };
+        plan.notes.push(format!("Whoever calls the API as {names} must {must}"));
     }
     // The cluster's own chain is only what a handshake showed, so no public root may vouch for it.
     // A successor's is read from its Secret.

@@ -12,7 +12,7 @@ use serde_json::Value;
 use self::{earlier::Earlier, group::Move};
 pub use crate::options::Common as Options;
 use crate::{
-    Reading, Result, Step,
+    Plan, Reading, Result, Step,
     certificate::read::connect,
     console::{Console, output},
     execute::Executor,
@@ -35,7 +35,7 @@ pub async fn run(options: &Options) -> Result<()> {
     let mut changes = executor.changes(&later).await?;
     changes.retain(Change::is_needed);
     let mut lines = Vec::from_iter(moves.first.iter().map(Move::to_string));
-    lines.extend(changes.iter().map(|change| format!("Update {}", title(&change.at))));
+    lines.extend(changes.iter().map(|change| format!("Write {}", title(&change.at))));
     lines.extend(later.deletions().map(|at| format!("Delete {}", title(at))));
     lines.extend(moves.last.iter().map(Move::to_string));
     if lines.is_empty() && later.closing.is_empty() {
@@ -52,17 +52,19 @@ pub async fn run(options: &Options) -> Result<()> {
         return executor.perform(&later).await;
     }
     perform(&executor, &moves.first).await?;
-    for step in later.steps() {
+    for step in later.parts.iter().flat_map(|(_, steps)| steps) {
         executor.take(step).await?;
-        if let Step::Write(write) = step
-            && changes.iter().any(|change| change.at == write.at)
-        {
-            executor.console.detail(&format!("Update {}: done.", title(&write.at)));
+        let Step::Write(write) = step else { continue };
+        for change in changes.extract_if(.., |change| change.at == write.at) {
+            executor.console.detail(&format!("Write {}: done.", title(&change.at)));
         }
     }
     perform(&executor, &moves.last).await?;
-    executor.console.say("Everything that this command can change is up to date.");
-    Ok(())
+    executor.console.say(
+        "The stored objects are up to date. The operator replaces each agent in turn, and \
+         `proxy-operator check` shows the result.",
+    );
+    executor.perform(&Plan { closing: later.closing, ..Plan::default() }).await
 }
 
 async fn perform(executor: &Executor<'_>, moves: &[Move]) -> Result<()> {

@@ -73,7 +73,7 @@ fn several_entries(desk: &mut Desk) -> Result<()> {
     desk.roll_out("withdraw --yes --update-kubeconfig")?.success("no longer serves")?;
     desk.gets_in("--kubeconfig public")?;
     desk.roll_out(SERVE)?.success("The CAs have changed")?;
-    desk.roll_out(SERVE)?.success("It needs no change").map(drop)
+    desk.roll_out(SERVE)?.success("It needs no further CA").map(drop)
 }
 
 fn wrapped_or_empty_data(desk: &mut Desk) -> Result<()> {

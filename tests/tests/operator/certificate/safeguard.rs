@@ -79,7 +79,7 @@ fn migrate_adds_it_and_a_namespace_that_is_being_deleted_is_let_go() -> Result<(
     let kubectl = &desk.lab.kubectl;
     desk.override_safeguard()?;
     desk.finds("warn safeguard", "certificate serve")?;
-    desk.run("migrate --yes")?.success("Update ValidatingAdmissionPolicyBinding")?;
+    desk.run("migrate --yes")?.success("Write ValidatingAdmissionPolicyBinding")?;
     wait_until_in_force(&desk)?;
 
     kubectl.run("delete namespace openshift-config --wait=false")?;

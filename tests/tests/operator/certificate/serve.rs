@@ -86,7 +86,7 @@ fn serve_and_withdraw_touch_only_our_entry_and_lock_nobody_out() -> Result<()> {
     let backup = desk.administrator.path("config.backup-1");
     assert_eq!(fs::read_to_string(&backup)?, original);
     assert_eq!([fs::metadata(&config)?.mode(), fs::metadata(&backup)?.mode()], [0o100600; 2]);
-    desk.read_only(SERVE)?.success("It needs no change")?;
+    desk.read_only(SERVE)?.success("It needs no further CA")?;
 
     // This kubeconfig trusts only the new root, as one from `oc login` may.
     let newcomer = desk.administrator.path("newcomer");

@@ -82,7 +82,7 @@ fn no_login(desk: &mut Desk) -> Result<()> {
     let fingerprint = desk.administrator.shell(script)?.success("")?.stdout;
     ensure!(shown.contains(&format!("CN=accounts\r\n  SHA-256 {}", fingerprint.trim())), "{shown}");
     desk.gets_in("--context guest")?;
-    desk.read_only(TRUST)?.success("It needs no change").map(drop)
+    desk.read_only(TRUST)?.success("It needs no further CA").map(drop)
 }
 
 /// It presents a true certificate: with that certificate's key, and then with another.

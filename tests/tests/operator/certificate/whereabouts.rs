@@ -33,7 +33,9 @@ fn another_namespace_is_found() -> Result<()> {
     desk.report_issued("certs", VALID, None)?;
     desk.read_only("serve")?.failure("cert-manager keeps Secret certs/api-certificate")?;
     desk.read_only(&order)?.success("Secret certs/api-certificate is from")?;
-    let next = format!("Next: proxy-operator certificate serve --update-kubeconfig {flags}\n");
+    let next = format!(
+        "Next: proxy-operator certificate serve --update-kubeconfig --roots ROOT.pem {flags}\n"
+    );
     desk.read_only(&format!("{order} {flags}"))?.success(&next)?;
     desk.run("withdraw --purge")?.success("Issuer certs/api is deleted").map(drop)
 }

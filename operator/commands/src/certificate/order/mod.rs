@@ -110,9 +110,12 @@ pub fn conclusion(reading: &Reading, options: &Order) -> Result<Vec<Step>> {
     let mut steps = caa_record(reading, &server, &hosts);
     let served = reading.names_in_use();
     if hosts.iter().any(|host| !served.contains(&host.to_string())) {
-        let serve =
-            options.common.cluster.command("proxy-operator certificate serve --update-kubeconfig");
-        steps.push(Step::Say(format!("Next: {serve}")));
+        let system = &reading.workstation.system_roots;
+        let is_public =
+            reading.chain().is_none_or(|chain| chain.is_trusted_by(system, reading.now()));
+        let roots = if is_public { "" } else { " --roots ROOT.pem" };
+        let serve = format!("proxy-operator certificate serve --update-kubeconfig{roots}");
+        steps.push(Step::Say(format!("Next: {}", options.common.cluster.command(&serve))));
     }
     Ok(steps)
 }

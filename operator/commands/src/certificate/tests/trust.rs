@@ -50,7 +50,7 @@ fn trust_shows_what_it_adds_and_spares_another_server_of_that_name() {
     world.workstation.entries.push(other);
     assert!(world.says(TRUST).contains(":\nCN=public\n  SHA-256 "));
     assert_eq!(world.run(TRUST), ["edit lab"]);
-    assert_eq!(world.says(TRUST), "It needs no change.");
+    assert_eq!(world.says(TRUST), "It needs no further CA.");
 }
 
 #[test]

@@ -57,7 +57,8 @@ pub fn named_certificates(reading: &Reading, handshakes: &[Handshake]) -> Checke
                     "For {host} the API serves a certificate from {}, which is not the one in {secret}.",
                     served.issuer()
                 ),
-                "After a change this lasts until the API servers have restarted. If `oc get \
+                "This lasts for a minute after a renewal, and after another change until the API \
+                 servers have restarted. If `oc get \
                  clusteroperator kube-apiserver` shows no progress, read its conditions.",
             ));
         }

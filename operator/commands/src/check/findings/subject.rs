@@ -12,7 +12,11 @@ use crate::Reading;
 /// Without a plan or a record of one, the kubeconfig still gives the API's name. The VIPs are then
 /// left empty, for DNS to fill.
 pub fn target(reading: &Reading) -> Target {
-    let planned = deployment::plan(reading).ok().map(|plan| Target::planned(&plan));
+    let mut planned = deployment::plan(reading).ok().map(|plan| Target::planned(&plan));
+    // Until `migrate` has run, the agents go by an object that is not read here.
+    if let (Some(planned), [_, ..]) = (&mut planned, reading.earlier_groups.items()) {
+        planned.mode = Mode::Unknown;
+    }
     planned.or_else(|| Target::last_good(&reading.snapshot)).unwrap_or_else(|| Target {
         api_vips: Vec::new(),
         hosts: reading.workstation.server.name.parse().into_iter().collect(),
