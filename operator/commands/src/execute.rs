@@ -4,7 +4,7 @@ use std::{process, time::Duration};
 
 use cluster::{Query, Selection};
 use kube::api::DeleteParams;
-use model::{ApiError, Problem, SAFEGUARD};
+use model::Problem;
 use tokio::{
     signal::unix::{SignalKind, signal},
     time::sleep,
@@ -22,6 +22,9 @@ use crate::{
     title,
     write::{Change, Purpose, send},
 };
+
+/// How the API names the policy that has refused a request. Its reply has no field for that.
+const BY_POLICY: &str = "ValidatingAdmissionPolicy '";
 
 pub struct Executor<'a> {
     pub connection: Connection,
@@ -56,9 +59,14 @@ impl<'a> Executor<'a> {
                 let change = send::preview(cluster, &these).await?;
                 let Some(change) = change.filter(Change::is_needed) else { continue };
                 // A dry run needs only the right to read.
-                let rehearsed = match dry_run {
-                    true => change.after.clone(),
-                    false => send::rehearse(cluster, &change).await?,
+                let reply = match dry_run {
+                    true => Ok(change.after.clone()),
+                    false => send::rehearse(cluster, &change).await,
+                };
+                let rehearsed = match reply {
+                    // As when the Certificate moves, and its reservation first.
+                    Err(refusal) if is_by_a_policy_of(plan, &refusal) => change.after.clone(),
+                    reply => reply?,
                 };
                 questions
                     .extend(change.question(&rehearsed).filter(|_| purpose == Purpose::Configure));
@@ -112,7 +120,9 @@ impl<'a> Executor<'a> {
         let dry_run = console.options.dry_run;
         match step {
             Step::Write(_) if dry_run => {}
-            Step::Write(write) => send::write(cluster, write).await?,
+            Step::Write(write) => {
+                despite_stale_policies(async || send::write(cluster, write).await).await?
+            }
             Step::Delete(at) if dry_run => {
                 console.detail(&format!("{} would be deleted.", title(at)))
             }
@@ -162,16 +172,8 @@ impl<'a> Executor<'a> {
 
     async fn delete(&self, at: &Selection) -> Result<()> {
         let (query, params) = (Query::of(at.clone()), DeleteParams::background());
-        let is_safeguarded = |error: &ApiError| error.cause.contains(SAFEGUARD);
-        let mut result = self.connection.cluster.delete(&query, &params).await;
-        // An API server goes on enforcing a policy for a moment after its deletion.
-        for _ in 0..30 {
-            if result.as_ref().is_err_and(is_safeguarded) {
-                sleep(Duration::from_millis(500)).await;
-                result = self.connection.cluster.delete(&query, &params).await;
-            }
-        }
-        result?;
+        let cluster = &self.connection.cluster;
+        despite_stale_policies(async || Ok(cluster.delete(&query, &params).await?)).await?;
         self.console.detail(&format!("{} is deleted.", title(at)));
         Ok(())
     }
@@ -250,6 +252,25 @@ impl<'a> Executor<'a> {
             self.console.say(&format!("\n`proxy-operator check` finds:{text}"));
         }
     }
+}
+
+/// Whether the API's refusal comes from an admission policy that the plan itself writes.
+fn is_by_a_policy_of(plan: &Plan, refusal: &Problem) -> bool {
+    let names = plan.writes().into_iter().map(|writes| &writes[0].at.name);
+    names.map(|name| format!("{BY_POLICY}{name}'")).any(|words| refusal.cause.contains(&words))
+}
+
+/// An API server goes on enforcing a policy for a moment after it has changed or gone.
+async fn despite_stale_policies(attempt: impl AsyncFn() -> Result<()>) -> Result<()> {
+    for _ in 0..30 {
+        match attempt().await {
+            Err(refusal) if refusal.cause.contains(BY_POLICY) => {
+                sleep(Duration::from_millis(500)).await
+            }
+            result => return result,
+        }
+    }
+    attempt().await
 }
 
 /// Ctrl-C must not leave a lock behind. From now on it takes effect at the next `await`, as the

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use proxy_lab::{
     cluster::{ControlPlane, Workstation, fixtures, forward_proxy, openshift_api},
     lan::{API_NAME, API_VIPS, addresses},
+    wait_for,
 };
 use serde_json::json;
 
@@ -38,6 +39,25 @@ fn another_namespace_is_found() -> Result<()> {
     );
     desk.read_only(&format!("{order} {flags}"))?.success(&next)?;
     desk.run("withdraw --purge")?.success("Issuer certs/api is deleted").map(drop)
+}
+
+#[test]
+fn our_own_reservation_lets_the_certificate_move_to_another_namespace() -> Result<()> {
+    let desk = Desk::kubernetes()?;
+    let kubectl = &desk.lab.kubectl;
+    desk.cert_manager()?;
+    kubectl.install("")?;
+    kubectl.run("create namespace certs")?;
+    let order = format!("{} --timeout 0 --yes", plain_order());
+    desk.run(&order)?.success("")?;
+    let rival = fixtures::challenge("certs", "rival", "a").to_string();
+    wait_for("the reservation", || {
+        let refusal = kubectl.feed("create --dry-run=server -f -", &rival).err().context("none")?;
+        ensure!(refusal.to_string().contains("is reserved"), "{refusal}");
+        Ok(())
+    })?;
+    desk.run(&format!("{order} --certificate-namespace certs"))?.success("")?;
+    kubectl.get("certificate/api -n certs").map(drop)
 }
 
 /// Saves the administrator's kubeconfig with one change, and gives the flag that names the copy.
