@@ -115,8 +115,7 @@ fn each_field_of_the_object_takes_effect() -> Result<()> {
         "--source-rate=7",
         "--source-burst=256",
         "--total-burst=9",
-        "--xdp-interface=eno1",
-        "--xdp-interface=eno2",
+        "--xdp-interface=eno1,eno2",
     ])?;
     let container = &pod["containers"][0];
     assert_eq!((&pod["nodeSelector"], &pod["affinity"]), (&json!({"holds": "vip"}), &json!(null)));
