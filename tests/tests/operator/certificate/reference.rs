@@ -25,8 +25,9 @@ fn the_real_crds_accept_each_object_strictly() -> Result<()> {
     let api_server = json!({"apiVersion": "config.openshift.io/v1", "kind": "APIServer", "metadata": {"name": "cluster"}, "spec": {}});
     wait_for("the CRDs", || kubectl.run("wait --for condition=Established crd --all"))?;
     kubectl.apply(&api_server)?;
-    kubectl
-        .run(&format!("create secret generic eab -n {CONFIG_NAMESPACE} --from-literal secret=a"))?;
+    kubectl.run(&format!(
+        "create secret generic eab -n {CONFIG_NAMESPACE} --from-literal secret=s3cr"
+    ))?;
     fs::copy(desk.lab.control_plane.path("accounts.pem"), desk.administrator.path("root.pem"))?;
 
     let write = |command: &str| {
@@ -45,7 +46,11 @@ fn the_real_crds_accept_each_object_strictly() -> Result<()> {
     // The status that asks for a renewal.
     let failed = json!({"type": "Issuing", "status": "False", "reason": "Failed"});
     desk.report_issued(CONFIG_NAMESPACE, VALID, Some(failed))?;
-    desk.run(&format!("{order} --timeout 1s"))?.failure("cert-manager is told to issue now")?;
+    let ready = json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}});
+    let register =
+        || kubectl.patch(&format!("issuer/api -n {CONFIG_NAMESPACE} --subresource status"), &ready);
+    let repeated = desk.administrator.run(&format!("{order} --timeout 10s"), register)?;
+    repeated.failure("cert-manager is told to issue now")?;
     write("serve --yes --update-kubeconfig --roots root.pem")?;
     desk.run("withdraw --yes --timeout 0")?.success("").map(drop)
 }
