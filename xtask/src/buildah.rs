@@ -36,8 +36,10 @@ impl<'a> Buildah<'a> {
     /// Sends the index and its images to `destination`, and gives the index's digest there.
     pub fn push_index(&self, destination: &str) -> Result<String> {
         let digest = self.storage.path().join("digest");
-        let push = ["manifest", "push", "--quiet", "--all", "--digestfile"];
-        self.command().args(push).arg(&digest).args(["index", destination]).run()?;
+        let push = || self.command().args(["manifest", "push", "--quiet", "--all"]);
+        // Asked for the digest, buildah 1.28 hides a failure. So that is a second push.
+        push().args(["index", destination]).run()?;
+        push().arg("--digestfile").arg(&digest).args(["index", destination]).run()?;
         Ok(self.sh.read_file(digest)?)
     }
 
