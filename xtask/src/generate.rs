@@ -7,7 +7,7 @@ use proxy_lab::cluster::{NAMESPACE, image};
 use serde_json::Value;
 use xshell::{Shell, cmd};
 
-use crate::tools;
+use crate::{build, tools};
 
 const CHART: &str = "operator/chart";
 const REFERENCE: &str = "docs/api.md";
@@ -34,7 +34,7 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
         Ok(())
     };
     // Built as the tests are, because on its own it would need every dependency compiled again.
-    cmd!(sh, "cargo build --quiet --locked --workspace --all-targets --target-dir target").run()?;
+    build::tests(sh)?;
     let crd = |format| cmd!(sh, "target/debug/proxy-operator crd -o {format}").read();
     write(&format!("{CHART}/files/crd.yaml"), generated("operator/model/src/api", &crd("yaml")?))?;
 

@@ -7,6 +7,7 @@ use std::{
     time::Duration,
 };
 
+use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
 use crate::{
@@ -25,6 +26,12 @@ pub struct Console<'a> {
 
 pub fn output(text: impl Display) {
     let _ = writeln!(io::stdout(), "{text}");
+}
+
+/// One document of a dry run's output.
+pub fn output_yaml(object: &Value) {
+    let yaml = serde_saphyr::to_string(object).expect("JSON is YAML");
+    output(format!("---\n{}", yaml.trim_end()));
 }
 
 impl<'a> Console<'a> {

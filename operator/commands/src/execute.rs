@@ -12,7 +12,7 @@ use tokio::{
 
 use crate::{
     Awaited, Connection, Plan, Reading, Result, Step, check,
-    console::{Console, output},
+    console::{Console, output, output_yaml},
     dns, fail,
     kubeconfig::{
         Entry,
@@ -165,8 +165,7 @@ impl<'a> Executor<'a> {
         };
         self.console.say(&format!("{} {state}.", title(&change.at)));
         if change.at.resource.kind != "Secret" {
-            let yaml = serde_saphyr::to_string(&change.manifest()).expect("JSON is YAML");
-            output(format!("---\n{}", yaml.trim_end()));
+            output_yaml(&change.manifest());
         }
     }
 

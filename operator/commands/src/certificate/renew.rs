@@ -13,7 +13,7 @@ pub fn plan(reading: &Reading) -> Result<Plan> {
         fail(format!("There is no {name}."), "Run `proxy-operator certificate order`.")
     })?;
     let issuer = &certificate.spec.issuer_ref;
-    if !issuer.is_issuer() || issuer.name != NAME {
+    if !issuer.is_issuer_named(NAME) {
         let cause = format!("{name} comes from {}, which is not ours.", certificate.issuer_title());
         return Err(fail(cause, format!("Run `cmctl renew -n {} {NAME}`.", reading.namespace())));
     } else if reading.issuer().is_none() {

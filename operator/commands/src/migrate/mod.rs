@@ -14,7 +14,7 @@ pub use crate::options::Common as Options;
 use crate::{
     Plan, Reading, Result, Step,
     certificate::read::connect,
-    console::{Console, output},
+    console::{Console, output_yaml},
     execute::Executor,
     reading::read::{self, Assumed},
     title,
@@ -47,8 +47,7 @@ pub async fn run(options: &Options) -> Result<()> {
     executor.console.confirm(&Vec::from_iter(questions.chain(executor.rehearse(&later).await?)))?;
 
     if options.dry_run {
-        let yaml = moves.proxy.map(|proxy| serde_saphyr::to_string(&proxy).expect("JSON is YAML"));
-        yaml.iter().for_each(|yaml| output(format!("---\n{}", yaml.trim_end())));
+        moves.proxy.iter().for_each(output_yaml);
         return executor.perform(&later).await;
     }
     perform(&executor, &moves.first).await?;

@@ -38,8 +38,7 @@ fn watch_the_certificate(reading: &Reading) -> Vec<Step> {
     let Some(proxy) = reading.proxy() else { return Vec::new() };
     let is_ordered =
         reading.certificate().is_some_and(|certificate| is_ours(&certificate.metadata));
-    let server =
-        reading.issuer().and_then(|issuer| Some(issuer.spec.acme.as_ref()?.server.clone()));
+    let server = reading.issuer_server();
     let mut named = match proxy.certificate() {
         Some(named) if named.server.is_some() => {
             json!(proxy.spec.as_ref().ok().map(|spec| &spec.certificate))

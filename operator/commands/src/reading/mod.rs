@@ -139,6 +139,16 @@ impl Reading {
         self.issuance.issuers.items().iter().find(|issuer| issuer.name_any() == NAME)
     }
 
+    /// The URL of the CA, as our Issuer has it.
+    pub fn issuer_server(&self) -> Option<String> {
+        Some(self.issuer()?.spec.acme.as_ref()?.server.clone())
+    }
+
+    /// The API's port, if the spec or kubeadm's endpoint states one.
+    pub fn stated_api_port(&self) -> Option<u16> {
+        self.spec().and_then(|spec| spec.api_port).or(self.control_plane.api_port())
+    }
+
     pub fn certificate(&self) -> Option<&Certificate> {
         self.issuance.certificate.found()
     }

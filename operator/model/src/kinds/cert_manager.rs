@@ -63,6 +63,10 @@ impl IssuerRef {
         matches!(&*self.kind, "" | "Issuer") && matches!(&*self.group, "" | "cert-manager.io")
     }
 
+    pub fn is_issuer_named(&self, name: &str) -> bool {
+        self.is_issuer() && self.name == name
+    }
+
     pub fn is_cluster_issuer(&self) -> bool {
         self.kind == "ClusterIssuer" && matches!(&*self.group, "" | "cert-manager.io")
     }

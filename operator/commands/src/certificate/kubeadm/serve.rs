@@ -87,9 +87,7 @@ impl ServePlanner<'_> {
         if hosts.iter().any(|host| host.as_str() == workstation.server.name) {
             return None;
         }
-        let given = reading.spec().and_then(|spec| spec.api_port);
-        let port =
-            given.or(reading.control_plane.api_port()).unwrap_or(api_port(&reading.snapshot));
+        let port = reading.stated_api_port().unwrap_or(api_port(&reading.snapshot));
         let is_public = chain.is_trusted_by(&workstation.system_roots, reading.now());
         let given = options.kubeconfig.roots.as_ref().map(|file| file.display().to_string());
         let (roots, note) = match given {
@@ -128,7 +126,7 @@ pub fn start_copier(reading: &Reading, settings: Settings, plan: &mut Plan) -> R
     plan.extend(
         copiers::grant(namespace, reading.location.operator().ok(), &settings).map(Step::Write),
     );
-    let port = reading.spec().and_then(|spec| spec.api_port).or(reading.control_plane.api_port());
+    let port = reading.stated_api_port();
     plan.extend(Step::record(reading, json!({"apiServesCertificate": true, "apiPort": port})));
     plan.extend([Step::Wait(Awaited::Copier(CopierWait::Serving(settings)))]);
     Ok(())

@@ -57,7 +57,7 @@ pub fn wanted(reading: &Reading, options: &Order) -> Result<Agents> {
         spec.account = Some(Account { issuer: Some(issuer), thumbprint: None });
     }
     spec.management_state = ManagementState::Managed;
-    spec.api_port = spec.api_port.or(reading.control_plane.api_port());
+    spec.api_port = reading.stated_api_port();
     spec.api_vips.extend(strings(vip::choose(&reading.workstation.vip_hints)?));
     let mut unused_flags = Vec::new();
     for (flag, field, given) in [
@@ -86,7 +86,7 @@ pub fn interim(reading: &Reading, wanted: &Agents) -> Agents {
     };
     let mut spec = wanted.spec.clone();
     let from = reading.certificate().map(|certificate| &certificate.spec.issuer_ref);
-    let has_other_issuer = from.is_some_and(|from| !from.is_issuer() || from.name != NAME);
+    let has_other_issuer = from.is_some_and(|from| !from.is_issuer_named(NAME));
     if has_other_issuer || spec.account.is_none() {
         spec.account.clone_from(&present.account);
     }

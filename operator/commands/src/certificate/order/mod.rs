@@ -121,10 +121,8 @@ pub fn conclusion(reading: &Reading, options: &Order) -> Result<Vec<Step>> {
 }
 
 fn server(reading: &Reading, options: &Order) -> Result<Directory> {
-    let present =
-        reading.issuer().and_then(|issuer| Some(issuer.spec.acme.as_ref()?.server.clone()));
     let recorded = reading.proxy().and_then(|proxy| proxy.certificate()?.server);
-    let known = present.or(recorded).and_then(|url| url.parse().ok());
+    let known = reading.issuer_server().or(recorded).and_then(|url| url.parse().ok());
     let missing = fail("No CA has been chosen yet.", "Give one, as in --server letsencrypt.");
     options.server.clone().or(known).ok_or(missing)
 }

@@ -15,7 +15,7 @@ pub fn questions(reading: &Reading, agents: &Agents) -> Result<Vec<String>> {
     for rival in reading.surroundings.certificates.known()?.into_iter().flatten() {
         let from = &rival.spec.issuer_ref;
         let is_stopped = match rival.namespace().as_deref() == Some(reading.namespace()) {
-            true if rival.name_any() == NAME || (from.is_issuer() && from.name == NAME) => false,
+            true if rival.name_any() == NAME || from.is_issuer_named(NAME) => false,
             true => starts_account_mode,
             false => starts_account_mode || starts_policy,
         };

@@ -83,9 +83,7 @@ pub fn issuer(issuance: Issuance) -> Checked {
     let from = &certificate.spec.issuer_ref;
     if let Some(answered) = reading.snapshot.proxy.found().and_then(|proxy| proxy.issuer())
         && solver.as_ref().is_some_and(|solver| solver.http01.is_some())
-        && !(from.is_issuer()
-            && from.name == answered.name
-            && issuance.namespace() == answered.namespace)
+        && !(from.is_issuer_named(&answered.name) && issuance.namespace() == answered.namespace)
     {
         return Err(fail(
             format!(
