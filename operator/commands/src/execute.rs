@@ -97,6 +97,9 @@ impl<'a> Executor<'a> {
     }
 
     pub async fn perform(&mut self, plan: &Plan) -> Result<()> {
+        if plan.steps().any(|step| matches!(step, Step::EditKubeconfig(_))) {
+            defer_interrupts();
+        }
         for ((heading, steps), number) in plan.parts.iter().zip(1..) {
             self.console.say(&format!("[{number}/{}] {heading}", plan.parts.len()));
             for step in steps {
@@ -187,7 +190,6 @@ impl<'a> Executor<'a> {
             }
             return Ok(());
         }
-        defer_interrupts();
         let _locks = edits.iter().map(Edit::lock).collect::<Result<Vec<_>>>()?;
         for edit in &edits {
             let (title, backup) = (&edit.title, edit.write()?);
@@ -272,8 +274,11 @@ async fn despite_stale_policies(attempt: impl AsyncFn() -> Result<()>) -> Result
     attempt().await
 }
 
-/// Ctrl-C must not leave a lock behind. From now on it takes effect at the next `await`, as the
-/// runtime has one thread.
+/// Ctrl-C must not leave a kubeconfig's lock behind. From now on it takes effect at the next
+/// `await`, as the runtime has one thread.
+///
+/// tokio drops a signal that arrives in the instant in which it installs its handler. So call this
+/// before the first line of progress, which a script may answer with a signal at once.
 fn defer_interrupts() {
     for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
         let Ok(mut signals) = signal(kind) else { continue };

@@ -3,9 +3,9 @@
 use std::{
     ffi::{OsStr, OsString},
     fs,
-    io::{BufRead, BufReader, Write},
+    io::{BufRead, BufReader, Read, Write},
     net::IpAddr,
-    os::unix::fs::PermissionsExt,
+    os::unix::{fs::PermissionsExt, process::ExitStatusExt},
     path::PathBuf,
     process::{Command, Stdio},
 };
@@ -111,17 +111,26 @@ impl Administrator {
         Ok(Transcript { succeeded: status.success(), stdout, stderr })
     }
 
-    /// Runs it until it prints `words`, and then presses Ctrl-C.
+    /// Runs it until it prints `words`, and then presses Ctrl-C, which must end it.
     pub fn interrupt(&self, arguments: &str, words: &str) -> Result<()> {
-        let mut child = self.certificate(arguments).stderr(Stdio::piped()).spawn()?;
-        let mut lines = BufReader::new(child.stderr.take().context("no pipe")?).lines();
+        // The reads below have no deadline, so the command must have one.
+        let mut command = self.certificate(&format!("{arguments} --timeout 1m"));
+        let mut child = command.stderr(Stdio::piped()).spawn()?;
+        let mut stderr = BufReader::new(child.stderr.take().context("no pipe")?);
         let mut said = String::new();
         while !said.contains(words) {
-            let line = lines.next().with_context(|| format!("it ended without {words:?}:\n{said}"));
-            said += &(line?? + "\n");
+            ensure!(stderr.read_line(&mut said)? > 0, "it ended without {words:?}:\n{said}");
         }
         kill_process(Pid::from_child(&child), Signal::INT)?;
-        Ok(child.wait().map(drop)?)
+        stderr.read_to_string(&mut said)?;
+        let (status, interrupt) = (child.wait()?, Signal::INT.as_raw());
+        let has_obeyed =
+            status.signal() == Some(interrupt) || status.code() == Some(128 + interrupt);
+        ensure!(
+            has_obeyed,
+            "it went on after Ctrl-C at {words:?}, and ended with {status}:\n{said}"
+        );
+        Ok(())
     }
 
     /// Runs it on a terminal, where it is given `answer`, and returns all that the terminal showed.
