@@ -9,6 +9,7 @@ use proxy_lab::{
     wait::wait_within,
     workspace,
 };
+use serde_json::json;
 
 #[test]
 fn the_stages_give_a_served_certificate_and_applying_them_again_changes_nothing() -> Result<()> {
@@ -24,6 +25,9 @@ fn the_stages_give_a_served_certificate_and_applying_them_again_changes_nothing(
         manual::run(&journey.cluster.control_plane, &manual::command("docs/install.md", start)?)?;
     }
     kubectl.define(&[fixtures::SCC])?;
+    // A later apply that lacks this field would turn etcd's encryption off.
+    let encryption = json!({"encryption": {"type": "aescbc"}});
+    kubectl.apply(&fixtures::API_SERVER.object("cluster", json!({"spec": encryption})))?;
     symlink(workspace().join("operator"), home.join("operator"))?;
     fs::copy(home.join("root.pem"), home.join("system.pem"))?;
 
@@ -48,7 +52,9 @@ fn the_stages_give_a_served_certificate_and_applying_them_again_changes_nothing(
     }
     until(&mut journey, OBJECT, "CertificateServed")?;
     assert!(journey.administrator.served()?.contains("Pebble"));
-    assert_eq!(kubectl.get("apiserver/cluster")?["spec"]["audit"]["profile"], "Default");
+    let config = kubectl.get("apiserver/cluster")?;
+    assert_eq!(config["spec"]["audit"]["profile"], "Default");
+    assert_eq!(config["spec"]["encryption"]["type"], "aescbc");
     assert_eq!(kubectl.get(OBJECT)?["spec"]["apiServesCertificate"], true);
     kubectl.get("prometheusrule/http01-proxy-operator")?;
 
