@@ -131,7 +131,8 @@ fn with_tls<C>(config: &Config, connector: C) -> Result<HttpsConnector<C>, Conne
     // In a pod, kube's own verifier follows the CA's file as it changes.
     let is_fixed = config.root_cert_file.is_none() && !config.accept_invalid_certs;
     let listed = config.root_cert.as_deref().filter(|_| is_fixed);
-    if let Some(verifier) = listed.and_then(|it| Verifier::of_kubeconfig(it, tls.crypto_provider()))
+    if let Some(verifier) =
+        listed.and_then(|roots| Verifier::of_kubeconfig(roots, tls.crypto_provider()))
     {
         tls.dangerous().set_certificate_verifier(Arc::new(verifier));
     }

@@ -107,7 +107,7 @@ impl Cluster {
         }
         let request = self.client.list_api_group_resources(&resource.api_version);
         match call("discover", &resource.plural, request).await {
-            Ok(group) if group.resources.iter().any(|it| it.name == resource.plural) => {
+            Ok(group) if group.resources.iter().any(|served| served.name == resource.plural) => {
                 Seen::Found(())
             }
             Ok(_) | Err(ApiError { code: Some(404), .. }) => Seen::KindNotServed,

@@ -15,61 +15,73 @@ type Reply<T> = Result<T, ApiError>;
 
 impl Cluster {
     /// A dry run passes through authorization, admission and validation, and stores nothing.
-    pub async fn create<K>(&self, at: &Query<K>, object: &K, dry_run: bool) -> Reply<K>
+    pub async fn create<K>(&self, query: &Query<K>, object: &K, dry_run: bool) -> Reply<K>
     where
         K: Object + Serialize,
     {
         let params = PostParams { dry_run, field_manager: Some(FIELD_MANAGER.to_owned()) };
-        call("create", at, self.api(at).create(&params, object)).await
+        call("create", query, self.api(query).create(&params, object)).await
     }
 
     /// Fails with 409 if the object has changed since it was read.
-    pub async fn replace<K: Object + Serialize>(&self, at: &Query<K>, object: &K) -> Reply<K> {
+    pub async fn replace<K: Object + Serialize>(&self, query: &Query<K>, object: &K) -> Reply<K> {
         let params = PostParams::default();
-        call("update", at, self.api(at).replace(&at.selection.name, &params, object)).await
+        call("update", query, self.api(query).replace(&query.selection.name, &params, object)).await
     }
 
     /// Server-side apply, which keeps the fields that others own.
-    pub async fn apply<K: Object + Serialize>(&self, at: &Query<K>, object: &K) -> Reply<K> {
+    pub async fn apply<K: Object + Serialize>(&self, query: &Query<K>, object: &K) -> Reply<K> {
         let params = PatchParams::apply(FIELD_MANAGER).force();
-        self.patch(at, &params, &Patch::Apply(json!(object))).await
+        self.patch(query, &params, &Patch::Apply(json!(object))).await
     }
 
     /// Sets the part of an object at a JSON pointer outright, whoever owns its fields.
-    pub async fn overwrite<K: Object>(&self, at: &Query<K>, pointer: &str, to: Value) -> Reply<K> {
-        self.patch(at, &as_our_manager(), &set([(pointer, to)])).await
+    pub async fn overwrite<K: Object>(
+        &self,
+        query: &Query<K>,
+        pointer: &str,
+        to: Value,
+    ) -> Reply<K> {
+        self.patch(query, &as_our_manager(), &set([(pointer, to)])).await
     }
 
     pub async fn patch<K: Object>(
         &self,
-        at: &Query<K>,
+        query: &Query<K>,
         params: &PatchParams,
         patch: &Patch<Value>,
     ) -> Reply<K> {
         let verb = if matches!(patch, Patch::Apply(_)) { "apply" } else { "patch" };
-        call(verb, at, self.api(at).patch(&at.selection.name, params, patch)).await
+        call(verb, query, self.api(query).patch(&query.selection.name, params, patch)).await
     }
 
-    pub async fn patch_status<K: Object>(&self, at: &Query<K>, patch: &Patch<Value>) -> Reply<K> {
+    pub async fn patch_status<K: Object>(
+        &self,
+        query: &Query<K>,
+        patch: &Patch<Value>,
+    ) -> Reply<K> {
         let params = as_our_manager();
-        call("patch", at, self.api(at).patch_status(&at.selection.name, &params, patch)).await
+        call("patch", query, self.api(query).patch_status(&query.selection.name, &params, patch))
+            .await
     }
 
     /// Replaces the whole status of an `HTTP01Proxy`. Fails with 409 if the object has changed since
     /// it had that version.
     pub async fn set_status(
         &self,
-        at: &Query<ProxyObject>,
+        query: &Query<ProxyObject>,
         version: Option<&str>,
         status: Value,
     ) -> Reply<()> {
         let patch = set([("/metadata/resourceVersion", json!(version)), ("/status", status)]);
-        self.patch_status(at, &patch).await.map(drop)
+        self.patch_status(query, &patch).await.map(drop)
     }
 
     /// An object that is already gone is no error.
-    pub async fn delete<K: Object>(&self, at: &Query<K>, params: &DeleteParams) -> Reply<()> {
-        call("delete", at, self.api(at).delete_opt(&at.selection.name, params)).await.map(drop)
+    pub async fn delete<K: Object>(&self, query: &Query<K>, params: &DeleteParams) -> Reply<()> {
+        call("delete", query, self.api(query).delete_opt(&query.selection.name, params))
+            .await
+            .map(drop)
     }
 
     pub async fn publish(&self, event: &Event, about: &ObjectReference) -> Reply<()> {

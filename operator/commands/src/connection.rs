@@ -108,7 +108,10 @@ impl Connection {
 
     /// Makes later requests trust these CAs too.
     pub fn trust(&mut self, roots: &[Der]) -> Result<()> {
-        self.config.root_cert.get_or_insert_default().extend(roots.iter().map(|it| it.to_vec()));
+        self.config
+            .root_cert
+            .get_or_insert_default()
+            .extend(roots.iter().map(|root| root.to_vec()));
         self.cluster = connect(&self.config)?;
         Ok(())
     }

@@ -49,7 +49,7 @@ impl<'a> Executor<'a> {
 
     /// Has the API judge the plan before the first write, so that a missing right or an admission
     /// policy stops the command while nothing has changed. Gives all that needs consent.
-    pub async fn rehearse(&self, plan: &Plan) -> Result<Vec<String>> {
+    async fn rehearse(&self, plan: &Plan) -> Result<Vec<String>> {
         let (cluster, dry_run) = (&self.connection.cluster, self.console.options.dry_run);
         let mut questions = Vec::new();
         for writes in plan.writes() {
@@ -75,9 +75,12 @@ impl<'a> Executor<'a> {
         for step in plan.steps() {
             match step {
                 Step::EditKubeconfig(entries) => drop(edit::prepare(entries)?),
-                Step::Delete(at) if !dry_run => {
+                Step::Delete(object_ref) if !dry_run => {
                     cluster
-                        .delete(&Query::of(at.clone()), &DeleteParams::background().dry_run())
+                        .delete(
+                            &Query::of(object_ref.clone()),
+                            &DeleteParams::background().dry_run(),
+                        )
                         .await?
                 }
                 _ => {}
@@ -92,11 +95,11 @@ impl<'a> Executor<'a> {
         for writes in plan.writes() {
             changes.extend(send::preview(&self.connection.cluster, &writes).await?);
         }
-        changes.retain(|change| plan.deletions().all(|deleted| *deleted != change.at));
+        changes.retain(|change| plan.deletions().all(|deleted| *deleted != change.object_ref));
         Ok(changes)
     }
 
-    pub async fn perform(&mut self, plan: &Plan) -> Result<()> {
+    async fn perform(&mut self, plan: &Plan) -> Result<()> {
         if plan.steps().any(|step| matches!(step, Step::EditKubeconfig(_))) {
             defer_interrupts();
         }
@@ -118,26 +121,25 @@ impl<'a> Executor<'a> {
         Ok(())
     }
 
-    pub async fn take(&mut self, step: &Step) -> Result<()> {
+    async fn take(&mut self, step: &Step) -> Result<()> {
         let (cluster, console) = (&self.connection.cluster, &self.console);
         let dry_run = console.options.dry_run;
         match step {
-            Step::Write(_) if dry_run => {}
+            Step::Write(_) | Step::WriteStatus(..) | Step::Adopt(_) if dry_run => {}
             Step::Write(write) => {
                 despite_stale_policies(async || send::write(cluster, write).await).await?
             }
-            Step::Delete(at) if dry_run => {
-                console.detail(&format!("{} would be deleted.", title(at)))
+            Step::WriteStatus(object_ref, fields) => {
+                send::write_status(cluster, object_ref, fields).await?
             }
-            Step::Delete(at) => self.delete(at).await?,
+            Step::Adopt(object_ref) => {
+                send::adopt(cluster, object_ref, &self.reading.location.proxy()?).await?
+            }
+            Step::Delete(object_ref) if dry_run => {
+                console.detail(&format!("{} would be deleted.", title(object_ref)))
+            }
+            Step::Delete(object_ref) => self.delete(object_ref).await?,
             Step::EditKubeconfig(entries) => self.edit_kubeconfig(entries)?,
-            Step::Register if dry_run => {
-                console.detail("cert-manager would be told to register with the CA again.")
-            }
-            Step::Register => {
-                send::register(cluster, &self.reading.issuer_query()).await?;
-                console.detail("cert-manager is told to register with the CA again.");
-            }
             // Until cert-manager has the new account, a renewal could go to the old CA.
             Step::Renew if dry_run || !Awaited::Account.is_done(&self.reading) => {
                 console.detail("Once the Issuer is ready, run `proxy-operator certificate renew`.")
@@ -166,17 +168,17 @@ impl<'a> Executor<'a> {
             (true, false) => "would be changed",
             (true, true) => "would be created",
         };
-        self.console.say(&format!("{} {state}.", title(&change.at)));
-        if change.at.resource.kind != "Secret" {
+        self.console.say(&format!("{} {state}.", title(&change.object_ref)));
+        if change.object_ref.resource.kind != "Secret" {
             output_yaml(&change.manifest());
         }
     }
 
-    async fn delete(&self, at: &Selection) -> Result<()> {
-        let (query, params) = (Query::of(at.clone()), DeleteParams::background());
+    async fn delete(&self, object_ref: &Selection) -> Result<()> {
+        let (query, params) = (Query::of(object_ref.clone()), DeleteParams::background());
         let cluster = &self.connection.cluster;
         despite_stale_policies(async || Ok(cluster.delete(&query, &params).await?)).await?;
-        self.console.detail(&format!("{} is deleted.", title(at)));
+        self.console.detail(&format!("{} is deleted.", title(object_ref)));
         Ok(())
     }
 
@@ -257,7 +259,7 @@ impl<'a> Executor<'a> {
 
 /// Whether the API's refusal comes from an admission policy that the plan itself writes.
 fn is_by_a_policy_of(plan: &Plan, refusal: &Problem) -> bool {
-    let names = plan.writes().into_iter().map(|writes| &writes[0].at.name);
+    let names = plan.writes().into_iter().map(|writes| &writes[0].object_ref.name);
     names.map(|name| format!("{BY_POLICY}{name}'")).any(|words| refusal.cause.contains(&words))
 }
 

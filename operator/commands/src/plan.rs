@@ -23,11 +23,13 @@ pub struct Plan {
 #[derive(Debug)]
 pub enum Step {
     Write(Write),
+    /// A merge patch of the object's status.
+    WriteStatus(Selection, Value),
+    /// Makes the `HTTP01Proxy` the object's owner. A plan cannot know the UID of one that it creates.
+    Adopt(Selection),
     Delete(Selection),
     /// Stores the roots of these entries.
     EditKubeconfig(Vec<Entry>),
-    /// Has cert-manager ask the CA for the Issuer's account again.
-    Register,
     /// Has cert-manager issue now, if the Issuer has been seen to be ready.
     Renew,
     /// Stops unless each address of each host leads to an agent.
@@ -58,7 +60,7 @@ impl Plan {
         let mut groups: Vec<Vec<&Write>> = Vec::new();
         for step in self.steps() {
             let Step::Write(write) = step else { continue };
-            match groups.iter_mut().find(|group| group[0].at == write.at) {
+            match groups.iter_mut().find(|group| group[0].object_ref == write.object_ref) {
                 Some(group) => group.push(write),
                 None => groups.push(vec![write]),
             }
@@ -67,7 +69,9 @@ impl Plan {
     }
 
     pub fn deletions(&self) -> impl Iterator<Item = &Selection> {
-        self.steps().filter_map(|step| if let Step::Delete(at) = step { Some(at) } else { None })
+        self.steps().filter_map(|step| {
+            if let Step::Delete(object_ref) = step { Some(object_ref) } else { None }
+        })
     }
 }
 
@@ -75,5 +79,15 @@ impl Step {
     /// Tells the operator what to watch, by these fields of the spec. `None` if there is none.
     pub fn record(reading: &Reading, spec: Value) -> Option<Self> {
         Some(Self::Write(Write::mark(reading.location.proxy().ok()?, json!({"spec": spec}))))
+    }
+
+    /// cert-manager does not repeat a registration that was refused, and keeps an account for as long
+    /// as the server's host stays the same. With no status it starts afresh, and the key stays.
+    pub fn register_again(reading: &Reading) -> [Self; 2] {
+        let no_account = json!({"acme": null, "conditions": null});
+        [
+            Self::Say("Have cert-manager register with the CA again.".into()),
+            Self::WriteStatus(reading.issuer_query().selection, no_account),
+        ]
     }
 }

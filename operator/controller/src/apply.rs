@@ -29,13 +29,13 @@ pub enum ApplyError {
 
 impl Applier {
     pub fn new(cluster: &Cluster, namespace: &str, options: AgentOptions) -> Self {
-        let at = AgentQueries::new(namespace);
+        let queries = AgentQueries::new(namespace);
         Self {
             options,
-            service_account: Owned::new(cluster, at.service_account, None),
-            daemon_set: Owned::new(cluster, at.daemon_set, Some("/spec/template/spec")),
-            allow_policy: Owned::new(cluster, at.allow_policy, Some("/spec")),
-            deny_policy: Owned::new(cluster, at.deny_policy, Some("/spec")),
+            service_account: Owned::new(cluster, queries.service_account, None),
+            daemon_set: Owned::new(cluster, queries.daemon_set, Some("/spec/template/spec")),
+            allow_policy: Owned::new(cluster, queries.allow_policy, Some("/spec")),
+            deny_policy: Owned::new(cluster, queries.deny_policy, Some("/spec")),
             copier: Copier::new(cluster),
         }
     }
@@ -87,7 +87,8 @@ impl Applier {
     ) -> Result<(), ApiError> {
         let wanted = manifests::allow_policy(owner, snapshot);
         let allowed = self.allow_policy.apply(wanted.clone(), &mut snapshot.allow_policy).await;
-        let fits = snapshot.allow_policy.found().is_some_and(|it| manifests::permits(it, &wanted));
+        let fits =
+            snapshot.allow_policy.found().is_some_and(|policy| manifests::permits(policy, &wanted));
         match &allowed {
             Err(error) if error.is_refusal() && !fits => {
                 allowed.and(self.remove_policies(snapshot).await)

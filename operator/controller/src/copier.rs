@@ -41,8 +41,8 @@ impl Copier {
         };
         self.daemon_set.take_if(|(earlier, _)| *earlier != namespace);
         let (_, owned) = self.daemon_set.get_or_insert_with(|| {
-            let at = CopierQueries::new(&namespace).daemon_set;
-            (namespace, Owned::new(&self.cluster, at, Some("/spec/template/spec")))
+            let query = CopierQueries::new(&namespace).daemon_set;
+            (namespace, Owned::new(&self.cluster, query, Some("/spec/template/spec")))
         });
         owned.apply(copier::daemon_set(&settings, options), &mut snapshot.copier).await
     }

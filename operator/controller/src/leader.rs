@@ -26,7 +26,7 @@ const RETRY_INTERVAL: Duration = Duration::from_secs(3);
 
 pub struct Election {
     cluster: Cluster,
-    at: Query<Lease>,
+    query: Query<Lease>,
     identity: String,
     metrics: Arc<Metrics>,
     /// The Lease as last seen.
@@ -40,8 +40,8 @@ impl Election {
         // A restarted container has the same name and process id, and resumes at once.
         let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
         let identity = format!("{}_{}", host.trim(), std::process::id());
-        let at = Query::named(OPERATOR).within(namespace);
-        Self { cluster, at, identity, metrics, seen: Lease::default(), since: Instant::now() }
+        let query = Query::named(OPERATOR).within(namespace);
+        Self { cluster, query, identity, metrics, seen: Lease::default(), since: Instant::now() }
     }
 
     pub async fn acquire(&mut self) {
@@ -72,7 +72,7 @@ impl Election {
     pub async fn release(mut self) {
         if self.holder() == self.identity {
             self.seen.spec.get_or_insert_default().holder_identity = Some(String::new());
-            let _ = timeout(RETRY_INTERVAL, self.cluster.replace(&self.at, &self.seen)).await;
+            let _ = timeout(RETRY_INTERVAL, self.cluster.replace(&self.query, &self.seen)).await;
         }
     }
 
@@ -84,7 +84,7 @@ impl Election {
     }
 
     async fn try_claim(&mut self) -> Result<bool, ApiError> {
-        let lease = self.cluster.find(&self.at).await.known()?.cloned().unwrap_or_default();
+        let lease = self.cluster.find(&self.query).await.known()?.cloned().unwrap_or_default();
         if lease != self.seen {
             (self.seen, self.since) = (lease, Instant::now());
         }
@@ -111,8 +111,8 @@ impl Election {
             }),
         };
         self.seen = match version {
-            None => self.cluster.create(&self.at, &lease, false).await?,
-            Some(_) => self.cluster.replace(&self.at, &lease).await?,
+            None => self.cluster.create(&self.query, &lease, false).await?,
+            Some(_) => self.cluster.replace(&self.query, &lease).await?,
         };
         self.since = started;
         Ok(true)

@@ -89,7 +89,9 @@ impl Metrics {
     /// A VIP that was not checked has no series.
     pub fn show_path(&self, verdicts: &[(IpAddr, Verdict)]) {
         self.path_verified.clear();
-        for (vip, verdict) in verdicts.iter().filter(|(_, it)| it.truth() != Truth::Unknown) {
+        for (vip, verdict) in
+            verdicts.iter().filter(|(_, verdict)| verdict.truth() != Truth::Unknown)
+        {
             let series = self.path_verified.get_or_create(&[("vip", vip.to_string())]);
             series.set((verdict.truth() == Truth::True).into());
         }

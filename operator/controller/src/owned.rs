@@ -14,7 +14,7 @@ use tracing::info;
 
 pub struct Owned<K: Object> {
     cluster: Cluster,
-    at: Query<K>,
+    query: Query<K>,
     /// A JSON pointer to the part that is ours alone, where whatever others add is drift.
     exclusive_part: Option<&'static str>,
     /// The manifest as last applied, and what the server made of it. Comparing with that needs no
@@ -24,10 +24,10 @@ pub struct Owned<K: Object> {
 }
 
 impl<K: Object + Serialize + PartialEq> Owned<K> {
-    pub fn new(cluster: &Cluster, at: Query<K>, exclusive_part: Option<&'static str>) -> Self {
+    pub fn new(cluster: &Cluster, query: Query<K>, exclusive_part: Option<&'static str>) -> Self {
         Self {
             cluster: cluster.clone(),
-            at,
+            query,
             exclusive_part,
             applied: None,
             repairs: Repairs::default(),
@@ -40,7 +40,8 @@ impl<K: Object + Serialize + PartialEq> Owned<K> {
             return Ok(());
         }
         let (before, now) = (live.found().map(settable_parts), Instant::now());
-        let settled = self.applied.as_ref().filter(|(last, _)| *last == manifest).map(|(_, it)| it);
+        let settled =
+            self.applied.as_ref().filter(|(last, _)| *last == manifest).map(|(_, result)| result);
         let drift = match (settled, live.found().zip(before.as_ref())) {
             (None, _) => None,
             (Some(settled), Some((_, before))) if settled == before => {
@@ -59,12 +60,12 @@ impl<K: Object + Serialize + PartialEq> Owned<K> {
         // Server-side apply would keep a sidecar or `hostPID` that someone else has added.
         if let Some(part) = self.exclusive_part.filter(|_| before.is_some()) {
             let ours = json!(manifest).pointer(part).cloned().unwrap_or_default();
-            self.cluster.overwrite(&self.at, part, ours).await?;
+            self.cluster.overwrite(&self.query, part, ours).await?;
         }
-        let object = self.cluster.apply(&self.at, &manifest).await?;
+        let object = self.cluster.apply(&self.query, &manifest).await?;
         let after = settable_parts(&object);
         if before.as_ref() != Some(&after) {
-            info!("{} {}", if before.is_some() { "updated" } else { "created" }, self.at);
+            info!("{} {}", if before.is_some() { "updated" } else { "created" }, self.query);
             drift.into_iter().for_each(|drift| self.repairs.record(drift, now));
         }
         self.applied = Some((manifest, after));
@@ -74,15 +75,15 @@ impl<K: Object + Serialize + PartialEq> Owned<K> {
 
     pub async fn remove(&mut self, live: &mut Seen<K>) -> Result<(), ApiError> {
         if live.found().is_some() {
-            self.cluster.delete(&self.at, &DeleteParams::background()).await?;
-            info!("deleted {}", self.at);
+            self.cluster.delete(&self.query, &DeleteParams::background()).await?;
+            info!("deleted {}", self.query);
         }
         (self.applied, self.repairs, *live) = (None, Repairs::default(), Seen::Absent);
         Ok(())
     }
 
     pub fn dispute(&self) -> Option<Problem> {
-        self.repairs.problem(&self.at.to_string())
+        self.repairs.problem(&self.query.to_string())
     }
 }
 

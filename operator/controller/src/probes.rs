@@ -80,11 +80,13 @@ impl Monitors {
         let certificates = self.certificate.follow(handshakes).map(|(handshakes, _)| handshakes);
 
         // While the path itself fails, a probe through the proxy would blame the proxy.
-        let can_pass =
-            self.path_verdicts().is_some_and(|it| path::overall(&it).truth() != Truth::False);
+        let can_pass = self
+            .path_verdicts()
+            .is_some_and(|verdicts| path::overall(&verdicts).truth() != Truth::False);
         let proxy = snapshot.cluster_proxy.found();
-        let probe =
-            target.filter(|_| can_pass).and_then(|it| cluster_proxy::needed(proxy, &it.hosts).ok());
+        let probe = target
+            .filter(|_| can_pass)
+            .and_then(|target| cluster_proxy::needed(proxy, &target.hosts).ok());
         Probes {
             path,
             cluster_proxy: self.cluster_proxy.follow(probe),
@@ -117,7 +119,9 @@ impl Probe for TargetProbe {
 
     fn has_failed(&self, results: &PathResults) -> bool {
         let verdicts = path::judge_each(results, &self.target);
-        let is_bad = |it: &Verdict| it.truth() == Truth::False || it.reason() == Reason::AgentBusy;
+        let is_bad = |verdict: &Verdict| {
+            verdict.truth() == Truth::False || verdict.reason() == Reason::AgentBusy
+        };
         verdicts.iter().any(|(_, verdict)| is_bad(verdict))
     }
 }

@@ -128,7 +128,8 @@ impl<'a> Reconciler<'a> {
         let needs_revisit = apply_problem.is_some()
             || account::problem(&snapshot).is_some()
             || renewal::is_forbidden(&snapshot)
-            || agents::assess(&snapshot).is_some_and(|it| it.is_rolling || it.is_waiting);
+            || agents::assess(&snapshot)
+                .is_some_and(|agents| agents.is_rolling || agents.is_waiting);
         // A status that has just been written wakes us, and the next pass finds its deadlines.
         let next_change = status::until_next_change(&snapshot);
         reported.map(|()| needs_revisit.then_some(REVISIT_INTERVAL).or(next_change))
@@ -148,8 +149,8 @@ impl<'a> Reconciler<'a> {
         if proxy.status == *status {
             return Ok(());
         }
-        let (at, version) = (observe::proxy(self.namespace), &proxy.metadata.resource_version);
-        match self.cluster.set_status(&at, version.as_deref(), json!(status)).await {
+        let (query, version) = (observe::proxy(self.namespace), &proxy.metadata.resource_version);
+        match self.cluster.set_status(&query, version.as_deref(), json!(status)).await {
             Ok(()) => report::announce(self.cluster, proxy, status).await,
             // Someone has written meanwhile, which wakes us for another pass.
             Err(ApiError { code: Some(409), .. }) => {}

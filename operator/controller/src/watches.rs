@@ -17,7 +17,7 @@ pub struct Watches {
 impl Watches {
     pub fn start(cluster: &Cluster, namespace: &str, changed: &Arc<Notify>) -> Self {
         let inputs = observe::inputs(namespace).into_iter();
-        let _fixed = inputs.map(|it| wake(cluster.clone(), it, changed.clone())).collect();
+        let _fixed = inputs.map(|input| wake(cluster.clone(), input, changed.clone())).collect();
         Self {
             cluster: cluster.clone(),
             changed: changed.clone(),

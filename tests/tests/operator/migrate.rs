@@ -64,6 +64,7 @@ struct Upgrade {
 
 /// What the migration must keep, and the garbage collector that would take it.
 struct Before {
+    labels: Value,
     spec: Value,
     status: Value,
     uids: Vec<Value>,
@@ -131,6 +132,7 @@ impl Upgrade {
             "{notes}"
         );
         Ok(Before {
+            labels: object["metadata"]["labels"].take(),
             spec: object["spec"].take(),
             status: object["status"].take(),
             uids: self.uids()?,
@@ -159,6 +161,7 @@ impl Upgrade {
         for (field, value) in before.spec.as_object().into_iter().flatten() {
             assert_eq!(new["spec"][field], *value, "{field}");
         }
+        assert_eq!(new["metadata"]["labels"], before.labels);
         for field in ["account", "apiVIPs", "hosts"] {
             assert_eq!(new["status"][field], before.status[field], "{field}");
         }
@@ -249,11 +252,12 @@ fn take_arguments(spec: &mut Value) -> Vec<String> {
 /// Today's `order` finds nothing to change or to ask about.
 fn order_has_nothing_to_do(upgrade: &Upgrade) -> Result<()> {
     let order = "order --server https://ca.example/dir --timeout 0";
-    let said = upgrade.administrator.run(order, || Ok(()))?.success("")?.stderr;
-    ensure!(
-        ["is changed", "is created", "is deleted"].iter().all(|verb| !said.contains(verb)),
-        "{said}"
-    );
+    let kinds = "http01proxies.http01-proxy.io,issuers,certificates,routes,roles,rolebindings,\
+                 validatingadmissionpolicies,validatingadmissionpolicybindings";
+    let stored = || upgrade.kubectl.list(&format!("{kinds} -A"));
+    let before = stored()?;
+    upgrade.administrator.run(order, || Ok(()))?.success("")?;
+    assert_eq!(stored()?, before);
     Ok(())
 }
 
@@ -292,10 +296,11 @@ fn everything_names_the_command_and_it_can_be_killed_after_each_write() -> Resul
             .contains("apiVersion: http01-proxy.io")
     );
     assert!(upgrade.kubectl.get(OBJECT).is_err());
+    upgrade.kubectl.get(&format!("http01proxies.{RED_HATS_GROUP}/default"))?;
 
-    // It prints its plan, and then a line after each write. It is killed at the first of those.
+    // It prints its plan, and then a line before each write. It is killed at the second of those.
     let killed = format!(
-        "strace -o /dev/null -P $PWD/said -e inject=write:signal=KILL:when=2 {program} migrate --yes 2>$PWD/said"
+        "strace -o /dev/null -P $PWD/said -e inject=write:signal=KILL:when=3 {program} migrate --yes 2>$PWD/said"
     );
     let mut writes = 0;
     while !upgrade.administrator.shell(&format!("touch said; {killed}"))?.succeeded {
@@ -332,6 +337,7 @@ fn an_object_that_git_has_made_is_completed_and_changes_no_agent_before_that() -
         .failure("Give --namespace cert-manager-operator")?;
     upgrade.migrate("--yes")?.success("the earlier one's account, certificate")?;
     before.spec["logLevel"] = "Debug".into();
+    before.labels = Value::Null;
     upgrade.expect_migrated(&before)
 }
 

@@ -58,12 +58,12 @@ pub struct NodeProbe {
 impl NodeProbe {
     pub async fn run(&self) -> NodeHandshakes {
         let ask = async |(address, name): (&IpAddr, &String)| {
-            let at =
+            let query =
                 |port| CertificateProbe { vips: vec![*address], port, hosts: self.hosts.clone() };
             // Another port may be a load balancer's, which leads to any API server.
-            let mut handshakes = at(DEFAULT_PORT).run().await;
+            let mut handshakes = query(DEFAULT_PORT).run().await;
             if self.port != DEFAULT_PORT && handshakes.iter().all(|one| one.result.is_err()) {
-                handshakes = at(self.port).run().await;
+                handshakes = query(self.port).run().await;
             }
             (name.clone(), handshakes)
         };

@@ -21,12 +21,14 @@ pub fn add_to(plan: &mut Plan, reading: &Reading) -> Result<()> {
     plan.part("Delete what `order` made", keep_the_secret(reading)?);
     // Or the operator would report the Certificate as missing.
     plan.extend(Step::record(reading, json!({"certificate": null})));
-    let mut delete = |at, metadata| {
+    let mut delete = |object_ref, metadata| {
         if !is_ours(metadata) {
-            plan.questions
-                .push(format!("{} was not made by this command, and will be deleted.", title(&at)));
+            plan.questions.push(format!(
+                "{} was not made by this command, and will be deleted.",
+                title(&object_ref)
+            ));
         }
-        Step::Delete(at)
+        Step::Delete(object_ref)
     };
     let mut steps = Vec::new();
     if let Some(certificate) = reading.certificate() {
@@ -56,20 +58,29 @@ pub fn add_to(plan: &mut Plan, reading: &Reading) -> Result<()> {
 /// would leave these for good if that CRD went first.
 fn agents(reading: &Reading) -> Vec<Selection> {
     let Ok(namespace) = reading.location.operator() else { return Vec::new() };
-    let (at, found) = (AgentQueries::new(namespace), &reading.snapshot);
+    let (queries, snapshot) = (AgentQueries::new(namespace), &reading.snapshot);
     let owners = [
-        (at.daemon_set.selection, found.daemon_set.found().map(ResourceExt::owner_references)),
         (
-            at.service_account.selection,
-            found.service_account.found().map(ResourceExt::owner_references),
+            queries.daemon_set.selection,
+            snapshot.daemon_set.found().map(ResourceExt::owner_references),
         ),
-        (at.allow_policy.selection, found.allow_policy.found().map(ResourceExt::owner_references)),
-        (at.deny_policy.selection, found.deny_policy.found().map(ResourceExt::owner_references)),
+        (
+            queries.service_account.selection,
+            snapshot.service_account.found().map(ResourceExt::owner_references),
+        ),
+        (
+            queries.allow_policy.selection,
+            snapshot.allow_policy.found().map(ResourceExt::owner_references),
+        ),
+        (
+            queries.deny_policy.selection,
+            snapshot.deny_policy.found().map(ResourceExt::owner_references),
+        ),
     ];
     let is_proxy = |owner: &OwnerReference| owner.api_version == api::API_VERSION;
     let owned =
         owners.into_iter().filter(|(_, owners)| owners.unwrap_or_default().iter().any(is_proxy));
-    owned.map(|(at, _)| at).collect()
+    owned.map(|(object_ref, _)| object_ref).collect()
 }
 
 /// cert-manager can be set to make a Secret go with its Certificate, and then puts that reference

@@ -25,11 +25,11 @@ pub fn plan(reading: &Reading) -> Result<Plan> {
         true => Step::Say("It is being issued already.".into()),
         false => Step::Renew,
     };
-    let register = reading.doubts_account().then_some(Step::Register);
-    plan.part(
-        format!("Renew {name}"),
-        register.into_iter().chain([Step::Wait(Awaited::Account), begin]),
-    );
+    plan.part(format!("Renew {name}"), []);
+    if reading.doubts_account() {
+        plan.extend(Step::register_again(reading));
+    }
+    plan.extend([Step::Wait(Awaited::Account), begin]);
     plan.part("Wait for the certificate", [Step::Wait(Awaited::Certificate)]);
     Ok(plan)
 }

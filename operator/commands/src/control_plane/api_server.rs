@@ -65,6 +65,10 @@ impl ApiServerInstance {
         self.named_certificates().any(kubeadm::is_ours)
     }
 
+    pub fn needs_our_file(&self) -> bool {
+        self.named_certificates().any(kubeadm::needs_our_file)
+    }
+
     /// `None` if it did not answer.
     pub fn served(&self, name: &str) -> Option<&Chain> {
         self.handshakes.iter().find(|handshake| handshake.host == name)?.result.as_ref().ok()

@@ -33,13 +33,16 @@ pub struct Edit {
 pub fn bundle(certificates: &[Der]) -> ByteString {
     let blocks = Vec::from_iter(certificates.iter().map(|der| Pem::new("CERTIFICATE", &der[..])));
     let config = EncodeConfig::new().set_line_ending(LineEnding::LF);
-    ByteString(blocks.iter().flat_map(|it| pem::encode_config(it, config).into_bytes()).collect())
+    ByteString(
+        blocks.iter().flat_map(|block| pem::encode_config(block, config).into_bytes()).collect(),
+    )
 }
 
 /// An edit for each file of these entries, which gives them these roots.
 pub fn prepare(entries: &[Entry]) -> Result<Vec<Edit>> {
     let edit = |entries: &[Entry]| -> Result<Edit, Cause> {
-        let (file, names) = (&entries[0].file, list(entries.iter().map(|it| sanitized(&it.name))));
+        let (file, names) =
+            (&entries[0].file, list(entries.iter().map(|entry| sanitized(&entry.name))));
         let (title, before) = (format!("{}, for {names}", file.display()), fs::read(file)?);
         let (target, after) = (fs::canonicalize(file)?, with_roots(&before, entries)?);
         Ok(Edit { title, file: file.clone(), target, before, after })

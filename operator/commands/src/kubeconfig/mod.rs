@@ -74,7 +74,7 @@ impl Kubeconfig {
             merged = merged.merge(next)?;
         }
         let context = context.map(str::to_owned).or_else(|| merged.current_context.clone());
-        let chosen = merged.contexts.iter().find(|it| Some(&it.name) == context.as_ref());
+        let chosen = merged.contexts.iter().find(|named| Some(&named.name) == context.as_ref());
         let chosen = chosen.and_then(|named| named.context.as_ref());
         let user = chosen.and_then(|context| context.user.clone()).unwrap_or_default();
         let chosen = chosen.map(|context| &context.cluster);
@@ -99,7 +99,8 @@ impl Server {
 impl Entry {
     /// `None` if it skips verification, or is so broken that it can be locked out no further.
     fn new(file: &Path, named: NamedCluster, is_current: bool) -> Option<Self> {
-        let cluster = named.cluster.filter(|it| it.insecure_skip_tls_verify != Some(true))?;
+        let cluster =
+            named.cluster.filter(|cluster| cluster.insecure_skip_tls_verify != Some(true))?;
         let server =
             Server::new(&cluster.server?.parse().ok()?, cluster.tls_server_name.as_deref());
         let certificates = |pem: Vec<u8>| x509::certificates(&pem).ok();
@@ -136,7 +137,8 @@ pub fn unusable(why: impl fmt::Display) -> Problem {
 
 fn default_files() -> Vec<PathBuf> {
     let variable = env::var_os("KUBECONFIG").unwrap_or_default();
-    let mut files = Vec::from_iter(env::split_paths(&variable).filter(|it| it != Path::new("")));
+    let mut files =
+        Vec::from_iter(env::split_paths(&variable).filter(|file| file != Path::new("")));
     if files.is_empty() {
         files.push(env::home_dir().unwrap_or_default().join(".kube/config"));
     }

@@ -5,94 +5,71 @@
 //! handed over after that. By the time that the earlier object goes, it owns nothing that the
 //! garbage collector could take.
 
-use std::fmt;
-
-use cluster::{Cluster, Query, Selection};
+use cluster::observe;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use kube::{
-    ResourceExt,
-    api::{DeleteParams, DynamicObject, Patch},
-};
-use model::{ApiError, ProxyObject, api, list};
-use serde_json::{Map, Value, json};
+use kube::{ResourceExt, api::DynamicObject};
+use model::{ProxyObject, api, list};
+use serde_json::{Value, json};
 
 use super::earlier::Earlier;
-use crate::{Result, fail, reading::earlier::definition, title, write::send::despite_conflicts};
+use crate::{
+    Plan, Result, Step, Write, fail,
+    reading::earlier::definition,
+    title,
+    write::{Change, MADE_BY, difference},
+};
 
-#[derive(Debug, Default)]
-pub struct Moves {
-    /// The new object as it will be, unless it is complete already.
-    pub proxy: Option<Value>,
-    pub first: Vec<Move>,
-    /// These follow every other step of the migration.
-    pub last: Vec<Move>,
-    pub questions: Vec<String>,
-}
-
-#[derive(Debug)]
-pub enum Move {
-    Create(Value),
-    /// Adds these fields to the spec of an object that git has made.
-    Complete(Map<String, Value>),
-    CopyStatus(Value),
-    HandOver(Selection),
-    Delete(Selection),
-}
-
-pub fn plan(earlier: &Earlier) -> Result<Moves> {
-    let mut moves = Moves::default();
+/// The first parts of the plan, and the new object as they will leave it, if they change its spec.
+pub fn copy_and_hand_over(earlier: &Earlier) -> Result<(Plan, Option<ProxyObject>)> {
     let to_hand_over = earlier.owned.iter().filter(|(_, object)| earlier_owner(object).is_some());
     let to_hand_over = Vec::from_iter(to_hand_over);
     let owner = to_hand_over.last().and_then(|(_, object)| earlier_owner(object));
-    match (source(earlier, owner)?, &earlier.current) {
-        (Some(old), None) => {
-            let proxy = copy(old, &earlier.namespace);
-            moves.first.push(Move::Create(proxy.clone()));
-            moves.first.extend(status(old).map(Move::CopyStatus));
-            moves.proxy = Some(proxy);
+    let (mut plan, mut proxy) = (Plan::default(), None);
+
+    if let Some(old) = source(earlier, owner)? {
+        let new = earlier.current.as_ref().map(|new| json!(new));
+        let status = status_patch(old, new.as_ref(), owner.is_some());
+        if let Some((heading, write)) = copy_spec(old, new.as_ref(), &earlier.namespace) {
+            let change = Change::new(&[&write], new);
+            proxy = change.and_then(|change| serde_json::from_value(change.after).ok());
+            plan.part(heading, [Step::Write(write)]);
         }
-        (Some(old), Some(new)) => {
-            let missing = missing_fields(&old.data["spec"], &new.data["spec"]);
-            if !missing.is_empty() {
-                let mut proxy = copy(new, &earlier.namespace);
-                json_patch::merge(&mut proxy["spec"], &missing.clone().into());
-                moves.first.push(Move::Complete(missing));
-                moves.proxy = Some(proxy);
-            }
-            let (was, is) = (&old.data["status"], &new.data["status"]);
-            let is_behind = match owner {
-                Some(_) => was["hosts"] != is["hosts"] || was["account"] != is["account"],
-                // The operator is at work, so what it has learnt is the more recent.
-                None => {
-                    was["account"]["thumbprint"].is_string()
-                        && is["account"]["thumbprint"].is_null()
-                }
-            };
-            if is_behind {
-                moves.first.extend(status(old).map(Move::CopyStatus));
-            }
+        if let Some(status) = status {
+            let object_ref = observe::proxy(&earlier.namespace).selection;
+            plan.part("Copy its status", [Step::WriteStatus(object_ref, status)]);
         }
-        (None, None) if owner.is_some() => {
-            return Err(fail(
-                "The agents' HTTP01Proxy is gone, or another project's CRD has dropped its fields.",
-                format!(
-                    "Create it in {} with all your fields, and run this command again.",
-                    api::API_VERSION
-                ),
-            ));
-        }
-        (None, _) => {}
+    } else if owner.is_some() && earlier.current.is_none() {
+        return Err(fail(
+            "The agents' HTTP01Proxy is gone, or another project's CRD has dropped its fields.",
+            format!(
+                "Create it in {} with all your fields, and run this command again.",
+                api::API_VERSION
+            ),
+        ));
     }
-    moves.first.extend(to_hand_over.iter().map(|(at, _)| Move::HandOver(at.clone())));
+    for (object_ref, _) in to_hand_over {
+        plan.part(
+            format!("Give {} to the new HTTP01Proxy", title(object_ref)),
+            [Step::Adopt(object_ref.clone())],
+        );
+    }
+    Ok((plan, proxy))
+}
+
+/// These parts follow every other, as an earlier CRD is what shows that work is left.
+pub fn delete_earlier(earlier: &Earlier, plan: &mut Plan) {
     if earlier.proxies.len() > 1 {
-        let groups = list(earlier.proxies.iter().map(|(at, _)| &at.resource.group));
-        moves.questions.push(format!(
+        let groups = list(earlier.proxies.iter().map(|(object_ref, _)| &object_ref.resource.group));
+        plan.questions.push(format!(
             "There is an HTTP01Proxy in each of {groups}. Only the agents' own is kept."
         ));
     }
-    moves.last.extend(earlier.proxies.iter().map(|(at, _)| Move::Delete(at.clone())));
-    moves.last.extend(earlier.groups.iter().map(|group| Move::Delete(definition(group))));
-    Ok(moves)
+    let proxies = earlier.proxies.iter().map(|(object_ref, _)| object_ref.clone());
+    let definitions = earlier.groups.iter().map(|group| definition(group));
+    plan.part(
+        format!("Delete the earlier HTTP01Proxy and its CRD, in {}", list(&earlier.groups)),
+        proxies.chain(definitions).map(Step::Delete),
+    );
 }
 
 /// The earlier object whose settings count. A change of the group used to leave another behind.
@@ -122,93 +99,36 @@ fn earlier_owner(object: &DynamicObject) -> Option<&OwnerReference> {
     owners.find(|owner| owner.kind == api::KIND && owner.api_version != api::API_VERSION)
 }
 
-fn copy(old: &DynamicObject, namespace: &str) -> Value {
-    let mut metadata = json!({"name": api::NAME, "namespace": namespace});
-    let mut annotations = old.annotations().clone();
-    annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
-    for (key, entries) in [("labels", old.labels()), ("annotations", &annotations)] {
-        if !entries.is_empty() {
-            metadata[key] = json!(entries);
-        }
-    }
-    json!({"apiVersion": api::API_VERSION, "kind": api::KIND, "metadata": metadata, "spec": old.data["spec"]})
+/// A heading and a write, unless the new object is complete already.
+fn copy_spec(old: &DynamicObject, new: Option<&Value>, namespace: &str) -> Option<(String, Write)> {
+    let (proxy, spec) = (observe::proxy(namespace), &old.data["spec"]);
+    let Some(new) = new else {
+        let mut metadata = json!({"labels": old.labels(), "annotations": old.annotations()});
+        metadata["annotations"]["kubectl.kubernetes.io/last-applied-configuration"] = Value::Null;
+        // The copy counts as made by the commands only if the original did.
+        metadata["labels"][MADE_BY.0] = json!(old.labels().get(MADE_BY.0));
+        let write = Write::new(proxy, json!({"metadata": metadata, "spec": spec}));
+        return Some((format!("Copy the HTTP01Proxy to {}", api::API_VERSION), write));
+    };
+    // Git has made the new object, and may lack fields that the commands wrote, such as the account.
+    // Its mode says whether it may have `customDeployment`.
+    let mut missing = spec.as_object()?.clone();
+    missing.retain(|field, _| new["spec"][field].is_null() && field != "customDeployment");
+    let heading = format!("Give the new HTTP01Proxy the earlier one's {}", list(missing.keys()));
+    (!missing.is_empty()).then(|| (heading, Write::mark(proxy, json!({"spec": missing}))))
 }
 
-/// Without its conditions, which speak of the earlier object's generations.
-fn status(old: &DynamicObject) -> Option<Value> {
+/// What gives the new object the earlier one's status, if it is behind.
+fn status_patch(old: &DynamicObject, new: Option<&Value>, old_owns_agents: bool) -> Option<Value> {
     let mut status = old.data["status"].as_object()?.clone();
+    // These speak of the earlier object's generations.
     status.retain(|field, _| !["conditions", "observedGeneration"].contains(&field.as_str()));
-    Some(status.into())
-}
-
-/// The commands write fields that git may lack, such as the account.
-fn missing_fields(old: &Value, new: &Value) -> Map<String, Value> {
-    let mut missing = old.as_object().cloned().unwrap_or_default();
-    // The new object's mode says whether it may have `customDeployment`.
-    missing.retain(|field, _| new[field].is_null() && field != "customDeployment");
-    missing
-}
-
-impl Move {
-    pub async fn perform(&self, cluster: &Cluster, at: &Query<ProxyObject>) -> Result<()> {
-        // The operator and the DaemonSet's controller write these objects too.
-        Ok(despite_conflicts(async || self.attempt(cluster, at).await).await?)
-    }
-
-    async fn attempt(&self, cluster: &Cluster, at: &Query<ProxyObject>) -> Result<(), ApiError> {
-        let untyped = Query::of(at.selection.clone());
-        match self {
-            Self::Create(proxy) => {
-                let proxy =
-                    serde_json::from_value(proxy.clone()).expect("it has a kind and a name");
-                cluster.create(&untyped, &proxy, false).await?;
-            }
-            Self::Complete(fields) => {
-                cluster
-                    .patch(at, &cluster::as_our_manager(), &Patch::Merge(json!({"spec": fields})))
-                    .await?;
-            }
-            Self::CopyStatus(status) => {
-                let version = cluster.get(at).await?.metadata.resource_version;
-                cluster.set_status(at, version.as_deref(), status.clone()).await?;
-            }
-            Self::HandOver(owned) => {
-                let (uid, owned) = (cluster.get(at).await?.uid(), Query::of(owned.clone()));
-                let mut metadata = cluster.get(&owned).await?.metadata;
-                let owners = metadata.owner_references.get_or_insert_default();
-                owners.retain(|owner| owner.kind != api::KIND);
-                owners.push(OwnerReference {
-                    api_version: api::API_VERSION.into(),
-                    kind: api::KIND.into(),
-                    name: api::NAME.into(),
-                    uid: uid.unwrap_or_default(),
-                    controller: Some(true),
-                    block_owner_deletion: None,
-                });
-                let patch = json!({"metadata": {"ownerReferences": owners, "resourceVersion": metadata.resource_version}});
-                cluster.patch(&owned, &cluster::as_our_manager(), &Patch::Merge(patch)).await?;
-            }
-            Self::Delete(old) => {
-                cluster.delete(&Query::of(old.clone()), &DeleteParams::background()).await?
-            }
-        }
-        Ok(())
-    }
-}
-
-impl fmt::Display for Move {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Create(_) => write!(f, "Copy the HTTP01Proxy to {}", api::API_VERSION),
-            Self::Complete(fields) => {
-                write!(f, "Give the new HTTP01Proxy the earlier one's {}", list(fields.keys()))
-            }
-            Self::CopyStatus(_) => write!(f, "Copy its status"),
-            Self::HandOver(at) => write!(f, "Give {} to the new HTTP01Proxy", title(at)),
-            Self::Delete(at) if at.resource.kind == api::KIND => {
-                write!(f, "Delete the HTTP01Proxy in {}", at.resource.group)
-            }
-            Self::Delete(at) => write!(f, "Delete {}", title(at)),
-        }
-    }
+    let was = Value::from(status);
+    let Some(is) = new.map(|new| &new["status"]) else { return Some(was) };
+    let is_behind = match old_owns_agents {
+        true => was["hosts"] != is["hosts"] || was["account"] != is["account"],
+        // The operator is at work, so what it has learnt is the more recent.
+        false => was["account"]["thumbprint"].is_string() && is["account"]["thumbprint"].is_null(),
+    };
+    is_behind.then(|| difference(is, &was, &Value::Null))
 }

@@ -7,29 +7,33 @@ use super::copier;
 use crate::{
     ClusterOptions, Plan, Reading, Result, Step,
     certificate::{order::agents::reader_role, safeguard},
+    title,
     write::is_ours,
 };
 
-pub fn plan(reading: &Reading, cluster: &ClusterOptions) -> Result<Plan> {
-    let mut plan = Plan::default();
+pub fn update(reading: &Reading, cluster: &ClusterOptions, plan: &mut Plan) -> Result<()> {
     let mut steps = watch_the_certificate(reading);
-    // The chart has a Role for the usual namespace.
-    if reading.namespace() == usual_certificate_namespace(reading.location.is_openshift) {
-        let helpers = reading.surroundings.helpers.known()?.into_iter().flatten();
-        steps.extend(helpers.filter(|at| at.name == READER_ROLE).cloned().map(Step::Delete));
-    }
     if reading.our_entry().is_some()
         || reading.proxy().is_some_and(ProxyObject::api_serves_certificate)
     {
         steps.extend(safeguard::protect(reading)?);
     }
-    if !steps.is_empty() {
-        plan.part("Update what `order` and `serve` made", steps);
+    for step in steps {
+        if let Step::Write(write) = &step {
+            plan.part(format!("Write {}", title(&write.object_ref)), [step]);
+        }
     }
-    copier::hand_over(reading, &mut plan)?;
-    say_who_cannot_pass(reading, &mut plan);
+    // The chart has a Role for the usual namespace.
+    if reading.namespace() == usual_certificate_namespace(reading.location.is_openshift) {
+        let helpers = reading.surroundings.helpers.known()?.into_iter().flatten();
+        let roles =
+            helpers.filter(|object_ref| object_ref.name == READER_ROLE).cloned().map(Step::Delete);
+        plan.part(format!("Delete Role {READER_ROLE} and its binding"), roles);
+    }
+    copier::hand_over(reading, plan)?;
+    say_who_cannot_pass(reading, plan);
     plan.closing.extend(copier::advice(reading, cluster));
-    Ok(plan)
+    Ok(())
 }
 
 /// 0.2.0 did not name its Certificate in the `HTTP01Proxy`, nor let the operator read it. 0.3.0 did

@@ -135,6 +135,21 @@ impl Reading {
         self.proxy()?.spec.as_ref().ok()
     }
 
+    /// The Issuer or ClusterIssuer that a Certificate names. `None` for another project's kind.
+    pub fn issuer_of(&self, certificate: &Certificate) -> Option<Seen<Issuer>> {
+        let wanted = &certificate.spec.issuer_ref;
+        let all = if wanted.is_issuer() {
+            self.issuance.issuers.clone()
+        } else if wanted.is_cluster_issuer() {
+            let all = self.surroundings.cert_manager.cluster_issuers.clone();
+            all.map(|all| all.into_iter().map(Issuer::from).collect())
+        } else {
+            return None;
+        };
+        Some(all.and_then(|all| all.into_iter().find(|one| one.name_any() == wanted.name).into()))
+    }
+
+    /// The one that `order` makes.
     pub fn issuer(&self) -> Option<&Issuer> {
         self.issuance.issuers.items().iter().find(|issuer| issuer.name_any() == NAME)
     }

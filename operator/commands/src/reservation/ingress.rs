@@ -46,9 +46,9 @@ pub fn reserve(policies: &Seen<Vec<Policy>>, namespace: &str, hosts: &[HostName]
 
 pub fn judge(claims: &Claims, ours: Option<&str>, host: &HostName) -> Checked {
     let ingresses = listed(&claims.ingresses)?;
-    let others = ingresses.iter().filter(|it| it.metadata.namespace.as_deref() != ours);
-    let claims = others.filter_map(|it| Some((it, ingress::matches(it, host)?)));
-    let (exact, broad): (Vec<_>, Vec<_>) = claims.partition(|(_, how)| *how == Match::Host);
+    let others = ingresses.iter().filter(|ingress| ingress.metadata.namespace.as_deref() != ours);
+    let matching = others.filter_map(|other| Some((other, ingress::matches(other, host)?)));
+    let (exact, broad): (Vec<_>, Vec<_>) = matching.partition(|(_, how)| *how == Match::Host);
 
     let namespaces: BTreeSet<_> =
         exact.iter().flat_map(|(ingress, _)| ingress.namespace()).collect();
@@ -79,6 +79,12 @@ pub fn judge(claims: &Claims, ours: Option<&str>, host: &HostName) -> Checked {
              Certificate is in that namespace, --certificate-namespace must name it.",
         ));
     }
-    let unknown = "Whether one could depends on your admission policies.";
-    Err(skip(format!("No rival claims {host} now. {unknown}")))
+    match policy::reserving(claims, "networking.k8s.io", "ingresses", host) {
+        Ok(Some(name)) => {
+            Ok(format!("ValidatingAdmissionPolicy {name} keeps Ingresses from {host}."))
+        }
+        _ => Err(skip(format!(
+            "No rival claims {host} now, and we know of no policy that stops one."
+        ))),
+    }
 }

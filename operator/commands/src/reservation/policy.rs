@@ -1,11 +1,14 @@
 //! An admission policy that refuses other namespaces the objects that name a reserved host.
 
 use cluster::Query;
+use k8s_openapi::api::admissionregistration::v1::NamedRuleWithOperations;
+use kube::ResourceExt;
 use model::list;
+use proxy_common::settings::HostName;
 use serde_json::json;
 
-use super::{Binding, Policy};
-use crate::Write;
+use super::{Binding, Claims, Policy};
+use crate::{Result, Write, listed};
 
 pub struct Rule {
     /// API groups, each with its resources.
@@ -60,4 +63,33 @@ impl Rule {
 pub fn binding(name: &str) -> Write {
     let spec = json!({"policyName": name, "validationActions": ["Deny"]});
     Write::new(Query::<Binding>::named(name), json!({"spec": spec}))
+}
+
+/// The name of a policy that keeps this resource from `host`. We do not evaluate CEL: a policy counts
+/// if it is enforced, covers new objects, and has the host as a string in one of its expressions.
+pub fn reserving(
+    Claims { policies, bindings, .. }: &Claims,
+    group: &str,
+    resource: &str,
+    host: &HostName,
+) -> Result<Option<String>> {
+    let has = |list: &Option<Vec<String>>, wanted| {
+        list.iter().flatten().any(|item| item == wanted || item == "*")
+    };
+    let covers_new_objects = |rule: &NamedRuleWithOperations| {
+        has(&rule.api_groups, group)
+            && has(&rule.resources, resource)
+            && has(&rule.operations, "CREATE")
+    };
+    let names_host = |policy: &&Policy| {
+        let constraints = policy.spec.iter().flat_map(|spec| &spec.match_constraints);
+        let mut rules = constraints.flat_map(|constraints| &constraints.resource_rules).flatten();
+        let mut strings = expressions(policy).flat_map(|cel| cel.split(['\'', '"']));
+        rules.any(covers_new_objects) && strings.any(|string| string == host.as_str())
+    };
+    let specs = listed(bindings)?.iter().flat_map(|binding| &binding.spec);
+    let denying = specs.filter(|spec| has(&spec.validation_actions, "Deny"));
+    let enforced = Vec::from_iter(denying.flat_map(|spec| spec.policy_name.clone()));
+    let mut names = listed(policies)?.iter().filter(names_host).map(Policy::name_any);
+    Ok(names.find(|name| enforced.contains(name)))
 }

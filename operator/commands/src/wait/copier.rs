@@ -95,7 +95,7 @@ fn serving(reading: &Reading, settings: &Settings) -> Result<Progress> {
         let answers = Vec::from_iter(hosts.filter_map(|host| server.served(host.as_str())));
         let state = match answers.iter().find(|served| !served.has_same_leaf(&ours)) {
             _ if server.pod.is_none() => "shows no API server",
-            _ if !server.has(&entry) => "lacks our entry",
+            _ if !server.has(&entry) && !server.needs_our_file() => "lacks our entry",
             None if answers.is_empty() => "has our entry, and does not answer from here",
             None => "serves the certificate",
             Some(other) => {

@@ -74,8 +74,9 @@ pub fn certificate(reading: &Reading) -> Result<Progress> {
     }
     let telling = ours.filter(|challenge| !challenge.status.reason.is_empty());
     let newest = telling.max_by_key(|challenge| &challenge.metadata.creation_timestamp);
-    let reason =
-        |has_failed| Some(&*newest.filter(|it| it.has_failed() == has_failed)?.status.reason);
+    let reason = |has_failed| {
+        Some(&*newest.filter(|challenge| challenge.has_failed() == has_failed)?.status.reason)
+    };
     if let Some(message) = certificate.failure() {
         let why = sanitized(reason(true).unwrap_or(message));
         return Err(fail(format!("The order failed: {why}"), AGAIN));

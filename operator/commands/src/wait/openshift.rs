@@ -54,7 +54,7 @@ pub fn withdrawn(reading: &Reading, secret: &str, hosts: &[HostName]) -> Result<
     // An API server from before the last change serves the entry that took our place, or ours.
     let parked = reading.served(PARKED)?;
     let mut secrets = reading.entries().iter().map(NamedCertificate::secret).chain([secret]);
-    if secrets.any(|it| reading.chain_in(it).is_some_and(|chain| chain.has_same_leaf(parked))) {
+    if secrets.any(|name| reading.chain_in(name).is_some_and(|chain| chain.has_same_leaf(parked))) {
         return Ok(Pending("The API has yet to restart without our entry.".into()));
     }
     rollout(reading, "The API no longer serves our certificate.".into())
@@ -65,7 +65,8 @@ pub fn withdrawn(reading: &Reading, secret: &str, hosts: &[HostName]) -> Result<
 pub fn rollout(reading: &Reading, done: String) -> Result<Progress> {
     let operator = reading.api_server_operator.known()?.cloned().unwrap_or_default();
     let report = |type_, status: &str| {
-        let condition = operator.status.conditions.get(type_).filter(|it| it.status == status)?;
+        let condition =
+            operator.status.conditions.get(type_).filter(|condition| condition.status == status)?;
         let message = sanitized(&condition.message);
         Some(format!("ClusterOperator kube-apiserver has {type_}={status}: {message}"))
     };

@@ -13,7 +13,7 @@ use super::{
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 pub struct Change {
-    pub at: Selection,
+    pub object_ref: Selection,
     /// Null if the object does not exist.
     pub before: Value,
     pub after: Value,
@@ -24,10 +24,10 @@ pub struct Change {
 impl Change {
     /// `None` if the object does not exist, and none of the writes creates it.
     pub fn new(writes: &[&Write], stored: Option<Value>) -> Option<Self> {
-        let at = writes.first()?.at.clone();
+        let object_ref = writes.first()?.object_ref.clone();
         let mut decided = json!({});
-        let metadata = json!({"name": at.name, "namespace": at.namespace});
-        let (version, kind) = (&at.resource.api_version, &at.resource.kind);
+        let metadata = json!({"name": object_ref.name, "namespace": object_ref.namespace});
+        let (version, kind) = (&object_ref.resource.api_version, &object_ref.resource.kind);
         let identity = json!({"apiVersion": version, "kind": kind, "metadata": metadata});
         merge(&mut decided, &identity);
 
@@ -47,7 +47,7 @@ impl Change {
             merge(&mut after, &write.fields);
             merge(&mut decided, &write.fields);
         }
-        Some(Self { at, before, after, decided })
+        Some(Self { object_ref, before, after, decided })
     }
 
     pub fn is_needed(&self) -> bool {
@@ -71,7 +71,7 @@ impl Change {
             return None;
         };
         let (old, new) = (leaves("", &self.before), leaves("", &self.after));
-        let mut lines = vec![format!("{} {whose}, and will change:", title(&self.at))];
+        let mut lines = vec![format!("{} {whose}, and will change:", title(&self.object_ref))];
         for (sign, these, those) in [('-', &old, &new), ('+', &new, &old)] {
             let differing = these.iter().filter(|leaf| !those.contains(leaf));
             lines.extend(
@@ -93,7 +93,7 @@ impl Change {
     /// would undo its owner's later changes.
     pub fn manifest(&self) -> Value {
         let metadata = &self.after["metadata"];
-        if self.is_ours() {
+        if self.is_ours() || self.before.is_null() {
             let mut whole = self.after.clone();
             merge(&mut whole, &json!({"metadata": null, "status": null}));
             for key in ["name", "namespace", "labels", "annotations"] {
@@ -137,8 +137,8 @@ mod tests {
     use super::*;
 
     fn change(stored: Option<Value>, spec: Value) -> Change {
-        let at = Query::<Issuer>::named("api").within("certs");
-        Change::new(&[&Write::new(at, json!({"spec": spec}))], stored).unwrap()
+        let object_ref = Query::<Issuer>::named("api").within("certs");
+        Change::new(&[&Write::new(object_ref, json!({"spec": spec}))], stored).unwrap()
     }
 
     fn theirs(spec: Value) -> Option<Value> {

@@ -12,14 +12,17 @@ use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
 use model::OPERATOR;
 use serde_json::{Value, json};
 
-pub use self::{change::Change, json::merge};
+pub use self::{
+    change::Change,
+    json::{difference, merge},
+};
 
 /// The label on what these commands create. They change anything else only with consent.
 pub const MADE_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "proxy-operator-certificate");
 
 #[derive(Clone, Debug)]
 pub struct Write {
-    pub at: Selection,
+    pub object_ref: Selection,
     /// A null removes a field, a list is replaced whole, and whatever is left out stays.
     pub fields: Value,
     pub purpose: Purpose,
@@ -36,12 +39,12 @@ pub enum Purpose {
 }
 
 impl Write {
-    pub fn new<K: Object>(at: Query<K>, fields: Value) -> Self {
-        Self { at: at.selection, fields, purpose: Purpose::Configure, guard: None }
+    pub fn new<K: Object>(query: Query<K>, fields: Value) -> Self {
+        Self { object_ref: query.selection, fields, purpose: Purpose::Configure, guard: None }
     }
 
-    pub fn mark<K: Object>(at: Query<K>, fields: Value) -> Self {
-        Self { purpose: Purpose::Mark, ..Self::new(at, fields) }
+    pub fn mark<K: Object>(query: Query<K>, fields: Value) -> Self {
+        Self { purpose: Purpose::Mark, ..Self::new(query, fields) }
     }
 
     /// Has the write fail if someone has changed this list since the plan was made.

@@ -19,11 +19,13 @@ pub fn problem(
     // Challenges that succeed are deleted, so the status has the only trace of one.
     let accounts = snapshot.proxy.found().into_iter().flat_map(|proxy| proxy.status.accounts());
     let newest_seen = accounts.filter_map(|account| account.challenge_time.as_ref()).max();
-    let succeeded = newest_seen.filter(|time| challenges.iter().all(|it| created(it) < time.0));
+    let succeeded =
+        newest_seen.filter(|time| challenges.iter().all(|challenge| created(challenge) < time.0));
 
     let is_overtaken = |failed: &Challenge| {
         let name = &failed.spec.dns_name;
-        let retries = challenges.iter().filter(|it| it.spec.dns_name == *name).map(created);
+        let retries =
+            challenges.iter().filter(|challenge| challenge.spec.dns_name == *name).map(created);
         let served = handshakes.iter().filter(|handshake| handshake.host == *name);
         let mut later = retries
             .chain(served.flat_map(|handshake| &handshake.result).map(Chain::not_before))
@@ -147,8 +149,8 @@ mod tests {
             ("expired", "2030-01-01T11:59", Some(Reason::ChallengeFailed)),
         ] {
             let problem = judge(&snapshot(&[challenge("api", state, created)], created), &[]);
-            assert_eq!(problem.as_ref().map(|it| it.reason), reason, "{state} {created}");
-            assert!(problem.is_none_or(|it| it.cause.ends_with(": the CA said no.")));
+            assert_eq!(problem.as_ref().map(|problem| problem.reason), reason, "{state} {created}");
+            assert!(problem.is_none_or(|problem| problem.cause.ends_with(": the CA said no.")));
         }
     }
 

@@ -48,7 +48,8 @@ impl Drift {
         let others = metadata.managed_fields.iter().flatten().filter(|entry| {
             entry.subresource.is_none() && entry.manager.as_deref() != Some(FIELD_MANAGER)
         });
-        let manager = others.max_by_key(|entry| &entry.time).and_then(|it| it.manager.clone());
+        let manager =
+            others.max_by_key(|entry| &entry.time).and_then(|entry| entry.manager.clone());
         Self { field: first_difference(settled, live), manager }
     }
 
@@ -64,8 +65,10 @@ impl Repairs {
         if self.fields.iter().filter(|field| **field == drift.field).count() < FREE_REPAIRS {
             return true;
         }
-        let (delays, repair_at) =
-            self.dispute.take().map_or((DELAYS, None), |it| (it.delays, it.repair_at));
+        let (delays, repair_at) = self
+            .dispute
+            .take()
+            .map_or((DELAYS, None), |dispute| (dispute.delays, dispute.repair_at));
         let dispute = self.dispute.insert(Dispute { drift: drift.clone(), delays, repair_at });
         now >= *dispute.repair_at.get_or_insert_with(|| now + dispute.delays.next_delay())
     }

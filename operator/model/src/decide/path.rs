@@ -28,12 +28,14 @@ pub fn judge_each(results: &PathResults, target: &Target) -> Vec<(IpAddr, Verdic
 
 /// The verdict on all VIPs together: the first failure, or else what is known of each.
 pub fn overall(verdicts: &[(IpAddr, Verdict)]) -> Verdict {
-    let first = |truth| verdicts.iter().map(|(_, it)| it).find(|it| it.truth() == truth);
+    let first = |truth| {
+        verdicts.iter().map(|(_, verdict)| verdict).find(|verdict| verdict.truth() == truth)
+    };
     if let Some(failure) = first(Truth::False) {
         return failure.clone();
     }
     let (unroutable, probed): (Vec<_>, Vec<_>) =
-        verdicts.iter().partition(|(_, it)| it.reason() == Reason::FamilyNotRoutable);
+        verdicts.iter().partition(|(_, verdict)| verdict.reason() == Reason::FamilyNotRoutable);
     let mut sentences: Vec<_> = probed.iter().map(|(_, verdict)| verdict.message()).collect();
     if !unroutable.is_empty() {
         sentences.push(format!(

@@ -44,8 +44,8 @@ pub fn ingress_vips(infrastructure: Option<&Infrastructure>) -> Result<Vec<IpAdd
 
 pub fn host(infrastructure: Option<&Infrastructure>) -> Result<HostName, NoPlan> {
     const PATH: &str = "apiServerURL";
-    let status = infrastructure.map(|it| read(&it.status, PATH)).transpose()?.flatten();
-    let url = status.map(|it| text(&it.api_server_url, PATH)).transpose()?.flatten();
+    let status = infrastructure.map(|found| read(&found.status, PATH)).transpose()?.flatten();
+    let url = status.map(|status| text(&status.api_server_url, PATH)).transpose()?.flatten();
     let url = url.ok_or_else(|| {
         NoPlan::Unclear(Reason::MissingHosts.problem(
             "No Infrastructure/cluster gives the API's name.",
@@ -69,7 +69,7 @@ impl<'a> Platform<'a> {
         let unset = || malformed(TYPE, "it is not set");
         let status = read(&infrastructure.status, TYPE)?.ok_or_else(unset)?;
         let blocks = read(&status.platform_status, "platformStatus")?;
-        let name = match blocks.map(|it| text(&it.type_, TYPE)).transpose()?.flatten() {
+        let name = match blocks.map(|blocks| text(&blocks.type_, TYPE)).transpose()?.flatten() {
             Some(name) => name,
             None => text(&status.platform, "platform")?.ok_or_else(unset)?,
         };

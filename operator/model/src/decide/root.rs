@@ -84,7 +84,10 @@ mod tests {
                 None => CertifiedIssuer::self_signed(params, key).unwrap(),
             });
         }
-        Chain::from_der(issued[1..].iter().rev().map(|it| it.der().clone()).collect()).unwrap()
+        Chain::from_der(
+            issued[1..].iter().rev().map(|certificate| certificate.der().clone()).collect(),
+        )
+        .unwrap()
     }
 
     #[test]

@@ -26,8 +26,9 @@ impl Conditions {
 
     /// Like [`Conditions::get`], but not if it says that it describes an earlier spec.
     pub fn current(&self, type_: &str, object: &ObjectMeta) -> Option<&Condition> {
-        let is_current = |it: &&Condition| {
-            it.observed_generation.is_none() || it.observed_generation == object.generation
+        let is_current = |condition: &&Condition| {
+            condition.observed_generation.is_none()
+                || condition.observed_generation == object.generation
         };
         self.get(type_).filter(is_current)
     }

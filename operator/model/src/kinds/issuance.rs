@@ -30,6 +30,12 @@ pub struct ClusterIssuer {
 }
 kind!(ClusterIssuer, "clusterissuers", "cert-manager.io", Cluster);
 
+impl From<ClusterIssuer> for Issuer {
+    fn from(ClusterIssuer { metadata, spec, status }: ClusterIssuer) -> Self {
+        Self { metadata, spec, status }
+    }
+}
+
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct IssuerSpec {

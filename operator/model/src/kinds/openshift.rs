@@ -140,17 +140,20 @@ impl Route {
     }
 
     pub fn admitted_by(&self) -> impl Iterator<Item = &str> {
-        self.admissions().filter(|(_, it)| it.is_true()).map(|(router, _)| router)
+        self.admissions().filter(|(_, admitted)| admitted.is_true()).map(|(router, _)| router)
     }
 
     /// Why a router has rejected it, if one has.
     pub fn rejection(&self) -> Option<&str> {
-        self.admissions().find(|(_, it)| it.status == "False").map(|(_, it)| &*it.message)
+        self.admissions()
+            .find(|(_, admitted)| admitted.status == "False")
+            .map(|(_, admitted)| &*admitted.message)
     }
 
     fn admissions(&self) -> impl Iterator<Item = (&str, &Condition)> {
         let routers = self.status.ingress.iter().flatten();
-        routers.filter_map(|it| Some((&*it.router_name, it.conditions.get("Admitted")?)))
+        routers
+            .filter_map(|router| Some((&*router.router_name, router.conditions.get("Admitted")?)))
     }
 }
 

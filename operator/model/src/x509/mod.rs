@@ -112,7 +112,8 @@ impl Chain {
     /// Who issued the top of the chain, whether or not that root came with it.
     pub fn root_name(&self) -> String {
         let sent = Vec::from_iter(self.certificates.iter().filter_map(parse));
-        let issuer_of = |name: &_| sent.iter().find(|it| it.subject == *name).map(|it| &it.issuer);
+        let issuer_of =
+            |name: &_| sent.iter().find(|link| link.subject == *name).map(|link| &link.issuer);
         // Certificates may come in any order, and may vouch for each other in a circle.
         let issuers = iter::successors(Some(&self.leaf.issuer), |name| issuer_of(name));
         sanitized(&issuers.take(sent.len()).last().unwrap_or(&self.leaf.issuer).to_string())

@@ -95,7 +95,7 @@ impl Chain {
         if !is_valid(&fields, now) {
             return Err(Distrust::RootOutOfDate(sanitized(&fields.subject.to_string())));
         }
-        Ok(path.intermediate_certificates().map(|it| it.der().into_owned()).collect())
+        Ok(path.intermediate_certificates().map(|authority| authority.der().into_owned()).collect())
     }
 }
 
@@ -116,11 +116,11 @@ impl From<webpki::Error> for Distrust {
         match error {
             UnknownIssuer => Self::UnknownRoot,
             CertExpired { .. } | CertNotValidYet { .. } => Self::OutOfDate,
-            UnsupportedSignatureAlgorithmContext(it) => {
-                Self::Algorithm(algorithm_name(&it.signature_algorithm_id))
+            UnsupportedSignatureAlgorithmContext(context) => {
+                Self::Algorithm(algorithm_name(&context.signature_algorithm_id))
             }
-            UnsupportedSignatureAlgorithmForPublicKeyContext(it) => {
-                let name = algorithm_name(&it.signature_algorithm_id);
+            UnsupportedSignatureAlgorithmForPublicKeyContext(context) => {
+                let name = algorithm_name(&context.signature_algorithm_id);
                 Self::Algorithm(format!("{name} and a key that is not RSA, P-256 or P-384"))
             }
             other => Self::Invalid(sanitized(&other.to_string())),

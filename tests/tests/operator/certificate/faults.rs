@@ -8,44 +8,44 @@ use proxy_lab::{
 };
 use serde_json::{Value, json};
 
-use super::{Desk, MADE_BY, ORDER, VALID};
+use super::{MADE_BY, ORDER, Setup, VALID};
 
 const ISSUER: &str = "issuer/api -n openshift-config";
 
 /// Makes the writes, and does not wait.
-fn order(desk: &Desk, flags: &str) -> Result<Transcript> {
-    desk.run(&format!("{ORDER} --timeout 0 {flags}"))?.success("")
+fn order(setup: &Setup, flags: &str) -> Result<Transcript> {
+    setup.run(&format!("{ORDER} --timeout 0 {flags}"))?.success("")
 }
 
 #[test]
 fn what_an_earlier_release_ordered_is_taken_over() -> Result<()> {
-    let desk = &mut Desk::before_order()?;
-    desk.take_over(include_str!("../stored/0.2.0-order-account.yaml"), ORDER)?;
-    order(desk, "--forward")?;
-    ensure!(desk.lab.kubectl.get(ISSUER)?["spec"].to_string().contains("openshift-default"));
+    let setup = &mut Setup::before_order()?;
+    setup.take_over(include_str!("../stored/0.2.0-order-account.yaml"), ORDER)?;
+    order(setup, "--forward")?;
+    ensure!(setup.lab.kubectl.get(ISSUER)?["spec"].to_string().contains("openshift-default"));
     Ok(())
 }
 
 #[test]
 fn a_failed_change_of_mode_leaves_renewal_working() -> Result<()> {
-    let desk = &mut Desk::before_order()?;
-    order(desk, "")?;
+    let setup = &mut Setup::before_order()?;
+    order(setup, "")?;
     let unknown = format!("{ORDER} --forward --timeout 0 --host {API_NAME},second.example");
-    desk.refuses(&unknown, "second.example does not resolve")?;
+    setup.refuses(&unknown, "second.example does not resolve")?;
 
-    let (kubectl, forward) = (&desk.lab.kubectl, format!("{ORDER} --forward --timeout 1s"));
+    let (kubectl, forward) = (&setup.lab.kubectl, format!("{ORDER} --forward --timeout 1s"));
     let before = kubectl.get(OBJECT)?["spec"].take();
-    desk.run(&forward)?.failure("Gave up after 1s of waiting for the HTTP01Proxy to be ready")?;
+    setup.run(&forward)?.failure("Gave up after 1s of waiting for the HTTP01Proxy to be ready")?;
     ensure!(kubectl.get(OBJECT)?["spec"] == before, "the agents have changed");
     Ok(())
 }
 
 #[test]
 fn an_order_for_another_name_that_times_out_leaves_both_served_and_reserved() -> Result<()> {
-    let desk = &Desk::before_order()?;
-    let kubectl = &desk.lab.kubectl;
-    order(desk, "")?;
-    desk.run("order --host b.example --skip-dns-check --timeout 1s")?.failure("Gave up")?;
+    let setup = &Setup::before_order()?;
+    let kubectl = &setup.lab.kubectl;
+    order(setup, "")?;
+    setup.run("order --host b.example --skip-dns-check --timeout 1s")?.failure("Gave up")?;
     assert_eq!(kubectl.get(OBJECT)?["spec"]["hosts"], json!(["b.example", API_NAME]));
     let policy = kubectl.get("validatingadmissionpolicy/api-name-acme")?["spec"].to_string();
     let routes = kubectl.run("get routes -A -o jsonpath={.items[*].spec.host}")?;
@@ -57,14 +57,14 @@ fn an_order_for_another_name_that_times_out_leaves_both_served_and_reserved() ->
 
 #[test]
 fn a_list_that_someone_changes_during_a_wait_is_not_overwritten() -> Result<()> {
-    let desk = &Desk::before_order()?;
-    let kubectl = &desk.lab.kubectl;
-    order(desk, "")?;
+    let setup = &Setup::before_order()?;
+    let kubectl = &setup.lab.kubectl;
+    order(setup, "")?;
     let edit = json!([{"op": "add", "path": "/spec/acme/solvers/1", "value": {"dns01": {"a": 1}}}]);
-    expect_stop(desk, &format!("{ORDER} --forward"), "Someone has changed Issuer", || {
+    expect_stop(setup, &format!("{ORDER} --forward"), "Someone has changed Issuer", || {
         kubectl.get("networkpolicy/http01-proxy-solver -n openshift-config")?;
         kubectl.patch(ISSUER, &edit)?;
-        desk.report_ready()
+        setup.report_ready()
     })?;
     ensure!(kubectl.get(ISSUER)?["spec"]["acme"]["solvers"][1]["dns01"]["a"] == 1);
     Ok(())
@@ -72,19 +72,19 @@ fn a_list_that_someone_changes_during_a_wait_is_not_overwritten() -> Result<()> 
 
 #[test]
 fn lets_encrypt_is_not_asked_for_a_private_address() -> Result<()> {
-    let desk = &mut Desk::before_order()?;
+    let setup = &mut Setup::before_order()?;
     // No cert-manager runs, so nothing acts on this Issuer.
     let order = "order --server letsencrypt-staging --timeout 0";
-    desk.refuses(order, "Let's Encrypt calls no private address")?;
-    desk.run(&format!("{order} --skip-dns-check"))?.success("")?;
-    desk.lab.kubectl.get(ISSUER).map(drop)
+    setup.refuses(order, "Let's Encrypt calls no private address")?;
+    setup.run(&format!("{order} --skip-dns-check"))?.success("")?;
+    setup.lab.kubectl.get(ISSUER).map(drop)
 }
 
 #[test]
 fn edits_of_the_issuer_stay() -> Result<()> {
-    let desk = &mut Desk::before_order()?;
-    order(desk, "")?;
-    let (kubectl, pod) = (&desk.lab.kubectl, "/spec/acme/solvers/0/http01/ingress/podTemplate");
+    let setup = &mut Setup::before_order()?;
+    order(setup, "")?;
+    let (kubectl, pod) = (&setup.lab.kubectl, "/spec/acme/solvers/0/http01/ingress/podTemplate");
     let dns01 = json!({"selector": {"dnsZones": ["shop.example"]}, "dns01": {"rfc2136": {"nameserver": "192.0.2.53"}}});
     let edits = [
         ("/spec/acme/solvers/1".to_owned(), dns01),
@@ -93,9 +93,9 @@ fn edits_of_the_issuer_stay() -> Result<()> {
     let add = |(path, value): &(String, Value)| json!({"op": "add", "path": path, "value": value});
     kubectl.patch(ISSUER, &edits.iter().map(add).collect())?;
 
-    desk.read_only(&format!("{ORDER} --timeout 0"))?.success("")?;
-    desk.refuses(&format!("{ORDER} --forward --timeout 0"), "was edited by someone else")?;
-    order(desk, "--forward --yes")?;
+    setup.read_only(&format!("{ORDER} --timeout 0"))?.success("")?;
+    setup.refuses(&format!("{ORDER} --forward --timeout 0"), "was edited by someone else")?;
+    order(setup, "--forward --yes")?;
     let issuer = kubectl.get(ISSUER)?;
     let is_kept = edits.iter().all(|(path, value)| issuer.pointer(path) == Some(value));
     ensure!(is_kept && issuer.pointer(&format!("{pod}/spec")).is_none(), "{issuer:#}");
@@ -104,7 +104,7 @@ fn edits_of_the_issuer_stay() -> Result<()> {
 
 #[test]
 fn what_the_other_mode_or_a_dropped_host_needed_goes() -> Result<()> {
-    let desk = &mut Desk::before_order()?;
+    let setup = &mut Setup::before_order()?;
     let route = "route.route.openshift.io/api-name-reservation";
     let second = format!("{route}.second.example");
     let policy = "networkpolicy.networking.k8s.io/http01-proxy-solver";
@@ -113,9 +113,9 @@ fn what_the_other_mode_or_a_dropped_host_needed_goes() -> Result<()> {
         ("--host second.example --forward".to_owned(), vec![&second, policy]),
         (String::new(), vec![&second]),
     ] {
-        order(desk, &format!("--skip-dns-check {flags}"))?;
+        order(setup, &format!("--skip-dns-check {flags}"))?;
         let kinds = "routes,roles,rolebindings,networkpolicies";
-        let left = desk.lab.kubectl.run(&format!("get {kinds} -A -l {MADE_BY} -o name"))?;
+        let left = setup.lab.kubectl.run(&format!("get {kinds} -A -l {MADE_BY} -o name"))?;
         ensure!(left.lines().eq(expected), "after {flags:?} there are:\n{left}");
     }
     Ok(())
@@ -123,8 +123,8 @@ fn what_the_other_mode_or_a_dropped_host_needed_goes() -> Result<()> {
 
 #[test]
 fn a_route_that_holds_the_name_is_told_from_one_that_waits() -> Result<()> {
-    let desk = &mut Desk::before_order()?;
-    let kubectl = &desk.lab.kubectl;
+    let setup = &mut Setup::before_order()?;
+    let kubectl = &setup.lab.kubectl;
     let verdict = |admitted| {
         let conditions = json!([{"type": "Admitted", "status": admitted}]);
         json!({"status": {"ingress": [{"routerName": "default", "conditions": conditions}]}})
@@ -132,43 +132,43 @@ fn a_route_that_holds_the_name_is_told_from_one_that_waits() -> Result<()> {
     let claim = json!({"metadata": {"namespace": "default"}, "spec": {"host": API_NAME}});
     kubectl.apply(&fixtures::ROUTE.object("shop", claim))?;
     kubectl.patch("route/shop -n default", &verdict("True"))?;
-    desk.refuses(&format!("{ORDER} --forward --timeout 0"), "Route default/shop claims")?;
-    order(desk, "")?.success("Warning: Route default/shop claims")?;
+    setup.refuses(&format!("{ORDER} --forward --timeout 0"), "Route default/shop claims")?;
+    order(setup, "")?.success("Warning: Route default/shop claims")?;
 
     kubectl.patch("route/shop -n default", &verdict("False"))?;
     kubectl.patch("route/api-name-reservation -n openshift-config", &verdict("True"))?;
-    order(desk, "--forward")?;
-    desk.finds("warn host-claim", "Route default/shop asks for")
+    order(setup, "--forward")?;
+    setup.finds("warn host-claim", "Route default/shop asks for")
 }
 
 #[test]
 fn a_success_with_server_side_apply_is_a_success() -> Result<()> {
-    let desk = &mut Desk::before_order()?;
-    order(desk, "")?;
+    let setup = &mut Setup::before_order()?;
+    order(setup, "")?;
     let message = "The certificate has been successfully issued";
     let issued =
         json!({"type": "Issuing", "status": "False", "reason": "Issued", "message": message});
-    desk.report_issued(CONFIG_NAMESPACE, VALID, Some(issued))?;
-    desk.read_only(&format!("{ORDER} --timeout 20s"))?.success("valid until").map(drop)
+    setup.report_issued(CONFIG_NAMESPACE, VALID, Some(issued))?;
+    setup.read_only(&format!("{ORDER} --timeout 20s"))?.success("valid until").map(drop)
 }
 
 #[test]
 fn an_expired_secret_is_no_success() -> Result<()> {
-    let desk = &mut Desk::before_order()?;
-    order(desk, "")?;
-    desk.report_issued(CONFIG_NAMESPACE, ["-90days", "-1day"], None)?;
-    desk.refuses(ORDER, "cert-manager has not noticed").map(drop)
+    let setup = &mut Setup::before_order()?;
+    order(setup, "")?;
+    setup.report_issued(CONFIG_NAMESPACE, ["-90days", "-1day"], None)?;
+    setup.refuses(ORDER, "cert-manager has not noticed").map(drop)
 }
 
 /// Runs a command that would wait for long, and repeats `fault` until that has succeeded once.
 fn expect_stop(
-    desk: &Desk,
+    setup: &Setup,
     arguments: &str,
     words: &str,
     fault: impl Fn() -> Result<()>,
 ) -> Result<()> {
     let mut has_struck = false;
-    let transcript = desk.administrator.run(&format!("{arguments} --timeout 40s"), || {
+    let transcript = setup.administrator.run(&format!("{arguments} --timeout 40s"), || {
         has_struck = has_struck || fault().is_ok();
         Ok(())
     })?;
@@ -179,20 +179,20 @@ fn expect_stop(
 
 #[test]
 fn a_wait_ends_when_the_issuer_is_deleted() -> Result<()> {
-    let desk = &mut Desk::before_order()?;
-    expect_stop(desk, ORDER, "The Issuer has been deleted", || {
-        desk.report_ready()?;
-        desk.lab.kubectl.run(&format!("delete {ISSUER}")).map(drop)
+    let setup = &mut Setup::before_order()?;
+    expect_stop(setup, ORDER, "The Issuer has been deleted", || {
+        setup.report_ready()?;
+        setup.lab.kubectl.run(&format!("delete {ISSUER}")).map(drop)
     })
 }
 
 #[test]
 fn a_wait_ends_when_the_api_forbids_it() -> Result<()> {
-    let desk = &mut Desk::before_order()?;
-    let kubectl = &desk.lab.kubectl;
+    let setup = &mut Setup::before_order()?;
+    let kubectl = &setup.lab.kubectl;
     kubectl.run("create clusterrolebinding guest --clusterrole cluster-admin --user guest")?;
     wait_for("the guest's rights", || kubectl.run("auth can-i list secrets --as guest"))?;
-    expect_stop(desk, &format!("{ORDER} --context guest"), "is forbidden", || {
+    expect_stop(setup, &format!("{ORDER} --context guest"), "is forbidden", || {
         kubectl.get(OBJECT)?;
         kubectl.run("delete clusterrolebinding guest").map(drop)
     })
@@ -200,27 +200,27 @@ fn a_wait_ends_when_the_api_forbids_it() -> Result<()> {
 
 #[test]
 fn a_wait_ends_when_our_entry_is_taken_out() -> Result<()> {
-    let desk = &mut Desk::before_order()?;
-    desk.lab.kubectl.apply(&fixtures::object(json!({})))?;
-    desk.fill("api-certificate", &format!("DNS:{API_NAME}"), VALID)?;
-    let root = desk.lab.control_plane.path("accounts.pem");
+    let setup = &mut Setup::before_order()?;
+    setup.lab.kubectl.apply(&fixtures::object(json!({})))?;
+    setup.fill("api-certificate", &format!("DNS:{API_NAME}"), VALID)?;
+    let root = setup.lab.control_plane.path("accounts.pem");
     let serve = format!("serve --yes --update-kubeconfig --roots {}", root.display());
     let remove = json!([{"op": "remove", "path": "/spec/servingCerts"}]);
-    expect_stop(desk, &serve, "taken our entry out", || {
-        desk.lab.kubectl.patch("apiserver/cluster", &remove)
+    expect_stop(setup, &serve, "taken our entry out", || {
+        setup.lab.kubectl.patch("apiserver/cluster", &remove)
     })
 }
 
 #[test]
 fn withdraw_finds_our_entry_or_says_that_it_cannot() -> Result<()> {
-    let desk = &mut Desk::before_order()?;
-    let (kubectl, withdraw) = (&desk.lab.kubectl, "withdraw --yes --timeout 0");
-    desk.fill("own-name", &format!("DNS:{API_NAME}"), VALID)?;
-    desk.name_certificates(&[("own-name", API_NAME)])?;
-    desk.refuses(withdraw, "cannot tell whether Secret own-name")?;
+    let setup = &mut Setup::before_order()?;
+    let (kubectl, withdraw) = (&setup.lab.kubectl, "withdraw --yes --timeout 0");
+    setup.fill("own-name", &format!("DNS:{API_NAME}"), VALID)?;
+    setup.name_certificates(&[("own-name", API_NAME)])?;
+    setup.refuses(withdraw, "cannot tell whether Secret own-name")?;
     kubectl
         .run("annotate secret/own-name -n openshift-config cert-manager.io/certificate-name=api")?;
-    desk.run(withdraw)?.success("")?;
+    setup.run(withdraw)?.success("")?;
     let spec = kubectl.get("apiserver/cluster")?["spec"].take();
     ensure!(spec == json!({"audit": {"profile": "Default"}}), "{spec}");
     Ok(())

@@ -3,40 +3,41 @@
 use anyhow::{Result, ensure};
 use proxy_lab::cluster::{fixtures, openshift_api::CONFIG_NAMESPACE};
 
-use super::{Desk, NAMES, SECRET, SERVE, VALID};
+use super::{NAMES, SECRET, SERVE, Setup, VALID};
 use crate::Lab;
 
 #[test]
 fn a_p_521_key_is_served_checked_and_withdrawn_like_any_other() -> Result<()> {
-    let mut desk = Desk::before_serve(Lab::new()?)?;
-    let authority = desk.lab.control_plane.path("accounts");
+    let mut setup = Setup::before_serve(Lab::new()?)?;
+    let authority = setup.lab.control_plane.path("accounts");
     let issue = format!(
         "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-521 -noenc -subj /CN=api \
          -addext subjectAltName={NAMES} -addext basicConstraints=CA:FALSE -CA {0}.pem -CAkey {0}.key",
         authority.display()
     );
-    desk.administrator
+    setup
+        .administrator
         .shell(&format!("{issue} -keyout other.key; {issue} -keyout leaf.key -out leaf.pem"))?
         .success("")?;
     let store = |key| {
         let secret = fixtures::tls_secret(
             CONFIG_NAMESPACE,
             SECRET,
-            &desk.read("leaf.pem")?,
-            &desk.read(key)?,
+            &setup.read("leaf.pem")?,
+            &setup.read(key)?,
         );
-        desk.lab.kubectl.apply(&secret)
+        setup.lab.kubectl.apply(&secret)
     };
     store("other.key")?;
-    desk.refuses(SERVE, "does not match")?;
+    setup.refuses(SERVE, "does not match")?;
     store("leaf.key")?;
 
-    desk.roll_out(SERVE)?.success("The API serves the certificate")?;
-    desk.gets_in("")?;
-    desk.finds("pass named-certificates", "can be loaded")?;
-    desk.fill("shop", "DNS:shop.example", VALID)?;
-    desk.name_certificates(&[(SECRET, "api.cluster.example"), ("shop", "shop.example")])?;
-    let said = desk.roll_out("withdraw --yes")?.success("no longer serves")?.stderr;
+    setup.roll_out(SERVE)?.success("The API serves the certificate")?;
+    setup.gets_in("")?;
+    setup.finds("pass named-certificates", "can be loaded")?;
+    setup.fill("shop", "DNS:shop.example", VALID)?;
+    setup.name_certificates(&[(SECRET, "api.cluster.example"), ("shop", "shop.example")])?;
+    let said = setup.roll_out("withdraw --yes")?.success("no longer serves")?.stderr;
     ensure!(!said.contains("damaged"), "{said}");
     Ok(())
 }

@@ -10,7 +10,7 @@ use proxy_lab::{
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Desk, ORDER, SECRET, VALID};
+use super::{ORDER, SECRET, Setup, VALID};
 
 /// The lab's API server has the usual name in its own certificate.
 const SECOND_NAME: &str = "public.cluster.example";
@@ -19,22 +19,22 @@ const SERVE: &str = "serve --yes --timeout 0";
 
 #[test]
 fn the_operator_keeps_the_copier_that_serve_allows_and_no_other_daemon_set() -> Result<()> {
-    let desk = Desk::kubernetes()?;
-    let kubectl = &desk.lab.kubectl;
-    desk.cert_manager()?;
-    desk.lab.control_plane.serve_behind(&desk.lab.site.node, 8443)?;
-    pose_as_kubeadm(&desk)?;
-    let mut operator = desk.lab.operator("")?;
+    let setup = Setup::kubernetes()?;
+    let kubectl = &setup.lab.kubectl;
+    setup.cert_manager()?;
+    setup.lab.control_plane.serve_behind(&setup.lab.site.node, 8443)?;
+    pose_as_kubeadm(&setup)?;
+    let mut operator = setup.lab.operator("")?;
 
     let taken = format!("{} by kubeadm's controlPlaneEndpoint", API_VIPS[0]);
-    order(&desk, API_NAME)?.success(&taken)?.success("will refuse this certificate")?;
-    desk.run(SERVE)?.failure(&format!("own certificate covers {API_NAME}"))?;
-    order(&desk, SECOND_NAME)?.success("")?;
+    order(&setup, API_NAME)?.success(&taken)?.success("will refuse this certificate")?;
+    setup.run(SERVE)?.failure(&format!("own certificate covers {API_NAME}"))?;
+    order(&setup, SECOND_NAME)?.success("")?;
     assert_eq!(kubectl.get(OBJECT)?["spec"]["apiPort"], 8443);
     kubectl.wait_for("CertificateCurrent", "True", "CertificateValid")?;
 
     // None of kubeadm's own flags and volumes is taken for an edit by hand.
-    let steps = desk.run(SERVE)?.success("")?.stdout;
+    let steps = setup.run(SERVE)?.success("")?.stdout;
     assert!(steps.contains("kubeadm upgrade node"), "{steps}");
     let pod = |copier: &Value| copier["spec"]["template"]["spec"].clone();
     let first = kubectl.wait_until(COPIER, |_| true)?;
@@ -44,7 +44,7 @@ fn the_operator_keeps_the_copier_that_serve_allows_and_no_other_daemon_set() -> 
 
     operator.daemon.stop()?;
     kubectl.set(json!({"hosts": ["shop.example"], "certificate": {"name": "shop"}}))?;
-    let _operator = desk.lab.operator("--agent-image newer")?;
+    let _operator = setup.lab.operator("--agent-image newer")?;
     let newer =
         kubectl.wait_until(COPIER, |copier| pod(copier)["containers"][0]["image"] == "newer")?;
     assert_eq!(pod(&newer)["volumes"], pod(&first)["volumes"]);
@@ -64,19 +64,19 @@ fn the_operator_keeps_the_copier_that_serve_allows_and_no_other_daemon_set() -> 
 }
 
 /// Orders for this name, and fills the Secret.
-fn order(desk: &Desk, host: &str) -> Result<Transcript> {
+fn order(setup: &Setup, host: &str) -> Result<Transcript> {
     let (certificate, key) =
-        desk.lab.control_plane.issue("accounts", &format!("DNS:{host}"), VALID)?;
+        setup.lab.control_plane.issue("accounts", &format!("DNS:{host}"), VALID)?;
     let transcript =
-        desk.run(&format!("{ORDER} --host {host} --skip-dns-check --yes --timeout 0"))?;
-    desk.lab.kubectl.apply(&fixtures::tls_secret("kube-system", SECRET, &certificate, &key))?;
+        setup.run(&format!("{ORDER} --host {host} --skip-dns-check --yes --timeout 0"))?;
+    setup.lab.kubectl.apply(&fixtures::tls_secret("kube-system", SECRET, &certificate, &key))?;
     Ok(transcript)
 }
 
 /// One node with stacked etcd and a pod network, behind a load balancer on port 8443.
-fn pose_as_kubeadm(desk: &Desk) -> Result<()> {
+fn pose_as_kubeadm(setup: &Setup) -> Result<()> {
     let (kubectl, host, root) =
-        (&desk.lab.kubectl, &desk.lab.host, TempDir::with_prefix("http01-lab-")?);
+        (&setup.lab.kubectl, &setup.lab.host, TempDir::with_prefix("http01-lab-")?);
     let version = "kubeadm.k8s.io/v1beta4";
     let cluster = json!({
         "apiVersion": version,

@@ -44,7 +44,7 @@ const NAMES: &str = "DNS:api.cluster.example";
 const VALID: [&str; 2] = ["-1day", "90days"];
 const MADE_BY: &str = "app.kubernetes.io/managed-by=proxy-operator-certificate";
 
-type Case = fn(&mut Desk) -> Result<()>;
+type Case = fn(&mut Setup) -> Result<()>;
 
 /// Of cases that share a slow set-up, the one that `LAB_CASE` names, or else all.
 fn chosen<'a, T>(cases: &'a [(&str, T)]) -> impl Iterator<Item = &'a (&'a str, T)> {
@@ -54,13 +54,13 @@ fn chosen<'a, T>(cases: &'a [(&str, T)]) -> impl Iterator<Item = &'a (&'a str, T
     cases.iter().filter(move |(name, _)| is_wanted(name))
 }
 
-struct Desk {
+struct Setup {
     administrator: Administrator,
     _load_balancer: Daemon,
     lab: Lab,
 }
 
-impl Desk {
+impl Setup {
     fn kubernetes() -> Result<Self> {
         Self::at(Lab::new()?)
     }
@@ -77,26 +77,26 @@ impl Desk {
     }
 
     fn openshift_at(lab: Lab) -> Result<Self> {
-        let desk = Self::at(lab)?;
-        desk.lab.kubectl.define(&[fixtures::INFRASTRUCTURE, fixtures::ROUTE])?;
-        desk.lab.kubectl.apply(&fixtures::bare_metal(&API_VIPS[..1], &INGRESS_VIPS[..1]))?;
-        openshift_api::install(&desk.lab.control_plane)?;
-        desk.lab.kubectl.install("")?;
-        Ok(desk)
+        let setup = Self::at(lab)?;
+        setup.lab.kubectl.define(&[fixtures::INFRASTRUCTURE, fixtures::ROUTE])?;
+        setup.lab.kubectl.apply(&fixtures::bare_metal(&API_VIPS[..1], &INGRESS_VIPS[..1]))?;
+        openshift_api::install(&setup.lab.control_plane)?;
+        setup.lab.kubectl.install("")?;
+        Ok(setup)
     }
 
     /// OpenShift, with the chart and cert-manager's kinds.
     fn before_order() -> Result<Self> {
-        let desk = Self::openshift()?;
-        desk.cert_manager().map(|_| desk)
+        let setup = Self::openshift()?;
+        setup.cert_manager().map(|_| setup)
     }
 
-    /// With a proxy, and with the root of [`Desk::fill`] in `root.pem`.
+    /// With a proxy, and with the root of [`Setup::fill`] in `root.pem`.
     fn before_serve(lab: Lab) -> Result<Self> {
-        let mut desk = Self::openshift_at(lab)?;
-        desk.lab.kubectl.apply(&fixtures::object(json!({})))?;
-        desk.start_afresh()?;
-        Ok(desk)
+        let mut setup = Self::openshift_at(lab)?;
+        setup.lab.kubectl.apply(&fixtures::object(json!({})))?;
+        setup.start_afresh()?;
+        Ok(setup)
     }
 
     /// Runs a command while the API server's operator does its part.

@@ -6,14 +6,14 @@ use anyhow::{Context, Result};
 use proxy_lab::{cluster::openshift_api::CONFIG_NAMESPACE, lan::API_NAME, wait_for};
 use serde_json::json;
 
-use super::{Desk, ORDER, VALID};
+use super::{ORDER, Setup, VALID};
 
 #[test]
 #[ignore = "needs other projects' CRDs: see docs/contributing.md"]
 fn the_real_crds_accept_each_object_strictly() -> Result<()> {
     let dir = env::var("REFERENCE_DIR").context("set REFERENCE_DIR")?;
-    let desk = Desk::kubernetes()?;
-    let kubectl = &desk.lab.kubectl;
+    let setup = Setup::kubernetes()?;
+    let kubectl = &setup.lab.kubectl;
     for crd in [
         "cert-manager/certificates",
         "cert-manager/issuers",
@@ -28,13 +28,13 @@ fn the_real_crds_accept_each_object_strictly() -> Result<()> {
     kubectl.run(&format!(
         "create secret generic eab -n {CONFIG_NAMESPACE} --from-literal secret=s3cr"
     ))?;
-    fs::copy(desk.lab.control_plane.path("accounts.pem"), desk.administrator.path("root.pem"))?;
+    fs::copy(setup.lab.control_plane.path("accounts.pem"), setup.administrator.path("root.pem"))?;
 
     let write = |command: &str| {
-        let yaml = desk.read_only(&format!("{command} --dry-run"))?.success("")?.stdout;
+        let yaml = setup.read_only(&format!("{command} --dry-run"))?.success("")?.stdout;
         kubectl.feed("apply --validate=strict --dry-run=server -f -", &yaml)?;
-        desk.run(&format!("{command} --timeout 0"))?.success("")?;
-        desk.read_only(&format!("{command} --timeout 0"))?.success("").map(drop)
+        setup.run(&format!("{command} --timeout 0"))?.success("")?;
+        setup.read_only(&format!("{command} --timeout 0"))?.success("").map(drop)
     };
     let order = format!("{ORDER} --host {API_NAME} --api-vip 192.0.2.100");
     write(&format!(
@@ -45,12 +45,12 @@ fn the_real_crds_accept_each_object_strictly() -> Result<()> {
 
     // The status that asks for a renewal.
     let failed = json!({"type": "Issuing", "status": "False", "reason": "Failed"});
-    desk.report_issued(CONFIG_NAMESPACE, VALID, Some(failed))?;
+    setup.report_issued(CONFIG_NAMESPACE, VALID, Some(failed))?;
     let ready = json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}});
     let register =
         || kubectl.patch(&format!("issuer/api -n {CONFIG_NAMESPACE} --subresource status"), &ready);
-    let repeated = desk.administrator.run(&format!("{order} --timeout 10s"), register)?;
+    let repeated = setup.administrator.run(&format!("{order} --timeout 10s"), register)?;
     repeated.failure("cert-manager is told to issue now")?;
     write("serve --yes --update-kubeconfig --roots root.pem")?;
-    desk.run("withdraw --yes --timeout 0")?.success("").map(drop)
+    setup.run("withdraw --yes --timeout 0")?.success("").map(drop)
 }

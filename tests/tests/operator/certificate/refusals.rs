@@ -12,14 +12,14 @@ use proxy_lab::{
 };
 use serde_json::json;
 
-use super::{Desk, ORDER};
+use super::{ORDER, Setup};
 
 #[test]
 fn order_changes_nothing_when_it_refuses_and_keeps_what_the_manual_made() -> Result<()> {
-    let desk = Desk::openshift()?;
-    let kubectl = &desk.lab.kubectl;
-    desk.refuses(ORDER, "cert-manager is not installed")?;
-    desk.cert_manager()?;
+    let setup = Setup::openshift()?;
+    let kubectl = &setup.lab.kubectl;
+    setup.refuses(ORDER, "cert-manager is not installed")?;
+    setup.cert_manager()?;
     for (flags, words) in [
         ("--context guest", "Use an administrator's kubeconfig"),
         ("--certificate-namespace default", "only from openshift-config"),
@@ -28,7 +28,7 @@ fn order_changes_nothing_when_it_refuses_and_keeps_what_the_manual_made() -> Res
         ("--host api.cluster.example,API-INT.cluster.example", "Nodes call the API as api-int"),
         ("--api-vip 192.0.2.101", "both an API VIP and an ingress VIP"),
     ] {
-        desk.refuses(&format!("{ORDER} {flags}"), words)?;
+        setup.refuses(&format!("{ORDER} {flags}"), words)?;
     }
 
     // Those who followed the earlier manual have these, and another team has a Certificate.
@@ -45,7 +45,7 @@ fn order_changes_nothing_when_it_refuses_and_keeps_what_the_manual_made() -> Res
     kubectl.apply(&ISSUER.object("api", within("openshift-config", json!({"acme": acme}))))?;
     kubectl.apply(&CERTIFICATE.object("api", within("openshift-config", wish.clone())))?;
     kubectl.apply(&CERTIFICATE.object("rival", within("default", wish.clone())))?;
-    let asked = desk.refuses(ORDER, "again with --yes")?.stderr;
+    let asked = setup.refuses(ORDER, "again with --yes")?.stderr;
     for words in [
         r#"+ spec.account.issuer.name: "api""#,
         r#"- spec.acme.solvers[0].http01.ingress.ingressClassName: "openshift-default""#,
@@ -72,15 +72,16 @@ fn order_changes_nothing_when_it_refuses_and_keeps_what_the_manual_made() -> Res
     };
     kubectl.patch(CRD, &json!([{"op": "remove", "path": path}]))?;
     wait_until_known(false)?;
-    desk.refuses(&format!("{ORDER} --yes"), "drops spec.account.issuer.name")?;
+    setup.refuses(&format!("{ORDER} --yes"), "drops spec.account.issuer.name")?;
     kubectl.patch(CRD, &json!([{"op": "add", "path": path, "value": schema}]))?;
     wait_until_known(true)?;
 
     // What a dry run prints is all that a real run would write.
-    let yaml = desk.read_only(&format!("{ORDER} --dry-run"))?.success("would be changed")?.stdout;
+    let yaml = setup.read_only(&format!("{ORDER} --dry-run"))?.success("would be changed")?.stdout;
     kubectl.feed("apply -f -", &yaml)?;
-    desk.read_only(&format!("{ORDER} --timeout 0"))?.success("")?;
-    desk.read_only(&format!("{ORDER} --dry-run"))?
+    setup.read_only(&format!("{ORDER} --timeout 0"))?.success("")?;
+    setup
+        .read_only(&format!("{ORDER} --dry-run"))?
         .success("Issuer openshift-config/api is in place")?;
     let issuer = kubectl.get("issuer/api -n openshift-config")?;
     for kept in ["email", "privateKeySecretRef"] {
@@ -91,9 +92,9 @@ fn order_changes_nothing_when_it_refuses_and_keeps_what_the_manual_made() -> Res
 
     // Going back to forwarding removes a field, which `kubectl apply` must do too.
     let forward = format!("{ORDER} --forward");
-    let planned = desk.read_only(&format!("{forward} --dry-run"))?;
+    let planned = setup.read_only(&format!("{forward} --dry-run"))?;
     kubectl.feed("apply -f -", &planned.success("solver would be created")?.stdout)?;
-    desk.read_only(&format!("{forward} --timeout 0"))?.success("")?;
+    setup.read_only(&format!("{forward} --timeout 0"))?.success("")?;
     assert!(kubectl.get(OBJECT)?["spec"]["account"].is_null());
-    desk.read_only(&format!("{ORDER} --dry-run"))?.success("solver would be deleted").map(drop)
+    setup.read_only(&format!("{ORDER} --dry-run"))?.success("solver would be deleted").map(drop)
 }

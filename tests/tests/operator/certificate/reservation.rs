@@ -12,7 +12,7 @@ use proxy_lab::{
 };
 use serde_json::{Value, json};
 
-use super::{Desk, ORDER};
+use super::{ORDER, Setup};
 
 fn within(namespace: &str, spec: Value) -> Value {
     json!({"metadata": {"namespace": namespace}, "spec": spec})
@@ -37,17 +37,17 @@ fn expect_reserved(attempt: impl Fn() -> Result<String>) -> Result<()> {
 
 #[test]
 fn on_plain_kubernetes_the_name_is_reserved_until_it_is_purged() -> Result<()> {
-    let desk = Desk::kubernetes()?;
-    let kubectl = &desk.lab.kubectl;
-    desk.cert_manager()?;
+    let setup = Setup::kubernetes()?;
+    let kubectl = &setup.lab.kubectl;
+    setup.cert_manager()?;
     let mut older = CHALLENGE.object("older", within("default", json!({"dnsName": API_NAME})));
     older["metadata"]["finalizers"] = json!(["finalizer.acme.cert-manager.io"]);
     kubectl.apply(&older)?;
 
-    desk.refuses(ORDER, "--api-vip")?;
+    setup.refuses(ORDER, "--api-vip")?;
     let order = format!("{ORDER} --host {API_NAME} --api-vip 192.0.2.100 --timeout 0");
-    desk.refuses(&format!("{order} --forward --ingress-vip 192.0.2.101"), "--ingress-class")?;
-    desk.run(&format!("{order} --yes"))?.success("")?;
+    setup.refuses(&format!("{order} --forward --ingress-vip 192.0.2.101"), "--ingress-class")?;
+    setup.run(&format!("{order} --yes"))?.success("")?;
     kubectl.get("certificate/api -n kube-system")?;
 
     // Only the name and its wildcard are reserved.
@@ -60,7 +60,7 @@ fn on_plain_kubernetes_the_name_is_reserved_until_it_is_purged() -> Result<()> {
     for catch_all in [json!({"rules": [{}]}), json!({"defaultBackend": backend})] {
         submit(kubectl, "default", &ingress(catch_all))?;
     }
-    desk.read_only(&order)?.success("")?;
+    setup.read_only(&order)?.success("")?;
 
     let spec = |spec| json!({"spec": spec});
     for claim in [
@@ -88,13 +88,13 @@ fn on_plain_kubernetes_the_name_is_reserved_until_it_is_purged() -> Result<()> {
 
     let names = format!("DNS:{API_NAME}");
     let (certificate, key) =
-        desk.lab.control_plane.issue("accounts", &names, ["-1day", "90days"])?;
+        setup.lab.control_plane.issue("accounts", &names, ["-1day", "90days"])?;
     kubectl.apply(&fixtures::tls_secret("kube-system", "api-certificate", &certificate, &key))?;
-    desk.refuses("serve --yes", "cannot go further")?;
+    setup.refuses("serve --yes", "cannot go further")?;
 
     let policies = || kubectl.list("validatingadmissionpolicies,validatingadmissionpolicybindings");
     assert_eq!(policies()?.len(), 4);
-    desk.run("withdraw --purge")?.success("Issuer kube-system/api is deleted")?;
+    setup.run("withdraw --purge")?.success("Issuer kube-system/api is deleted")?;
     assert!(kubectl.get(OBJECT).is_err());
     assert_eq!(policies()?.len(), 0);
     kubectl.get("secret/api-certificate -n kube-system").map(drop)

@@ -16,7 +16,7 @@ use proxy_lab::{
 };
 use serde_json::json;
 
-use super::{Desk, SECRET, SERVE, VALID};
+use super::{SECRET, SERVE, Setup, VALID};
 use crate::Lab;
 
 const SHOP: &str = "shop.example";
@@ -30,20 +30,20 @@ const BETWEEN_CALLS: Duration = Duration::from_millis(100);
 fn no_name_ever_gets_anothers_certificate_and_a_new_root_is_reported() -> Result<()> {
     let mut lab = Lab::new()?;
     lab.control_plane.add_api_server()?;
-    let mut desk = Desk::before_serve(lab)?;
-    desk.store_chain("accounts", &[])?;
-    let next_root = desk.lab.control_plane.pki().authority("next")?;
+    let mut setup = Setup::before_serve(lab)?;
+    setup.store_chain("accounts", &[])?;
+    let next_root = setup.lab.control_plane.pki().authority("next")?;
 
     // The client gets ready as a CI job would.
-    let client = Administrator::new(&desk.lab.site.client, &desk.lab.control_plane)?;
-    let bundle = desk.read("ca.pem")? + &desk.read("root.pem")? + &next_root;
+    let client = Administrator::new(&setup.lab.site.client, &setup.lab.control_plane)?;
+    let bundle = setup.read("ca.pem")? + &setup.read("root.pem")? + &next_root;
     fs::write(client.path("ca.pem"), &bundle)?;
-    desk.write("ca.pem", &bundle)?;
+    setup.write("ca.pem", &bundle)?;
 
     let (has_shop, is_over) = (AtomicBool::new(false), AtomicBool::new(false));
     thread::scope(|scope| {
         let calls = scope.spawn(|| call(&client, &has_shop, &is_over));
-        let outcome = serve_renew_withdraw(&mut desk, &has_shop);
+        let outcome = serve_renew_withdraw(&mut setup, &has_shop);
         is_over.store(true, Relaxed);
         join(calls.join()).and(outcome)
     })
@@ -66,20 +66,20 @@ fn call(client: &Administrator, has_shop: &AtomicBool, is_over: &AtomicBool) -> 
     Ok(())
 }
 
-fn serve_renew_withdraw(desk: &mut Desk, has_shop: &AtomicBool) -> Result<()> {
-    let kubectl = desk.lab.kubectl.clone();
-    let mut operator = desk.lab.operator(EAGER)?;
-    desk.roll_out(SERVE)?.success("The API serves the certificate")?;
-    desk.fill("shop", &format!("DNS:{SHOP}"), VALID)?;
-    desk.name_certificates(&[(SECRET, API_NAME), ("shop", SHOP)])?;
+fn serve_renew_withdraw(setup: &mut Setup, has_shop: &AtomicBool) -> Result<()> {
+    let kubectl = setup.lab.kubectl.clone();
+    let mut operator = setup.lab.operator(EAGER)?;
+    setup.roll_out(SERVE)?.success("The API serves the certificate")?;
+    setup.fill("shop", &format!("DNS:{SHOP}"), VALID)?;
+    setup.name_certificates(&[(SECRET, API_NAME), ("shop", SHOP)])?;
     // Two restarts, and the report that they are over.
-    (0..3).try_for_each(|_| openshift_api::step(&mut desk.lab.control_plane))?;
+    (0..3).try_for_each(|_| openshift_api::step(&mut setup.lab.control_plane))?;
     has_shop.store(true, Relaxed);
 
     // Its verdict comes last, so that it cannot hide a fault of `withdraw`.
-    let renewals = change_the_root(desk, &mut operator);
-    desk.run("withdraw --yes --timeout 0")?.success("")?;
-    desk.roll_out("withdraw --yes")?.success("no longer serves")?;
+    let renewals = change_the_root(setup, &mut operator);
+    setup.run("withdraw --yes --timeout 0")?.success("")?;
+    setup.roll_out("withdraw --yes")?.success("no longer serves")?;
     let listed = kubectl.get("apiserver/cluster")?["spec"]["servingCerts"].take();
     let shop = json!({"names": [SHOP], "servingCertificate": {"name": "shop"}});
     ensure!(listed == json!({"namedCertificates": [shop]}), "{listed}");
@@ -92,8 +92,8 @@ fn serve_renew_withdraw(desk: &mut Desk, has_shop: &AtomicBool) -> Result<()> {
     Ok(())
 }
 
-fn change_the_root(desk: &mut Desk, operator: &mut Operator) -> Result<()> {
-    let kubectl = desk.lab.kubectl.clone();
+fn change_the_root(setup: &mut Setup, operator: &mut Operator) -> Result<()> {
+    let kubectl = setup.lab.kubectl.clone();
     ensure!(kubectl.get(OBJECT)?["spec"]["apiServesCertificate"] == true, "serve left no record");
     let root = |issuer: &str| {
         let object =
@@ -102,20 +102,20 @@ fn change_the_root(desk: &mut Desk, operator: &mut Operator) -> Result<()> {
     };
     root("CN=accounts")?;
 
-    let pki = desk.lab.control_plane.pki();
+    let pki = setup.lab.control_plane.pki();
     pki.authority("r1")?;
     let lower = pki.certify("r1", "accounts", VALID, "sha256")?;
-    desk.renew("r1", &[&lower])?;
+    setup.renew("r1", &[&lower])?;
     kubectl.wait_until(OBJECT, |it| it["status"].to_string().contains("from CN=r1"))?;
     ensure!(root("CN=accounts")?["changeTime"].is_null(), "a new intermediate is no new root");
 
-    desk.renew("next", &[])?;
+    setup.renew("next", &[])?;
     ensure!(root("CN=next")?["previous"] == "CN=accounts", "it forgot the old root");
     kubectl.wait_until(EVENTS, |it| it.to_string().contains("was CN=accounts, and is CN=next"))?;
 
     let changed = operator.metric(CHANGE_TIME)?;
     operator.daemon.stop()?;
-    *operator = desk.lab.operator(EAGER)?;
+    *operator = setup.lab.operator(EAGER)?;
     wait_for("the time of the change", || {
         let shown = operator.metric(CHANGE_TIME)?;
         ensure!(shown == changed && shown > 0, "it shows {shown}, and before it showed {changed}");

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use proxy_lab::{cluster::fixtures, json::items, workspace};
 use serde_json::Value;
 
-use super::{Desk, ORDER, SERVE, VALID};
+use super::{ORDER, SERVE, Setup, VALID};
 
 /// By OpenShift 4.16 to 4.22, cert-manager 1.12 to 1.21 and the Prometheus Operator.
 const REQUIRED: [(&str, &str); 7] = [
@@ -26,16 +26,16 @@ const REQUIRED: [(&str, &str); 7] = [
 
 #[test]
 fn each_rendered_object_has_what_its_kind_requires() -> Result<()> {
-    let mut desk = Desk::before_order()?;
-    desk.start_afresh()?;
-    let kubectl = &desk.lab.kubectl;
+    let mut setup = Setup::before_order()?;
+    setup.start_afresh()?;
+    let kubectl = &setup.lab.kubectl;
     kubectl.define(&fixtures::MONITORING)?;
     kubectl.define(&[fixtures::SCC])?;
     let mut yaml = fs::read_to_string(workspace().join("deploy/openshift.yaml"))?;
-    yaml += &desk.run(&format!("{ORDER} --forward --dry-run"))?.success("")?.stdout;
-    desk.run(&format!("{ORDER} --timeout 0"))?.success("")?;
-    desk.report_issued("openshift-config", VALID, None)?;
-    yaml += &desk.run(&format!("{SERVE} --dry-run"))?.success("")?.stdout;
+    yaml += &setup.run(&format!("{ORDER} --forward --dry-run"))?.success("")?.stdout;
+    setup.run(&format!("{ORDER} --timeout 0"))?.success("")?;
+    setup.report_issued("openshift-config", VALID, None)?;
+    yaml += &setup.run(&format!("{SERVE} --dry-run"))?.success("")?.stdout;
 
     // The API server itself judges Kubernetes' kinds and ours.
     let applied: Value =

@@ -7,7 +7,7 @@ use proxy_lab::{
 };
 use serde_json::json;
 
-use super::{Desk, ORDER, SERVE, VALID};
+use super::{ORDER, SERVE, Setup, VALID};
 
 const SECRET: &str = "secret/api-certificate -n openshift-config";
 const ACCOUNT: &str = "secret/api-acme-account -n openshift-config";
@@ -15,22 +15,22 @@ const CERTIFICATE: &str = "certificate/api -n openshift-config";
 const ISSUER: &str = "issuer/api -n openshift-config";
 
 /// Once `serve` has run, and its policy is in force.
-fn serving() -> Result<Desk> {
-    let mut desk = Desk::before_order()?;
-    desk.start_afresh()?;
-    desk.run(&format!("{ORDER} --timeout 0"))?.success("")?;
-    desk.report_issued(CONFIG_NAMESPACE, VALID, None)?;
-    desk.lab.kubectl.run(
+fn serving() -> Result<Setup> {
+    let mut setup = Setup::before_order()?;
+    setup.start_afresh()?;
+    setup.run(&format!("{ORDER} --timeout 0"))?.success("")?;
+    setup.report_issued(CONFIG_NAMESPACE, VALID, None)?;
+    setup.lab.kubectl.run(
         "create secret generic api-acme-account -n openshift-config --from-literal tls.key=a",
     )?;
-    desk.roll_out(SERVE)?.success("The API serves the certificate")?;
-    wait_until_in_force(&desk).map(|()| desk)
+    setup.roll_out(SERVE)?.success("The API serves the certificate")?;
+    wait_until_in_force(&setup).map(|()| setup)
 }
 
-fn wait_until_in_force(desk: &Desk) -> Result<()> {
+fn wait_until_in_force(setup: &Setup) -> Result<()> {
     let other = json!({"spec": {"acme": {"server": "https://other.example/dir"}}});
     wait_for("the policy", || {
-        is_refused(desk.lab.kubectl.patch(&format!("{ISSUER} --dry-run=server"), &other))
+        is_refused(setup.lab.kubectl.patch(&format!("{ISSUER} --dry-run=server"), &other))
     })
 }
 
@@ -43,8 +43,8 @@ fn is_refused<T>(result: Result<T>) -> Result<()> {
 
 #[test]
 fn what_would_lose_the_certificate_is_refused_and_nothing_else() -> Result<()> {
-    let mut desk = serving()?;
-    let kubectl = desk.lab.kubectl.clone();
+    let mut setup = serving()?;
+    let kubectl = setup.lab.kubectl.clone();
     for object in [SECRET, ACCOUNT, CERTIFICATE, ISSUER, OBJECT] {
         is_refused(kubectl.run(&format!("delete {object}")))?;
     }
@@ -61,13 +61,13 @@ fn what_would_lose_the_certificate_is_refused_and_nothing_else() -> Result<()> {
     }
 
     // A renewal, another's Secret, and an order that changes the Issuer.
-    desk.store_chain("accounts", &[])?;
+    setup.store_chain("accounts", &[])?;
     kubectl.run("create secret generic other -n openshift-config")?;
     kubectl.run("delete secret other -n openshift-config")?;
-    desk.run("order --email a@cluster.example --timeout 0")?.success("")?;
+    setup.run("order --email a@cluster.example --timeout 0")?.success("")?;
 
     // `withdraw` restarts the API server, and the purge follows at once.
-    desk.roll_out("withdraw --purge --yes")?.success("api-certificate stays")?;
+    setup.roll_out("withdraw --purge --yes")?.success("api-certificate stays")?;
     let ours = "http01proxies,issuers,certificates,routes,validatingadmissionpolicies,validatingadmissionpolicybindings";
     assert_eq!(kubectl.run(&format!("get {ours} -A -o name"))?, "");
     kubectl.get(SECRET).map(drop)
@@ -75,12 +75,12 @@ fn what_would_lose_the_certificate_is_refused_and_nothing_else() -> Result<()> {
 
 #[test]
 fn migrate_adds_it_and_a_namespace_that_is_being_deleted_is_let_go() -> Result<()> {
-    let desk = serving()?;
-    let kubectl = &desk.lab.kubectl;
-    desk.override_safeguard()?;
-    desk.finds("warn safeguard", "certificate serve")?;
-    desk.run("migrate --yes")?.success("Write ValidatingAdmissionPolicyBinding")?;
-    wait_until_in_force(&desk)?;
+    let setup = serving()?;
+    let kubectl = &setup.lab.kubectl;
+    setup.override_safeguard()?;
+    setup.finds("warn safeguard", "certificate serve")?;
+    setup.run("migrate --yes")?.success("Write ValidatingAdmissionPolicyBinding")?;
+    wait_until_in_force(&setup)?;
 
     kubectl.run("delete namespace openshift-config --wait=false")?;
     wait_for("the deletion", || kubectl.run(&format!("delete {SECRET}")).map(drop))
@@ -88,11 +88,11 @@ fn migrate_adds_it_and_a_namespace_that_is_being_deleted_is_let_go() -> Result<(
 
 #[test]
 fn a_purge_keeps_a_secret_that_its_certificate_owns() -> Result<()> {
-    let desk = Desk::before_order()?;
-    let kubectl = &desk.lab.kubectl;
-    let _collector = desk.lab.control_plane.controller_manager("garbagecollector")?;
-    desk.run(&format!("{ORDER} --timeout 0"))?.success("")?;
-    desk.report_issued(CONFIG_NAMESPACE, VALID, None)?;
+    let setup = Setup::before_order()?;
+    let kubectl = &setup.lab.kubectl;
+    let _collector = setup.lab.control_plane.controller_manager("garbagecollector")?;
+    setup.run(&format!("{ORDER} --timeout 0"))?.success("")?;
+    setup.report_issued(CONFIG_NAMESPACE, VALID, None)?;
     let uid = kubectl.get(CERTIFICATE)?["metadata"]["uid"].take();
     let owner = json!({"apiVersion": "cert-manager.io/v1", "kind": "Certificate", "name": "api", "uid": uid});
     let metadata = json!({"namespace": CONFIG_NAMESPACE, "name": "api-certificate", "ownerReferences": [owner]});
@@ -105,7 +105,7 @@ fn a_purge_keeps_a_secret_that_its_certificate_owns() -> Result<()> {
     };
     claim()?;
 
-    desk.run("withdraw --purge")?.success("api-certificate stays")?;
+    setup.run("withdraw --purge")?.success("api-certificate stays")?;
     claim()?;
     let kept = kubectl.wait_until(SECRET, |secret| {
         !secret["metadata"]["ownerReferences"].to_string().contains("Certificate")

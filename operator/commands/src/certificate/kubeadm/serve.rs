@@ -46,8 +46,9 @@ impl ServePlanner<'_> {
             hosts: hosts.to_vec(),
         };
         let copiers = &control_plane.copiers;
-        let is_granted =
-            |at: &cluster::Selection| at.namespace.as_deref() == Some(reading.namespace());
+        let is_granted = |object_ref: &cluster::Selection| {
+            object_ref.namespace.as_deref() == Some(reading.namespace())
+        };
         if !copiers.grants.iter().any(is_granted) {
             plan.questions.push(self.consent(&settings));
         }
@@ -108,7 +109,10 @@ impl ServePlanner<'_> {
 pub fn start_copier(reading: &Reading, settings: Settings, plan: &mut Plan) -> Result<()> {
     check_the_operator_looks_there(reading)?;
     let (namespace, copiers) = (reading.namespace(), &reading.control_plane.copiers);
-    let grants = copiers.grants.iter().filter(|at| at.namespace.as_deref() != Some(namespace));
+    let grants = copiers
+        .grants
+        .iter()
+        .filter(|object_ref| object_ref.namespace.as_deref() != Some(namespace));
     let earlier = copiers.daemon_sets.iter().filter(|daemon_set| !is_in(*daemon_set, namespace));
     let earlier = grants.cloned().chain(earlier.map(|copier| copiers::query(copier).selection));
     let deletions = Vec::from_iter(earlier.map(Step::Delete));

@@ -45,8 +45,8 @@ pub fn plan(reading: &Reading, options: &Order) -> Result<Plan> {
     let both = claims.reserve(namespace, &interim.target.hosts)?.writes;
     let mut obsolete = reading.surroundings.helpers.known()?.cloned().unwrap_or_default();
     for write in &both {
-        if !obsolete.contains(&write.at) {
-            obsolete.push(write.at.clone());
+        if !obsolete.contains(&write.object_ref) {
+            obsolete.push(write.object_ref.clone());
         }
     }
     plan.part(
@@ -63,7 +63,9 @@ pub fn plan(reading: &Reading, options: &Order) -> Result<Plan> {
         Mode::Account => "Have agents answer challenges for our ACME account",
     };
     let helpers = agents::helpers(reading, wanted.mode());
-    obsolete.retain(|at| helpers.iter().chain(&reservation.writes).all(|write| write.at != *at));
+    obsolete.retain(|object_ref| {
+        helpers.iter().chain(&reservation.writes).all(|write| write.object_ref != *object_ref)
+    });
     plan.part(heading, helpers.into_iter().chain(turn_alerts_on(reading)).map(Step::Write));
     plan.extend([Step::Write(interim.write(reading)?)]);
 
@@ -84,7 +86,10 @@ pub fn plan(reading: &Reading, options: &Order) -> Result<Plan> {
     }
     plan.extend(obsolete.into_iter().map(Step::Delete));
 
-    plan.part("Wait for the certificate", issuer.must_register.then_some(Step::Register));
+    plan.part("Wait for the certificate", []);
+    if issuer.must_register {
+        plan.extend(Step::register_again(reading));
+    }
     plan.extend([Step::Wait(Awaited::Account)]);
     plan.extend(issuer.must_renew.then_some(Step::Renew));
     plan.extend([Step::Wait(Awaited::Certificate)]);

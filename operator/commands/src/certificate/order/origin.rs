@@ -1,7 +1,6 @@
 //! Whether the Secret's certificate is from the CA that is to renew it.
 
-use kube::ResourceExt;
-use model::{CERTIFICATE_NAME as NAME, Directory, IssuerSpec};
+use model::{Directory, Issuer};
 
 use crate::{Reading, Result, fail};
 
@@ -17,7 +16,7 @@ pub enum Origin {
 pub fn judge(reading: &Reading, server: &Directory) -> Result<Origin> {
     let is_server = |url: &str| url.parse().as_ref() == Ok(server);
     let issuer = present_issuer(reading)?;
-    let acme = issuer.as_ref().and_then(|spec| spec.acme.as_ref());
+    let acme = issuer.as_ref().and_then(|issuer| issuer.spec.acme.as_ref());
     if acme.is_some_and(|acme| is_server(&acme.server)) && !reading.awaits_new_ca() {
         return Ok(Origin::Same);
     } else if !reading.is_served()? {
@@ -50,19 +49,10 @@ pub fn judge(reading: &Reading, server: &Directory) -> Result<Origin> {
 }
 
 /// `None` if it has been deleted. Another project's kind of issuer gives an empty spec.
-fn present_issuer(reading: &Reading) -> Result<Option<IssuerSpec>> {
-    let from = reading.certificate().map(|certificate| &certificate.spec.issuer_ref);
-    let name = from.map_or(NAME, |from| &from.name);
-    Ok(match from {
-        Some(from) if from.is_cluster_issuer() => {
-            let mut all =
-                reading.surroundings.cert_manager.cluster_issuers.known()?.into_iter().flatten();
-            all.find(|issuer| issuer.name_any() == name).map(|issuer| issuer.spec.clone())
-        }
-        Some(from) if !from.is_issuer() => Some(IssuerSpec::default()),
-        _ => {
-            let mut all = reading.issuance.issuers.items().iter();
-            all.find(|issuer| issuer.name_any() == name).map(|issuer| issuer.spec.clone())
-        }
-    })
+fn present_issuer(reading: &Reading) -> Result<Option<Issuer>> {
+    let Some(certificate) = reading.certificate() else { return Ok(reading.issuer().cloned()) };
+    match reading.issuer_of(certificate) {
+        Some(seen) => Ok(seen.known()?.cloned()),
+        None => Ok(Some(Issuer::default())),
+    }
 }

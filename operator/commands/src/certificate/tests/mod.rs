@@ -3,6 +3,7 @@
 mod kubeadm;
 mod manifests;
 mod order;
+mod reading;
 mod renew;
 mod safeguard;
 mod serve;
@@ -11,24 +12,8 @@ mod wait;
 mod withdraw;
 
 use clap::{FromArgMatches, Subcommand};
-use cluster::{Object, Query, Selection};
-use k8s_openapi::{
-    ByteString,
-    api::{
-        core::v1::{ConfigMap, Secret},
-        networking::v1::NetworkPolicy,
-        rbac::v1::{Role, RoleBinding},
-    },
-};
-use kube::ResourceExt;
-use model::{
-    Chain, Der, Handshake, OPERATOR, Problem, Reason, Route, SAFEGUARD, SERVICE_NAME, Seen,
-    Snapshot,
-    decide::{
-        copier,
-        testing::{NOW, from_json},
-    },
-};
+use k8s_openapi::ByteString;
+use model::{Chain, Der, Problem, SAFEGUARD};
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, date_time_ymd,
 };
@@ -36,16 +21,11 @@ use serde_json::{Value, json};
 
 use super::Command;
 use crate::{
-    ControlPlane, Plan, Reading, Step, Write,
-    control_plane::Copiers,
+    Plan, Step, Write,
     kubeconfig::{Entry, Server},
-    reading::{
-        CertManager, Issuance, Location, Monitoring, PARKED, SOLVER_POLICY, Surroundings,
-        Workstation,
-    },
-    reservation::{self, Binding, Claims, Policy, acme},
+    reading::Workstation,
     title,
-    write::{Change, is_ours},
+    write::Change,
 };
 
 const HOST: &str = "api.example.com";
@@ -202,145 +182,6 @@ impl World {
         );
     }
 
-    fn all<K: Object<DynamicType = ()>>(&self, namespace: Option<&str>) -> Seen<Vec<K>> {
-        let kind = K::kind(&());
-        if self.missing_kinds.contains(&&*kind) {
-            return Seen::KindNotServed;
-        }
-        let is_wanted = |object: &&Value| {
-            object["kind"] == *kind
-                && namespace.is_none_or(|namespace| object["metadata"]["namespace"] == namespace)
-        };
-        let parse = |object: &Value| {
-            let mut object = object.clone();
-            object["apiVersion"] = K::api_version(&()).into();
-            from_json(object)
-        };
-        Seen::Found(self.objects.iter().filter(is_wanted).map(parse).collect())
-    }
-
-    fn one<K: Object<DynamicType = ()>>(&self, namespace: Option<&str>, name: &str) -> Seen<K> {
-        self.all::<K>(namespace)
-            .and_then(|all| all.into_iter().find(|one| one.name_any() == name).into())
-    }
-
-    /// Where the objects of this kind are that the commands made, under such a name.
-    fn made<K: Object<DynamicType = ()>>(&self, is_named: impl Fn(&str) -> bool) -> Vec<Selection> {
-        let mut all = self.all::<K>(None).items().to_vec();
-        all.retain(|object| is_ours(object.meta()) && is_named(&object.name_any()));
-        let place = |object: &K| Selection {
-            namespace: object.namespace(),
-            ..Query::<K>::named(&object.name_any()).selection
-        };
-        all.iter().map(place).collect()
-    }
-
-    fn reading(&self, line: &str) -> Reading {
-        let command = parse(line);
-        let (options, is_openshift) =
-            (&command.common().cluster, !self.missing_kinds.contains(&"APIServer"));
-        let proxy = self.one(None, "default");
-        let reserving = self.one(None, acme::POLICY);
-        let location = Location {
-            operator_namespace: Location::of_operator(options, self.one(None, OPERATOR).found()),
-            certificate_namespace: Location::of_certificate(
-                options,
-                proxy.found(),
-                is_openshift,
-                reserving.found(),
-            ),
-            is_openshift,
-            error: None,
-        };
-        let home = Some(location.namespace_to_write());
-        let handshake = |(host, index): (&str, usize)| Handshake {
-            host: host.into(),
-            result: if self.is_out_of_reach {
-                Err(String::new())
-            } else {
-                self.served[index].clone()
-            },
-        };
-        let secrets = self.all::<Secret>(home).items().to_vec().into_iter();
-        Reading {
-            snapshot: Snapshot {
-                now: NOW.parse().unwrap(),
-                proxy,
-                infrastructure: self.one(None, "cluster"),
-                ..Snapshot::default()
-            },
-            issuance: Issuance {
-                certificate: self.one(home, "api"),
-                issuers: self.all(home),
-                requests: self.all(home),
-                orders: self.all(home),
-                challenges: self.all(home),
-                solver_pods: self.all(home),
-            },
-            secrets: secrets.map(|secret| (secret.name_any(), Seen::Found(secret))).collect(),
-            root_bundle: self.one(home, "kube-root-ca.crt"),
-            safeguard: self.one(None, SAFEGUARD),
-            safeguard_binding: self.one(None, SAFEGUARD),
-            api_server: self.one(None, "cluster"),
-            api_server_operator: self.one(None, "kube-apiserver"),
-            control_plane: self.control_plane(),
-            surroundings: self.surroundings(),
-            handshakes: [(HOST, 0), ("api-int.example.com", 1), (SERVICE_NAME, 1), (PARKED, 2)]
-                .map(handshake)
-                .into(),
-            no_handshakes: self
-                .is_out_of_reach
-                .then(|| Reason::OutOfReach.problem("It cannot be seen from here.", "")),
-            workstation: self.workstation.clone(),
-            location,
-            ..Reading::default()
-        }
-    }
-
-    fn control_plane(&self) -> ControlPlane {
-        let (stored, pods) = (self.one(Some("kube-system"), "kubeadm-config"), self.all(None));
-        let is_copier = |name: &str| name == copier::NAME;
-        let grants = [
-            self.made::<ConfigMap>(is_copier),
-            self.made::<RoleBinding>(is_copier),
-            self.made::<Role>(is_copier),
-        ];
-        let mut control_plane =
-            ControlPlane::new(self.all(None).items(), stored.found(), pods.items(), &[]);
-        control_plane.copiers =
-            Copiers::new(self.all(None).items(), pods.items(), grants.concat(), self.namespace);
-        control_plane
-    }
-
-    fn surroundings(&self) -> Surroundings {
-        let helpers = [
-            self.made::<NetworkPolicy>(|name| name == SOLVER_POLICY),
-            self.made::<Route>(reservation::has_name),
-            self.made::<Binding>(reservation::has_name),
-            self.made::<Policy>(reservation::has_name),
-        ];
-        Surroundings {
-            claims: Claims {
-                routes: self.all(None),
-                policies: self.all(None),
-                bindings: self.all(None),
-                ..Claims::default()
-            },
-            certificates: self.all(None),
-            proxies: self.all(None),
-            helpers: Seen::Found(helpers.concat()),
-            certificate_namespace: self.one(None, self.namespace),
-            ingress_classes: self.all(None),
-            cert_manager: CertManager { cluster_issuers: self.all(None), ..CertManager::default() },
-            monitoring: Monitoring {
-                operator_namespace: self.one(None, "proxy"),
-                alert_rules: self.one(None, OPERATOR),
-                user_workload_prometheus: self.one(None, "prometheus-user-workload"),
-            },
-            ..Surroundings::default()
-        }
-    }
-
     fn plan(&self, line: &str) -> Result<Plan, Problem> {
         super::plan(&parse(line), &self.reading(line))
     }
@@ -350,7 +191,7 @@ impl World {
     }
 
     fn preview(&self, writes: &[&Write]) -> Option<Change> {
-        let stored = self.get(&title(&writes[0].at));
+        let stored = self.get(&title(&writes[0].object_ref));
         Change::new(writes, (!stored.is_null()).then(|| stored.clone()))
     }
 
@@ -369,12 +210,12 @@ impl World {
                     return vec![];
                 };
                 let verb = if change.before.is_null() { "create" } else { "change" };
-                self.put(&title(&change.at), change.patch());
-                vec![format!("{verb} {}", title(&change.at))]
+                self.put(&title(&change.object_ref), change.patch());
+                vec![format!("{verb} {}", title(&change.object_ref))]
             }
-            Step::Delete(at) => {
-                self.delete(&title(&at));
-                vec![format!("delete {}", title(&at))]
+            Step::Delete(object_ref) => {
+                self.delete(&title(&object_ref));
+                vec![format!("delete {}", title(&object_ref))]
             }
             Step::EditKubeconfig(entries) => {
                 let edit = |new: Entry| {

@@ -25,7 +25,7 @@ fn followed_by(name: &str) -> World {
 fn the_last_entry_takes_our_place_only_after_a_rollout_with_ours_parked() {
     let mut world = followed_by("b.example");
     let order = world.plan("withdraw").unwrap().into_steps().filter_map(|step| match step {
-        Step::Write(write) if write.at.resource.kind == "APIServer" => Some("apply"),
+        Step::Write(write) if write.object_ref.resource.kind == "APIServer" => Some("apply"),
         Step::Wait(_) => Some("wait"),
         _ => None,
     });

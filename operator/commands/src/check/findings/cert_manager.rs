@@ -9,7 +9,7 @@ use k8s_openapi::api::{
 use kube::ResourceExt;
 use model::full_name;
 
-use super::issuance::Issuance;
+use super::issuance::HostCertificate;
 use crate::{Checked, fail, listed, reading::CertManager};
 
 /// A lease that is older than this is not explained by a takeover, or by this machine's clock.
@@ -17,7 +17,7 @@ const STALE_LEASE: SignedDuration = SignedDuration::from_mins(5);
 
 /// A current lease shows a controller at work wherever it runs. A ready pod is enough where there
 /// is no lease to go by.
-pub fn is_running(Issuance { reading, .. }: Issuance) -> Checked {
+pub fn is_running(HostCertificate { reading, .. }: HostCertificate) -> Checked {
     let installed = &reading.surroundings.cert_manager;
     let (pods, leases) = (listed(&installed.controllers)?, listed(&installed.leases)?);
     let expired_for = leases.iter().flat_map(expiry).max();
@@ -52,7 +52,8 @@ pub fn is_running(Issuance { reading, .. }: Issuance) -> Checked {
     };
     let is_down = |webhook: &&Deployment| {
         pods.iter().any(|pod| pod.namespace() == webhook.namespace())
-            && webhook.status.as_ref().and_then(|it| it.available_replicas).unwrap_or(0) == 0
+            && webhook.status.as_ref().and_then(|status| status.available_replicas).unwrap_or(0)
+                == 0
     };
     match installed.webhooks.items().iter().find(is_down) {
         None => Ok(format!("cert-manager {evidence}.")),
@@ -71,7 +72,7 @@ pub fn has_no_proxy_variables(installed: &CertManager) -> bool {
             || container.env.iter().flatten().any(|variable| {
                 matches!(&*variable.name, "HTTP_PROXY" | "http_proxy")
                     && (variable.value_from.is_some()
-                        || variable.value.iter().any(|it| !it.is_empty()))
+                        || variable.value.iter().any(|value| !value.is_empty()))
             })
     };
     containers(installed).next().is_some() && !containers(installed).any(may_have_one)

@@ -6,12 +6,15 @@ use proxy_common::settings::HostName;
 use crate::{Checked, Reading, fail, listed, warn};
 
 pub fn is_ours(reading: &Reading, host: &HostName) -> Checked {
-    let covers_host = |it: &&Certificate| it.names().any(|name| covers(name, host.as_str()));
+    let covers_host =
+        |certificate: &&Certificate| certificate.names().any(|name| covers(name, host.as_str()));
     let certificates = listed(&reading.surroundings.certificates)?.iter().filter(covers_host);
-    let (ours, others): (Vec<_>, Vec<_>) = certificates
-        .partition(|it| it.metadata.namespace == reading.location.certificate_namespace);
-    let (rivals, wildcards): (Vec<_>, Vec<_>) =
-        others.into_iter().partition(|it| it.names().any(|name| is_host(name, host)));
+    let (ours, others): (Vec<_>, Vec<_>) = certificates.partition(|certificate| {
+        certificate.metadata.namespace == reading.location.certificate_namespace
+    });
+    let (rivals, wildcards): (Vec<_>, Vec<_>) = others
+        .into_iter()
+        .partition(|certificate| certificate.names().any(|name| is_host(name, host)));
     let names = |certificates: Vec<&Certificate>| some_of(certificates.into_iter().map(full_name));
 
     if !rivals.is_empty() {
@@ -29,7 +32,9 @@ pub fn is_ours(reading: &Reading, host: &HostName) -> Checked {
              its namespace with --certificate-namespace.",
         ));
     }
-    if let Some(shared) = ours.iter().find(|it| it.spec.issuer_ref.is_cluster_issuer()) {
+    if let Some(shared) =
+        ours.iter().find(|certificate| certificate.spec.issuer_ref.is_cluster_issuer())
+    {
         let (name, issuer) = (full_name(*shared), sanitized(&shared.spec.issuer_ref.name));
         return Err(fail(
             format!(

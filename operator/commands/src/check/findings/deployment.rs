@@ -99,8 +99,8 @@ pub fn agents(reading: &Reading) -> Checked {
             format!("See `kubectl -n {namespace} describe {RESOURCE} default`."),
         ));
     }
-    let problem =
-        account::problem(&reading.snapshot).filter(|it| it.reason == Reason::CertManagerMissing);
+    let problem = account::problem(&reading.snapshot)
+        .filter(|problem| problem.reason == Reason::CertManagerMissing);
     let problem =
         problem.or_else(|| account::cluster_issuer(&plan(reading).ok()?, &reading.snapshot));
     match (problem, strays(reading)) {

@@ -21,7 +21,7 @@ mod tests;
 use model::{Seen, Target, decide::Mode};
 use proxy_common::settings::HostName;
 
-use self::issuance::Issuance;
+use self::issuance::HostCertificate;
 pub use self::{
     finding::{Finding, Grade, Section},
     subject::{certificate_namespace, target},
@@ -35,8 +35,9 @@ pub fn all(reading: &Reading, target: &Target) -> Vec<Section> {
         hosts => hosts.iter().flat_map(check).collect(),
     };
     let per_host = |check: &dyn Fn(&HostName) -> Checked| each_host(&|host| vec![check(host)]);
-    let per_certificate =
-        |check: fn(Issuance) -> Checked| each_host(&|host| issuance::each(reading, host, check));
+    let per_certificate = |check: fn(HostCertificate) -> Checked| {
+        each_host(&|host| issuance::each(reading, host, check))
+    };
     let is_openshift = !matches!(reading.snapshot.infrastructure, Seen::KindNotServed);
     let on_openshift = |checked: Checked| Vec::from_iter(is_openshift.then_some(checked));
     let if_routed = |results| match target.mode {

@@ -42,11 +42,14 @@ pub fn cluster_proxy(reading: &Reading, target: &Target) -> Checked {
             "cert-manager's pods have no proxy variables, so its self check is direct.".to_owned()
         );
     }
-    let mut direct = probes.path.iter().flatten().map(|(vip, it)| path::judge(*vip, it, target));
+    let mut direct =
+        probes.path.iter().flatten().map(|(vip, result)| path::judge(*vip, result, target));
     let verdict = probes.cluster_proxy.as_ref().map(cluster_proxy::judge);
     match verdict {
-        Some(it) if it.problem().is_none() || direct.all(|it| it.problem().is_none()) => {
-            from_verdict(it)
+        Some(proxied)
+            if proxied.problem().is_none() || direct.all(|path| path.problem().is_none()) =>
+        {
+            from_verdict(proxied)
         }
         _ => Err(skip("The proxy cannot be judged while the path itself fails.")),
     }

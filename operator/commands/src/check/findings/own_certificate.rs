@@ -24,7 +24,7 @@ pub fn on_each_node(Reading { control_plane, snapshot, .. }: &Reading) -> Option
     control_plane.kubeadm()?;
     let servers = control_plane.api_servers.iter();
     let ends = Vec::from_iter(
-        servers.filter_map(|it| Some((it.served(SERVICE_NAME)?.not_after(), &it.name))),
+        servers.filter_map(|server| Some((server.served(SERVICE_NAME)?.not_after(), &server.name))),
     );
     let expired = list(ends.iter().filter(|(end, _)| *end < snapshot.now).map(|(_, node)| node));
     Some(match ends.iter().min() {

@@ -7,13 +7,13 @@ use model::{
 };
 use proxy_common::settings::HostName;
 
-use super::issuance::{self, Issuance};
+use super::issuance::{self, HostCertificate};
 use crate::{Checked, Reading, fail, from_verdict, skip, warn, write::is_ours};
 
 const ORDER: &str = "Run `proxy-operator certificate order`. For a \
                      Certificate of your own, see \"Watching the Certificate\" in docs/api.md.";
 
-pub fn is_on_time(Issuance { reading, certificate, .. }: Issuance) -> Checked {
+pub fn is_on_time(HostCertificate { reading, certificate, .. }: HostCertificate) -> Checked {
     let unapproved = renewal::unapproved(certificate, reading.issuance.requests.items());
     match (renewal::judge(certificate, reading.snapshot.now), unapproved) {
         (Verdict::Bad(stuck), Some(why)) => {

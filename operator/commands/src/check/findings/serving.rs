@@ -14,8 +14,10 @@ const SERVE: &str = "Run `proxy-operator certificate serve`, which shows what is
 const FIELD: &str = "spec.servingCerts.namedCertificates of APIServer/cluster";
 
 pub fn named_certificates(reading: &Reading, handshakes: &[Handshake]) -> Checked {
-    let entries = looked_up(&reading.api_server)?.map_or(&[][..], |it| it.named_certificates());
-    let internal = looked_up(&reading.snapshot.infrastructure)?.and_then(|it| it.internal_host());
+    let entries =
+        looked_up(&reading.api_server)?.map_or(&[][..], |config| config.named_certificates());
+    let internal =
+        looked_up(&reading.snapshot.infrastructure)?.and_then(|cluster| cluster.internal_host());
     let internal = internal
         .ok_or_else(|| skip("Infrastructure/cluster gives no internal name for the API."))?;
 
@@ -43,7 +45,9 @@ pub fn named_certificates(reading: &Reading, handshakes: &[Handshake]) -> Checke
         }
         chains.push((entry, secret, chain));
     }
-    for Handshake { host, result } in handshakes {
+    // For a watched Certificate, `is_everywhere` tells a mismatch that lasts from a recent renewal.
+    let unwatched = if served::is_wanted(&reading.snapshot) { &[] } else { handshakes };
+    for Handshake { host, result } in unwatched {
         let applies = |entry: &NamedCertificate, chain: &Chain| match entry.names.as_slice() {
             [] => chain.name_covering(host).is_some(),
             names => names.iter().any(|name| covers(name, host)),

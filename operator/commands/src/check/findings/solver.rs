@@ -8,11 +8,11 @@ use model::{
 };
 use proxy_common::settings::HostName;
 
-use super::issuance::Issuance;
+use super::issuance::HostCertificate;
 use crate::{Checked, Reading, Result, fail, listed};
 
 /// In either mode cert-manager goes no further until the pod, the Service and the Ingress exist.
-pub fn has_started(Issuance { reading, host, .. }: Issuance) -> Checked {
+pub fn has_started(HostCertificate { reading, host, .. }: HostCertificate) -> Checked {
     let is_ours =
         |challenge: &&Challenge| challenge.is_open() && is_host(&challenge.spec.dns_name, host);
     let forwards = reading.proxy().is_some_and(ProxyObject::forwards);

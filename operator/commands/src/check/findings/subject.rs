@@ -27,7 +27,12 @@ pub fn target(reading: &Reading) -> Target {
 /// Where nothing records it, the only namespace with a Certificate for the API is a guess that is
 /// good enough to read by. A tenant can sway it, so no command writes by it.
 pub fn certificate_namespace(reading: &Reading, hosts: &[HostName]) -> Option<String> {
-    let for_hosts = reading.surroundings.certificates.items().iter().filter(|it| it.is_for(hosts));
+    let for_hosts = reading
+        .surroundings
+        .certificates
+        .items()
+        .iter()
+        .filter(|certificate| certificate.is_for(hosts));
     let mut namespaces: BTreeSet<_> = for_hosts.flat_map(ResourceExt::namespace).collect();
     let guess = namespaces.pop_first().filter(|_| namespaces.is_empty());
     reading.location.certificate_namespace.clone().or(guess)

@@ -65,8 +65,9 @@ impl Agents {
 /// Why a DaemonSet of our name is not ours. Unlike a label, its selector cannot be edited away.
 pub fn foreign(daemon_set: &DaemonSet) -> Option<Problem> {
     let mut owners = daemon_set.owner_references().iter();
-    let is_foreign = daemon_set.spec.as_ref().is_none_or(|it| it.selector != manifests::selector())
-        || owners.any(|owner| owner.controller == Some(true) && owner.kind != api::KIND);
+    let is_foreign =
+        daemon_set.spec.as_ref().is_none_or(|spec| spec.selector != manifests::selector())
+            || owners.any(|owner| owner.controller == Some(true) && owner.kind != api::KIND);
     is_foreign.then(|| {
         Reason::ForeignDaemonSet.problem(
             format!("DaemonSet {DAEMON_SET} belongs to something else, and is left alone."),
@@ -88,7 +89,8 @@ pub fn unmigrated(snapshot: &Snapshot) -> Option<Problem> {
 
 /// `None` unless the snapshot has a DaemonSet of ours.
 pub fn assess(snapshot: &Snapshot) -> Option<Agents> {
-    let daemon_set = snapshot.daemon_set.found().filter(|it| foreign(it).is_none())?;
+    let daemon_set =
+        snapshot.daemon_set.found().filter(|daemon_set| foreign(daemon_set).is_none())?;
     let status = daemon_set.status.clone().unwrap_or_default();
     let (wanted, ready) = (status.desired_number_scheduled, status.number_ready);
     let is_current = daemon_set.metadata.generation == status.observed_generation;
@@ -96,7 +98,7 @@ pub fn assess(snapshot: &Snapshot) -> Option<Agents> {
 
     // A deleted pod stays for as long as its node is down, and the DaemonSet no longer counts on it.
     let staying =
-        snapshot.pods.items().iter().filter(|it| it.metadata.deletion_timestamp.is_none());
+        snapshot.pods.items().iter().filter(|pod| pod.metadata.deletion_timestamp.is_none());
     let pods: Vec<_> = staying.map(|pod| AgentPod::new(pod, snapshot.now)).collect();
 
     let refused = refusal(daemon_set, snapshot.pods.items(), snapshot.pod_refusals.items());

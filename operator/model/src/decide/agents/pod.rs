@@ -40,7 +40,8 @@ impl<'a> AgentPod<'a> {
 
     /// Whether time alone can still change [`AgentPod::problem`].
     pub fn is_waiting(&self) -> bool {
-        !self.is_ready() && self.problem().is_none_or(|it| it.reason == Reason::AgentsCrashing)
+        !self.is_ready()
+            && self.problem().is_none_or(|problem| problem.reason == Reason::AgentsCrashing)
     }
 
     pub fn problem(&self) -> Option<Problem> {
@@ -50,7 +51,8 @@ impl<'a> AgentPod<'a> {
         let describe = format!("`kubectl -n {namespace} describe pod {name}`");
         if self.waiting_reason().contains("Image") {
             let container = self.pod.spec.as_ref().and_then(|spec| spec.containers.first());
-            let image = container.and_then(|it| it.image.as_deref()).unwrap_or_default();
+            let image =
+                container.and_then(|container| container.image.as_deref()).unwrap_or_default();
             return Some(Reason::ImageUnavailable.problem(
                 format!("Pod {name} cannot get the image {image}."),
                 "Check the chart's image values and pull secrets.",
@@ -105,7 +107,7 @@ impl<'a> AgentPod<'a> {
     }
 
     fn unready_since(&self) -> Option<Timestamp> {
-        let changed = self.readiness().and_then(|it| it.last_transition_time.as_ref());
+        let changed = self.readiness().and_then(|ready| ready.last_transition_time.as_ref());
         changed.map(|time| time.0).or(self.created()).filter(|_| !self.is_ready())
     }
 
@@ -118,7 +120,13 @@ impl<'a> AgentPod<'a> {
     }
 
     fn readiness(&self) -> Option<&'a PodCondition> {
-        self.pod.status.as_ref()?.conditions.as_ref()?.iter().find(|it| it.type_ == "Ready")
+        self.pod
+            .status
+            .as_ref()?
+            .conditions
+            .as_ref()?
+            .iter()
+            .find(|condition| condition.type_ == "Ready")
     }
 
     fn container(&self) -> Option<&'a ContainerStatus> {
@@ -126,7 +134,8 @@ impl<'a> AgentPod<'a> {
     }
 
     fn waiting_reason(&self) -> &'a str {
-        let waiting = self.container().and_then(|it| it.state.as_ref()?.waiting.as_ref());
+        let waiting =
+            self.container().and_then(|container| container.state.as_ref()?.waiting.as_ref());
         waiting.and_then(|waiting| waiting.reason.as_deref()).unwrap_or_default()
     }
 }

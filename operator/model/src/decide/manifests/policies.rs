@@ -23,8 +23,8 @@ pub fn deny_policy(owner: &ProxyObject) -> NetworkPolicy {
 }
 
 pub fn allow_policy(owner: &ProxyObject, snapshot: &Snapshot) -> NetworkPolicy {
-    let daemon_set = snapshot.daemon_set.found().and_then(|it| it.spec.as_ref());
-    let template = daemon_set.and_then(|it| it.template.spec.as_ref());
+    let daemon_set = snapshot.daemon_set.found().and_then(|daemon_set| daemon_set.spec.as_ref());
+    let template = daemon_set.and_then(|spec| spec.template.spec.as_ref());
     let pods = snapshot.pods.items().iter().filter_map(|pod| pod.spec.as_ref());
     let mut egress = Vec::new();
     for rule in template.into_iter().chain(pods).filter_map(to_the_ingress) {
@@ -44,7 +44,7 @@ pub fn allow_policy(owner: &ProxyObject, snapshot: &Snapshot) -> NetworkPolicy {
 /// Whether `live` has every rule of `wanted`, and so blocks nothing that the agents need.
 pub fn permits(live: &NetworkPolicy, wanted: &NetworkPolicy) -> bool {
     fn has_all<T: PartialEq>(live: &Option<Vec<T>>, wanted: &Option<Vec<T>>) -> bool {
-        wanted.iter().flatten().all(|rule| live.iter().flatten().any(|it| it == rule))
+        wanted.iter().flatten().all(|rule| live.iter().flatten().any(|present| present == rule))
     }
     live.spec.as_ref().zip(wanted.spec.as_ref()).is_some_and(|(live, wanted)| {
         live.pod_selector == wanted.pod_selector
@@ -64,7 +64,8 @@ fn deny_all() -> NetworkPolicySpec {
 /// `None` for an agent in account mode, which opens no connection.
 fn to_the_ingress(pod: &PodSpec) -> Option<NetworkPolicyEgressRule> {
     let arguments = pod.containers.first()?.args.as_ref()?;
-    let value = |flag| arguments.iter().find_map(|it| it.strip_prefix(&format!("--{flag}=")));
+    let value =
+        |flag| arguments.iter().find_map(|argument| argument.strip_prefix(&format!("--{flag}=")));
     if value(flag::ACCOUNT).is_some() {
         return None;
     }

@@ -112,9 +112,9 @@ fn ready(
             let has_passed = match &pass.probes.path {
                 Some(results) => path::judge_each(results, target)
                     .iter()
-                    .any(|(_, it)| it.truth() == Truth::True),
+                    .any(|(_, verdict)| verdict.truth() == Truth::True),
                 None => stored(earlier, ConditionType::Ready)
-                    .is_some_and(|it| it.truth() == Truth::True),
+                    .is_some_and(|verdict| verdict.truth() == Truth::True),
             };
             if has_passed { Truth::True } else { Truth::Unknown }
         }
@@ -130,7 +130,8 @@ fn path_verified(
     earlier: Option<&Status>,
 ) -> Verdict {
     let before = stored(earlier, ConditionType::PathVerified);
-    let verdict = pass.probes.path.as_ref().map(|it| path::overall(&path::judge_each(it, target)));
+    let verdict =
+        pass.probes.path.as_ref().map(|results| path::overall(&path::judge_each(results, target)));
     // If the path is new or no agent has started, the VIP's node may just not have had its turn.
     let rolling = agents.filter(|agents| agents.is_rolling);
     let is_early = rolling.is_some_and(|agents| before.is_none() || agents.ready == 0);

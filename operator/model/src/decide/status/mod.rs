@@ -52,7 +52,13 @@ pub fn next(pass: &Pass) -> Status {
     };
     let settings = Status { certificate_root: root::next(snapshot, pass.probes), ..settings };
     let states = conditions::all(pass, Some(&old).filter(|old| is_same_path(old, &settings)));
-    complete(settings, states, &old, proxy.and_then(|it| it.metadata.generation), snapshot.now)
+    complete(
+        settings,
+        states,
+        &old,
+        proxy.and_then(|proxy| proxy.metadata.generation),
+        snapshot.now,
+    )
 }
 
 /// How long until time alone changes the status, which no event in the cluster announces.

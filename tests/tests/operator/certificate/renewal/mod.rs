@@ -19,7 +19,7 @@ use proxy_lab::{
 };
 use serde_json::Value;
 
-use super::{Desk, SECRET, SERVE};
+use super::{SECRET, SERVE, Setup};
 
 /// A cluster that forwards, and whose API serves the certificate.
 struct Served {
@@ -27,32 +27,32 @@ struct Served {
     cert_manager: CertManager,
     _operator: Operator,
     _path: (Agent, Ingress, Ca),
-    desk: Desk,
+    setup: Setup,
 }
 
 impl Served {
     fn start() -> Result<Self> {
-        Self::at(Desk::openshift()?)
+        Self::at(Setup::openshift()?)
     }
 
-    fn at(desk: Desk) -> Result<Self> {
-        let site = &desk.lab.site;
+    fn at(setup: Setup) -> Result<Self> {
+        let site = &setup.lab.site;
         let ca = Ca::start(&site.client, addresses(50)[0], &API_VIPS[..1])?;
-        fs::copy(ca.https_certificate(), desk.administrator.path("pebble.pem"))?;
-        fs::copy(ca.root()?, desk.administrator.path("root.pem"))?;
+        fs::copy(ca.https_certificate(), setup.administrator.path("pebble.pem"))?;
+        fs::copy(ca.root()?, setup.administrator.path("root.pem"))?;
         let mut this = Self {
             order: format!("order --forward --server {} --ca-bundle pebble.pem", ca.directory),
-            cert_manager: desk.cert_manager()?,
-            _operator: desk.lab.operator("--path-check-interval 1")?,
+            cert_manager: setup.cert_manager()?,
+            _operator: setup.lab.operator("--path-check-interval 1")?,
             _path: (
                 Agent::start(&site.node, "--allow-account any")?,
                 Ingress::start(&site.router, &INGRESS_VIPS)?,
                 ca,
             ),
-            desk,
+            setup,
         };
-        this.desk.run(&format!("{} --timeout 0", this.order))?.success("")?;
-        this.desk.lab.kubectl.report_agents_ready()?;
+        this.setup.run(&format!("{} --timeout 0", this.order))?.success("")?;
+        this.setup.lab.kubectl.report_agents_ready()?;
         this.order()?.success("valid until")?;
         this.run(SERVE)?.success("The API serves the certificate")?;
         this.is_quiet().map(|()| this)
@@ -60,7 +60,7 @@ impl Served {
 
     /// Runs a command while the stand-ins do their part.
     fn run(&mut self, arguments: &str) -> Result<Transcript> {
-        let Self { cert_manager, desk: Desk { administrator, lab, .. }, .. } = self;
+        let Self { cert_manager, setup: Setup { administrator, lab, .. }, .. } = self;
         administrator.run(arguments, || {
             cert_manager.step()?;
             openshift_api::step(&mut lab.control_plane)
@@ -72,15 +72,15 @@ impl Served {
     }
 
     fn is_quiet(&mut self) -> Result<()> {
-        openshift_api::step(&mut self.desk.lab.control_plane)?;
-        let kubectl = &self.desk.lab.kubectl;
+        openshift_api::step(&mut self.setup.lab.control_plane)?;
+        let kubectl = &self.setup.lab.kubectl;
         kubectl.wait_for("RenewalHealthy", "True", "RenewalScheduled")?;
         kubectl.wait_for("CertificateServed", "True", "ServedEverywhere")?;
         kubectl.wait_for("Degraded", "False", "AsExpected").map(drop)
     }
 
     fn secret(&self) -> Result<Value> {
-        let secret = self.desk.lab.kubectl.get(&format!("secret/{SECRET} -n {CONFIG_NAMESPACE}"));
+        let secret = self.setup.lab.kubectl.get(&format!("secret/{SECRET} -n {CONFIG_NAMESPACE}"));
         Ok(secret?["data"].take())
     }
 }
@@ -88,11 +88,11 @@ impl Served {
 #[test]
 fn a_healthy_cluster_is_quiet_from_its_order_to_its_withdrawal() -> Result<()> {
     let mut served = Served::start()?;
-    let kubectl = served.desk.lab.kubectl.clone();
-    served.desk.finds("pass renewal-watch", "watches Certificate openshift-config/api")?;
-    let seen = served.desk.lab.control_plane.audit()?.len();
+    let kubectl = served.setup.lab.kubectl.clone();
+    served.setup.finds("pass renewal-watch", "watches Certificate openshift-config/api")?;
+    let seen = served.setup.lab.control_plane.audit()?.len();
     let calls = wait_for("the lease's next renewal", || {
-        let calls = served.desk.lab.control_plane.audit()?.split_off(seen);
+        let calls = served.setup.lab.control_plane.audit()?.split_off(seen);
         ensure!(calls.contains(&"update leases".to_owned()));
         Ok(calls)
     })?;
@@ -115,15 +115,15 @@ fn a_healthy_cluster_is_quiet_from_its_order_to_its_withdrawal() -> Result<()> {
     served
         .run("withdraw --purge --update-kubeconfig")?
         .success("Certificate openshift-config/api is deleted")?;
-    assert_eq!(served.desk.listed()?, served.desk.read("ca.pem")?);
+    assert_eq!(served.setup.listed()?, served.setup.read("ca.pem")?);
     assert!(kubectl.get(OBJECT).is_err());
-    assert!(!served.desk.lab.control_plane.audit()?.concat().contains("secrets"));
+    assert!(!served.setup.lab.control_plane.audit()?.concat().contains("secrets"));
     kubectl.expect_no_warning()
 }
 
 fn journey_on(api_server: &'static str) -> Result<()> {
-    let mut served = Served::at(Desk::openshift_at(crate::Lab::with_api_server(api_server)?)?)?;
-    served.desk.finds("pass renewal:", "will be renewed")?;
+    let mut served = Served::at(Setup::openshift_at(crate::Lab::with_api_server(api_server)?)?)?;
+    served.setup.finds("pass renewal:", "will be renewed")?;
     served.run("renew")?.success("has passed")?;
     served
         .run("withdraw --purge --yes")?

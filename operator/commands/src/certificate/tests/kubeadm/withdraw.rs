@@ -27,7 +27,9 @@ fn outline(world: &World, line: &str) -> Vec<String> {
             Some(write.fields.pointer(variable)?.as_str()?.to_owned())
         }
         Step::Wait(awaited) => Some(format!("wait for {}", awaited.description().0)),
-        Step::Delete(at) if !at.resource.kind.starts_with("Validating") => Some(at.resource.kind),
+        Step::Delete(object_ref) if !object_ref.resource.kind.starts_with("Validating") => {
+            Some(object_ref.resource.kind)
+        }
         _ => None,
     });
     outline.collect()

@@ -75,6 +75,15 @@ fn another_namespaces_ingress_that_catches_the_host_is_named() {
 }
 
 #[test]
+fn a_policy_for_ingresses_holds_the_name_where_there_are_no_routes() {
+    let rule = json!({"apiGroups": ["networking.k8s.io"], "resources": ["ingresses"], "operations": ["CREATE"]});
+    let case =
+        Case::kubernetes().set("policies", "spec.matchConstraints.resourceRules", json!([rule]));
+    case.expect("host-claim", Pass, "keeps Ingresses from api.example.com");
+    case.with("bindings", json!([])).expect("host-claim", Skip, "No rival");
+}
+
+#[test]
 fn another_namespaces_certificate_is_found_in_any_spelling() {
     let rival = |case: Case, spec| case.and("certificates", certificate("tenant", spec));
     for spec in

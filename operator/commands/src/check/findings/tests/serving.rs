@@ -45,10 +45,17 @@ fn a_named_certificates_secret_must_load_spare_api_int_and_be_served() {
         (json!([HOST]), holding(&other), Fail, "not the one in Secret openshift-config/tls"),
         (json!([]), holding(&other), Fail, "not the one in Secret"),
     ] {
-        let mut case = named(names, secret);
+        let mut case = named(names, secret).unwatched();
         case.probes.certificates = Some(vec![served(&ours[0])]);
         case.expect("named-certificates", grade, words);
     }
+}
+
+#[test]
+fn nothing_fails_while_the_api_has_yet_to_load_a_renewal() {
+    let mut case = named(json!([HOST]), holding(&issue(HOST)));
+    case = case.set("certificates", "status.notAfter", json!("2030-05-01T00:00:00Z"));
+    assert_eq!(case.others(), [("certificate", Warn), ("api-servers", Warn)]);
 }
 
 #[test]
