@@ -2,9 +2,11 @@
 //! cgroup v2. The machine is emulated, sees this one's files read-only, and has no link to it.
 
 use std::{
-    env,
+    env, io,
     path::{Path, PathBuf},
     process::{Command, Stdio},
+    sync::Mutex,
+    thread,
 };
 
 use anyhow::{Context, Result, ensure};
@@ -45,6 +47,14 @@ pub enum Kernel {
     V6_12,
 }
 
+/// The tests for one emulated machine.
+struct Job {
+    series: &'static str,
+    suites: &'static [&'static str],
+    /// For the test harness.
+    arguments: String,
+}
+
 /// An emulated machine that is ready to boot.
 struct Machine {
     release: String,
@@ -54,19 +64,36 @@ struct Machine {
     _scratch: TempDir,
 }
 
-/// Several machines run side by side, as each has one CPU. Their output is then shown at the end.
+impl Kernel {
+    fn jobs(self, filters: &[String]) -> Vec<Job> {
+        let job = |series, suites, arguments| Job { series, suites, arguments };
+        let choice = match filters {
+            [] => "--skip other_shapes:: --skip crowds::".to_owned(),
+            _ => filters.join(" "),
+        };
+        let both = &["datapath", "memory"];
+        match (self, filters) {
+            (Self::V6_1, _) => {
+                vec![job("6.1", &["datapath"], format!("{choice} --skip with_tcx::"))]
+            }
+            // One machine would take ten minutes for all of these.
+            (Self::V6_12, []) => vec![
+                job("6.12", &["datapath"], format!("{choice} with_tcx::")),
+                job("6.12", both, format!("{choice} --skip with_tcx:: --skip without_tcx::")),
+            ],
+            (Self::V6_12, _) => vec![job("6.12", both, format!("{choice} --skip without_tcx::"))],
+        }
+    }
+}
+
+/// The output of several machines is shown at the end.
 pub fn test(sh: &Shell, kernels: &[Kernel], filters: &[String]) -> Result<()> {
     tools::install(sh, &[tools::NETWORK, tools::DATA_PATH, tools::ACME, TOOLS])?;
     build::release(sh, &["proxy-agent"])?;
-    let machines = kernels.iter().map(|&kernel| prepare(sh, kernel, filters));
-    let (mut machines, is_alone) = (machines.collect::<Result<Vec<_>>>()?, kernels.len() == 1);
-    let mut running = Vec::new();
-    for Machine { release, qemu, .. } in &mut machines {
-        println!("Booting Linux {release}");
-        let output = if is_alone { Stdio::inherit() } else { Stdio::null() };
-        running.push(qemu.stdin(Stdio::null()).stdout(output).spawn()?);
-    }
-    running.iter_mut().try_for_each(|qemu| qemu.wait().map(drop))?;
+    let jobs = kernels.iter().flat_map(|kernel| kernel.jobs(filters));
+    let mut machines = jobs.map(|job| prepare(sh, job)).collect::<Result<Vec<_>>>()?;
+    let is_alone = machines.len() == 1;
+    run_each_on_a_core(&mut machines, is_alone)?;
 
     let logs = machines.iter().map(|machine| sh.read_file(&machine.log));
     let logs = logs.collect::<Result<Vec<_>, _>>()?;
@@ -84,11 +111,25 @@ pub fn test(sh: &Shell, kernels: &[Kernel], filters: &[String]) -> Result<()> {
     Ok(())
 }
 
-fn prepare(sh: &Shell, kernel: Kernel, filters: &[String]) -> Result<Machine> {
-    let (series, suites, skipped): (_, &[&str], _) = match kernel {
-        Kernel::V6_1 => ("6.1", &["datapath"], "with_tcx::"),
-        Kernel::V6_12 => ("6.12", &["datapath", "memory"], "without_tcx::"),
+fn run_each_on_a_core(machines: &mut [Machine], shows_output: bool) -> Result<()> {
+    let queue = Mutex::new(machines.iter_mut());
+    let next = || queue.lock().expect("no thread panics while it has the lock").next();
+    let work = || -> io::Result<()> {
+        while let Some(Machine { release, qemu, .. }) = next() {
+            println!("Booting Linux {release}");
+            let output = if shows_output { Stdio::inherit() } else { Stdio::null() };
+            qemu.stdin(Stdio::null()).stdout(output).status()?;
+        }
+        Ok(())
     };
+    let cores = thread::available_parallelism()?.get();
+    Ok(thread::scope(|scope| {
+        let workers = Vec::from_iter((0..cores).map(|_| scope.spawn(work)));
+        workers.into_iter().try_for_each(|worker| worker.join().expect("it does not panic"))
+    })?)
+}
+
+fn prepare(sh: &Shell, Job { series, suites, arguments }: Job) -> Result<Machine> {
     let (unpacked, release) = debian::kernel(sh, series)?;
     let scratch = sh.create_temp_dir()?;
     let [root, initramfs, log] = ["root", "initramfs", "log"].map(|name| scratch.path().join(name));
@@ -105,13 +146,9 @@ fn prepare(sh: &Shell, kernel: Kernel, filters: &[String]) -> Result<Machine> {
     cmd!(sh, "cpio --quiet -o -H newc -D {root} -O {initramfs}").stdin(files).quiet().run()?;
 
     let image = unpacked.join(format!("boot/vmlinuz-{release}"));
-    let choice = match filters {
-        [] => format!("--skip {skipped} --skip other_shapes:: --skip crowds::"),
-        _ => format!("--skip {skipped} {}", filters.join(" ")),
-    };
     // QEMU keeps what it has translated only while programs load at the same address.
     let line =
-        format!("console=ttyS0 quiet panic=-1 norandmaps mitigations=off TESTS=\"{choice}\"");
+        format!("console=ttyS0 quiet panic=-1 norandmaps mitigations=off TESTS=\"{arguments}\"");
     // With two CPUs, QEMU sometimes runs code that the kernel has since patched, which panics it.
     let qemu = cmd!(sh, "timeout --foreground 30m qemu-system-x86_64 -accel tcg -cpu Nehalem -smp 1 -m 2G -nodefaults -display none -no-reboot")
         .args(["-serial", "chardev:console", "-chardev", &format!("stdio,id=console,logfile={}", log.display())])
