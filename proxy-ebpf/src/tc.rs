@@ -22,7 +22,9 @@ use crate::{
 const NEXT: i32 = TC_ACT_UNSPEC;
 const PACKET_OTHERHOST: u32 = 3;
 
+// The macro wraps this function in another, and every packet would pay for a call between them.
 #[classifier]
+#[inline(always)]
 pub fn http01_tc(ctx: TcContext) -> i32 {
     let tc = &Tc(&ctx);
     let Some(packet) = guard::find(tc) else { return NEXT };

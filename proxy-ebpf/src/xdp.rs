@@ -17,6 +17,7 @@ use crate::{
 };
 
 #[xdp(frags)]
+#[inline(always)]
 pub fn http01_xdp(ctx: XdpContext) -> u32 {
     let xdp = Xdp { ctx: &ctx, may_lack_tag: false };
     let Some(packet) = guard::find(&xdp) else { return XDP_PASS };

@@ -108,6 +108,8 @@ impl Toolchain {
         let cargo =
             cmd!(sh, "cargo {verb} --locked --release --manifest-path proxy-ebpf/Cargo.toml")
                 .args(["--target-dir=target/ebpf", "--target=bpfel-unknown-none"])
+                // An incremental build inlines less, and the verifier refuses the result.
+                .env("CARGO_INCREMENTAL", "0")
                 .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
         self.rust.build_std(cargo, "core")
     }

@@ -1,7 +1,7 @@
 //! The compiled tc and XDP programs against a table of packets. Each row's verdict, resulting bytes
 //! and counter are checked, in each state of the budgets.
 
-use std::net::IpAddr;
+use std::{fs, net::IpAddr};
 
 use anyhow::Result;
 use etherparse::{TcpHeader, TcpOptionElement::*};
@@ -239,6 +239,17 @@ fn past_the_total_an_ordinary_syn_becomes_a_cookie_that_can_be_redeemed() -> Res
             }
         }
     }
+    Ok(())
+}
+
+/// Every packet on the interface would pay for that call, and most are not ours.
+#[test]
+fn no_program_is_a_mere_call_of_its_body() -> Result<()> {
+    let object = aya_obj::Object::parse(&fs::read(bpf::object())?)?;
+    let mut names = Vec::from_iter(object.functions.values().map(|function| &function.name));
+    names.retain(|name| name.contains("http01_"));
+    names.sort();
+    assert_eq!(names, ["http01_egress", "http01_lookup", "http01_tc", "http01_xdp"]);
     Ok(())
 }
 
