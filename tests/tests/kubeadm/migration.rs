@@ -39,7 +39,7 @@ fn the_earlier_flag_serves_renewals_until_the_printed_steps_replace_it() -> Resu
 
     let (before, processes) = (kubectl.get(COPIER)?, api_servers(&journey)?);
     let migrate = format!("{} migrate --yes", journey.administrator.program.display());
-    let steps = journey.on_workstation(&migrate)?;
+    let steps = journey.run("migrate --yes")?.success("Node node1 serves the certificate.")?.stdout;
     println!("{steps}");
     let after = kubectl.get(COPIER)?;
     assert_eq!(after["metadata"]["uid"], before["metadata"]["uid"]);

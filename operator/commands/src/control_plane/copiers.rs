@@ -4,6 +4,7 @@ use cluster::{Query, Selection};
 use k8s_openapi::api::{
     apps::v1::DaemonSet,
     core::v1::{ConfigMap, Pod},
+    rbac::v1::{Role, RoleBinding},
 };
 use kube::ResourceExt;
 use model::decide::copier::{NAME, Settings};
@@ -51,6 +52,15 @@ pub fn is_in(object: &impl ResourceExt, namespace: &str) -> bool {
 
 pub fn query(copier: &DaemonSet) -> Query<DaemonSet> {
     Query::named(NAME).within(&copier.namespace().unwrap_or_default())
+}
+
+/// Where to look for what [`grant`] makes.
+pub fn grant_kinds() -> [Selection; 3] {
+    [
+        Query::<ConfigMap>::named(NAME).selection,
+        Query::<RoleBinding>::named(NAME).selection,
+        Query::<Role>::named(NAME).selection,
+    ]
 }
 
 /// Has the operator keep a copier in `namespace`, and gives it no right to any other object there.

@@ -1,6 +1,7 @@
 //! All that a command knows, as plain data. [`read`] fills it, and everything else only looks at it.
 
 pub mod earlier;
+pub mod helpers;
 mod location;
 pub mod read;
 mod served;
@@ -21,7 +22,7 @@ use model::{
 pub use self::{
     location::{Location, USUAL_NAMESPACE, missing_kind},
     served::PARKED,
-    surroundings::{CertManager, Monitoring, SOLVER_POLICY, Surroundings},
+    surroundings::{CertManager, Monitoring, Surroundings},
 };
 use crate::{
     ControlPlane, Result,

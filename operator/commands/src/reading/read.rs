@@ -7,28 +7,23 @@ use std::{
 
 use cluster::{Cluster, Object, Query, Selection, observe, probe::certificate::CertificateProbe};
 use futures_util::future::join_all;
-use k8s_openapi::api::{
-    core::v1::ConfigMap,
-    networking::v1::NetworkPolicy,
-    rbac::v1::{Role, RoleBinding},
-};
 use kube::{ResourceExt, api::DynamicObject};
 use model::{
     ApiError, CERTIFICATE_NAME, Certificate, Challenge, Der, NAME_LABEL, NamedCertificate,
-    OPERATOR, ProxyObject, READER_ROLE, Route, SAFEGUARD, SERVICE_NAME, SOLVER_LABEL, Seen, covers,
+    OPERATOR, ProxyObject, Route, SAFEGUARD, SERVICE_NAME, SOLVER_LABEL, Seen, covers,
     decide::{certificate::api_port, copier},
     ingress, strings,
 };
 use proxy_common::settings::HostName;
 
 use super::{
-    CertManager, Issuance, Location, Monitoring, PARKED, Reading, SOLVER_POLICY, Surroundings,
-    USUAL_NAMESPACE, Workstation, earlier,
+    CertManager, Issuance, Location, Monitoring, PARKED, Reading, Surroundings, USUAL_NAMESPACE,
+    Workstation, earlier, helpers,
 };
 use crate::{
     ClusterOptions, Connection, ControlPlane,
-    control_plane::{self, ApiServerInstance, Copiers, kubeadm::CONFIG_MAP},
-    reservation::{self, Binding, Claims, Policy, acme},
+    control_plane::{self, ApiServerInstance, Copiers, copiers, kubeadm::CONFIG_MAP},
+    reservation::{self, Claims, acme},
     write::is_ours,
 };
 
@@ -129,15 +124,10 @@ pub async fn control_plane(cluster: &Cluster, location: &Location) -> ControlPla
     // In every namespace, as the Certificate may have moved.
     let daemon_sets = reader.list(Query::named(copier::NAME)).await;
     let pods = reader.list(Query::all().labels(&format!("{NAME_LABEL}={}", copier::NAME))).await;
-    let kinds = [
-        Query::<ConfigMap>::named(copier::NAME).selection,
-        Query::<RoleBinding>::named(copier::NAME).selection,
-        Query::<Role>::named(copier::NAME).selection,
-    ];
     let is_grant = |object: &DynamicObject| {
         is_ours(&object.metadata) || object.namespace().as_deref() == Some(namespace)
     };
-    let grants = reader.places(kinds, is_grant).await;
+    let grants = reader.places(copiers::grant_kinds(), is_grant).await;
     plane.copiers =
         Copiers::new(daemon_sets.items(), pods.items(), grants.items().to_vec(), namespace);
     plane.error = reader.error;
@@ -164,20 +154,6 @@ pub async fn surroundings(
     let covers_host = |certificate: &Certificate| {
         hosts.iter().any(|host| certificate.names().any(|name| covers(name, host.as_str())))
     };
-    let helpers = [
-        Query::<NetworkPolicy>::named(SOLVER_POLICY).within(namespace).selection,
-        Query::<Role>::named(READER_ROLE).within(namespace).selection,
-        Query::<RoleBinding>::named(READER_ROLE).within(namespace).selection,
-        Query::<Route>::all().within(namespace).selection,
-        Query::<Binding>::all().selection,
-        Query::<Policy>::all().selection,
-    ];
-    // A user's copy of one of our objects has our label too.
-    let is_helper = |object: &DynamicObject| {
-        let name = object.name_any();
-        is_ours(&object.metadata)
-            && (reservation::has_name(&name) || [SOLVER_POLICY, READER_ROLE].contains(&&*name))
-    };
     Surroundings {
         // The leases come first, so that a long list of Routes cannot make them look old.
         operator_lease: reader.find(Query::named(OPERATOR).within(ours)).await,
@@ -199,7 +175,7 @@ pub async fn surroundings(
             alert_rules: reader.find(Query::named(OPERATOR).within(ours)).await,
             user_workload_prometheus: reader.find(prometheus).await,
         },
-        helpers: reader.places(helpers, is_helper).await,
+        helpers: reader.places(helpers::kinds(namespace), helpers::is_one).await,
         claims: Claims {
             routes: reader.list_where(Query::all(), is_claim).await,
             routers: reader.list(Query::all()).await,

@@ -14,9 +14,6 @@ use model::{
 
 use crate::reservation::Claims;
 
-/// The NetworkPolicy that lets the ingress reach a solver.
-pub const SOLVER_POLICY: &str = "http01-proxy-solver";
-
 #[derive(Clone, Default)]
 pub struct Surroundings {
     // These cover every namespace, and keep only what concerns the API's names.

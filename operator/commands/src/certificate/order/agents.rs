@@ -17,7 +17,7 @@ use crate::{
     Reading, Result,
     certificate::options::Order,
     fail,
-    reading::{SOLVER_POLICY, missing_kind},
+    reading::{helpers::SOLVER_POLICY, missing_kind},
     write::{Write, grant},
 };
 

@@ -1,14 +1,10 @@
 //! What a command would read from a [`World`].
 
 use cluster::{Object, Query, Selection};
-use k8s_openapi::api::{
-    core::v1::{ConfigMap, Secret},
-    networking::v1::NetworkPolicy,
-    rbac::v1::{Role, RoleBinding},
-};
-use kube::ResourceExt;
+use k8s_openapi::api::core::v1::Secret;
+use kube::{ResourceExt, api::DynamicObject};
 use model::{
-    Handshake, OPERATOR, Reason, Route, SAFEGUARD, SERVICE_NAME, Seen, Snapshot,
+    Handshake, OPERATOR, Reason, SAFEGUARD, SERVICE_NAME, Seen, Snapshot,
     decide::{
         copier,
         testing::{NOW, from_json},
@@ -19,9 +15,9 @@ use serde_json::Value;
 use super::{HOST, World, parse};
 use crate::{
     ControlPlane, Reading,
-    control_plane::Copiers,
-    reading::{CertManager, Issuance, Location, Monitoring, PARKED, SOLVER_POLICY, Surroundings},
-    reservation::{self, Binding, Claims, Policy, acme},
+    control_plane::{Copiers, copiers},
+    reading::{CertManager, Issuance, Location, Monitoring, PARKED, Surroundings, helpers},
+    reservation::{Claims, acme},
     write::is_ours,
 };
 
@@ -48,15 +44,17 @@ impl World {
             .and_then(|all| all.into_iter().find(|one| one.name_any() == name).into())
     }
 
-    /// Where the objects of this kind are that the commands made, under such a name.
-    fn made<K: Object<DynamicType = ()>>(&self, is_named: impl Fn(&str) -> bool) -> Vec<Selection> {
-        let mut all = self.all::<K>(None).items().to_vec();
-        all.retain(|object| is_ours(object.meta()) && is_named(&object.name_any()));
-        let place = |object: &K| Selection {
-            namespace: object.namespace(),
-            ..Query::<K>::named(&object.name_any()).selection
-        };
-        all.iter().map(place).collect()
+    /// Where the matching objects of these kinds are.
+    fn places(&self, kinds: &[Selection], keep: impl Fn(&DynamicObject) -> bool) -> Vec<Selection> {
+        let mut places = Vec::new();
+        for kind in kinds {
+            let all = self.objects.iter().filter(|object| object["kind"] == *kind.resource.kind);
+            for object in all.map(|object| from_json(object.clone())).filter(&keep) {
+                let within = Selection { namespace: object.namespace(), ..kind.clone() };
+                places.push(Query::of(within).name(&object.name_any()).selection);
+            }
+        }
+        places
     }
 
     pub(super) fn reading(&self, line: &str) -> Reading {
@@ -123,26 +121,17 @@ impl World {
 
     fn control_plane(&self) -> ControlPlane {
         let (stored, pods) = (self.one(Some("kube-system"), "kubeadm-config"), self.all(None));
-        let is_copier = |name: &str| name == copier::NAME;
-        let grants = [
-            self.made::<ConfigMap>(is_copier),
-            self.made::<RoleBinding>(is_copier),
-            self.made::<Role>(is_copier),
-        ];
+        let grants = self.places(&copiers::grant_kinds(), |object| {
+            is_ours(&object.metadata) && object.name_any() == copier::NAME
+        });
         let mut control_plane =
             ControlPlane::new(self.all(None).items(), stored.found(), pods.items(), &[]);
         control_plane.copiers =
-            Copiers::new(self.all(None).items(), pods.items(), grants.concat(), self.namespace);
+            Copiers::new(self.all(None).items(), pods.items(), grants, self.namespace);
         control_plane
     }
 
     fn surroundings(&self) -> Surroundings {
-        let helpers = [
-            self.made::<NetworkPolicy>(|name| name == SOLVER_POLICY),
-            self.made::<Route>(reservation::has_name),
-            self.made::<Binding>(reservation::has_name),
-            self.made::<Policy>(reservation::has_name),
-        ];
         Surroundings {
             claims: Claims {
                 routes: self.all(None),
@@ -152,7 +141,7 @@ impl World {
             },
             certificates: self.all(None),
             proxies: self.all(None),
-            helpers: Seen::Found(helpers.concat()),
+            helpers: Seen::Found(self.places(&helpers::kinds(self.namespace), helpers::is_one)),
             certificate_namespace: self.one(None, self.namespace),
             ingress_classes: self.all(None),
             cert_manager: CertManager { cluster_issuers: self.all(None), ..CertManager::default() },
