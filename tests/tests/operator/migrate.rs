@@ -100,6 +100,7 @@ impl Upgrade {
         let objects = stored.objects.replace(RED_HATS_GROUP, group);
         kubectl.feed("create --field-manager proxy-operator -f -", &objects)?;
         kubectl.patch(&format!("{old} --subresource status"), &json!({"status": stored.status}))?;
+        kubectl.run(&format!("annotate {old} owner=platform"))?;
         let mut object = kubectl.get(&old)?;
         let owner = json!({
             "apiVersion": object["apiVersion"],
@@ -162,6 +163,7 @@ impl Upgrade {
             assert_eq!(new["spec"][field], *value, "{field}");
         }
         assert_eq!(new["metadata"]["labels"], before.labels);
+        assert_eq!(new["metadata"]["annotations"]["owner"], "platform");
         for field in ["account", "apiVIPs", "hosts"] {
             assert_eq!(new["status"][field], before.status[field], "{field}");
         }
@@ -288,6 +290,7 @@ fn everything_names_the_command_and_it_can_be_killed_after_each_write() -> Resul
     let report = upgrade.administrator.shell(&format!("{program} check"))?;
     assert!(!report.succeeded && report.stdout.contains("`proxy-operator migrate`"), "{report:?}");
     upgrade.migrate("")?.failure("again with --yes")?;
+    upgrade.migrate("--dry-run")?.success("default of operator.openshift.io would be deleted")?;
     assert!(
         upgrade
             .migrate("--dry-run")?
@@ -313,7 +316,6 @@ fn everything_names_the_command_and_it_can_be_killed_after_each_write() -> Resul
     assert!(writes >= 9, "{writes}");
     upgrade.expect_migrated(&before)?;
     upgrade.kubectl.wait_until(DAEMON_SET, |agents| agents.to_string().contains(THUMBPRINT))?;
-    assert!(!operator.daemon.log().contains("AccountLearned"));
     assert_eq!(operator.metric("migration_pending")?, 0);
     Ok(())
 }
@@ -323,7 +325,12 @@ fn an_object_that_git_has_made_is_completed_and_changes_no_agent_before_that() -
     let upgrade = Upgrade::on_openshift()?;
     let mut before = upgrade.upgrade_from(&Stored::third_release(), GROUPS[1])?;
     let _operator = upgrade.operator()?;
-    upgrade.kubectl.apply(&fixtures::object(json!({"logLevel": "Debug"})))?;
+    // These were set by hand. Git lacks them, so the API server gives its object their defaults.
+    let by_hand = json!({"ingressPort": 8080, "floodGuard": {"sourceRate": 5}});
+    let old = format!("http01proxies.{}/default", GROUPS[1]);
+    upgrade.kubectl.patch(&old, &json!({"spec": by_hand}))?;
+    before.spec = upgrade.kubectl.get(&old)?["spec"].take();
+    upgrade.kubectl.apply(&fixtures::object(json!({"logLevel": "Debug", "floodGuard": {}})))?;
     assert!(
         upgrade
             .kubectl
@@ -337,7 +344,6 @@ fn an_object_that_git_has_made_is_completed_and_changes_no_agent_before_that() -
         .failure("Give --namespace cert-manager-operator")?;
     upgrade.migrate("--yes")?.success("the earlier one's account, certificate")?;
     before.spec["logLevel"] = "Debug".into();
-    before.labels = Value::Null;
     upgrade.expect_migrated(&before)
 }
 

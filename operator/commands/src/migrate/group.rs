@@ -9,7 +9,7 @@ use cluster::observe;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::{ResourceExt, api::DynamicObject};
 use model::{ProxyObject, api, list};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::earlier::Earlier;
 use crate::{
@@ -19,7 +19,7 @@ use crate::{
     write::{Change, MADE_BY, difference},
 };
 
-/// The first parts of the plan, and the new object as they will leave it, if they change its spec.
+/// The first parts of the plan, and the new object as they will leave it, if they change it.
 pub fn copy_and_hand_over(earlier: &Earlier) -> Result<(Plan, Option<ProxyObject>)> {
     let to_hand_over = earlier.owned.iter().filter(|(_, object)| earlier_owner(object).is_some());
     let to_hand_over = Vec::from_iter(to_hand_over);
@@ -29,7 +29,7 @@ pub fn copy_and_hand_over(earlier: &Earlier) -> Result<(Plan, Option<ProxyObject
     if let Some(old) = source(earlier, owner)? {
         let new = earlier.current.as_ref().map(|new| json!(new));
         let status = status_patch(old, new.as_ref(), owner.is_some());
-        if let Some((heading, write)) = copy_spec(old, new.as_ref(), &earlier.namespace) {
+        if let Some((heading, write)) = copy_fields(old, new.as_ref(), &earlier.namespace) {
             let change = Change::new(&[&write], new);
             proxy = change.and_then(|change| serde_json::from_value(change.after).ok());
             plan.part(heading, [Step::Write(write)]);
@@ -100,22 +100,47 @@ fn earlier_owner(object: &DynamicObject) -> Option<&OwnerReference> {
 }
 
 /// A heading and a write, unless the new object is complete already.
-fn copy_spec(old: &DynamicObject, new: Option<&Value>, namespace: &str) -> Option<(String, Write)> {
-    let (proxy, spec) = (observe::proxy(namespace), &old.data["spec"]);
+fn copy_fields(
+    old: &DynamicObject,
+    new: Option<&Value>,
+    namespace: &str,
+) -> Option<(String, Write)> {
+    let proxy = observe::proxy(namespace);
+    let mut metadata = json!({"labels": old.labels(), "annotations": old.annotations()});
+    metadata["annotations"]["kubectl.kubernetes.io/last-applied-configuration"] = Value::Null;
+    // The copy counts as made by the commands only if the original did.
+    metadata["labels"][MADE_BY.0] = json!(old.labels().get(MADE_BY.0));
+    let fields = json!({"metadata": metadata, "spec": old.data["spec"]});
     let Some(new) = new else {
-        let mut metadata = json!({"labels": old.labels(), "annotations": old.annotations()});
-        metadata["annotations"]["kubectl.kubernetes.io/last-applied-configuration"] = Value::Null;
-        // The copy counts as made by the commands only if the original did.
-        metadata["labels"][MADE_BY.0] = json!(old.labels().get(MADE_BY.0));
-        let write = Write::new(proxy, json!({"metadata": metadata, "spec": spec}));
+        // Git may make the object while the user reads the plan.
+        let write = Write::new(proxy, fields).replacing("/spec", Value::Null);
         return Some((format!("Copy the HTTP01Proxy to {}", api::API_VERSION), write));
     };
-    // Git has made the new object, and may lack fields that the commands wrote, such as the account.
-    // Its mode says whether it may have `customDeployment`.
-    let mut missing = spec.as_object()?.clone();
-    missing.retain(|field, _| new["spec"][field].is_null() && field != "customDeployment");
-    let heading = format!("Give the new HTTP01Proxy the earlier one's {}", list(missing.keys()));
-    (!missing.is_empty()).then(|| (heading, Write::mark(proxy, json!({"spec": missing}))))
+    let definition = json!(api::definition());
+    let missing =
+        missing(&fields, new, &definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"])?;
+    let parts = ["spec", "metadata"].map(|part| missing[part].as_object());
+    let names = list(parts.into_iter().flatten().flat_map(Map::keys));
+    let heading = format!("Give the new HTTP01Proxy the earlier one's {names}");
+    Some((heading, Write::mark(proxy, missing)))
+}
+
+/// What of `old` an object from git lacks, as it was set by a command or by hand. A default counts
+/// as lacking, because the API server fills that in where git says nothing.
+fn missing(old: &Value, new: &Value, schema: &Value) -> Option<Value> {
+    let Some(fields) = old.as_object() else {
+        let is_lacking = new.is_null() || *new == schema["default"];
+        return (is_lacking && !old.is_null() && old != new).then(|| old.clone());
+    };
+    let mut patch = Map::new();
+    for (name, old) in fields {
+        // An account is given in one of two ways, which must not be mixed.
+        if name != "account" || !new[name].is_object() {
+            let missing = missing(old, &new[name], &schema["properties"][name]);
+            patch.extend(missing.map(|value| (name.clone(), value)));
+        }
+    }
+    (!patch.is_empty()).then(|| patch.into())
 }
 
 /// What gives the new object the earlier one's status, if it is behind.

@@ -8,7 +8,7 @@ use model::{
 
 use crate::{
     ClusterOptions, Result, fail,
-    reservation::{Policy, acme},
+    reservation::{Policy, policy},
 };
 
 /// The one that the manual installs the chart in.
@@ -44,7 +44,7 @@ impl Location {
             .or_else(|| Some(proxy?.issuer()?.namespace))
             .or_else(|| Some(proxy?.certificate()?.namespace))
             .or_else(|| is_openshift.then(|| CONFIG_NAMESPACE.to_owned()))
-            .or_else(|| acme::reserved_for(reserving?))
+            .or_else(|| policy::reserved_for(reserving?))
     }
 
     /// OpenShift's API takes a certificate from one namespace alone, wherever the Issuer is today.

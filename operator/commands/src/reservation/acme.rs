@@ -1,5 +1,6 @@
 //! cert-manager's Certificates, Orders and Challenges, which an admission policy keeps from the names.
 
+use kube::ResourceExt;
 use model::{Seen, list};
 use proxy_common::settings::HostName;
 
@@ -11,14 +12,6 @@ use crate::{Checked, warn};
 
 pub const POLICY: &str = "api-name-acme";
 const TOO_OLD: &str = "Admission policies need Kubernetes 1.30 or OpenShift 4.17.";
-
-/// The namespace that our policy exempts, unless someone has added another.
-pub fn reserved_for(policy: &Policy) -> Option<String> {
-    let selector = policy.spec.clone()?.match_constraints?.namespace_selector?;
-    let [only] = selector.match_expressions?.try_into().ok()?;
-    let [namespace] = only.values?.try_into().ok()?;
-    Some(namespace)
-}
 
 pub fn reserve(
     policies: &Seen<Vec<Policy>>,
@@ -51,7 +44,9 @@ pub fn judge(claims: &Claims, host: &HostName) -> Checked {
         return Err(warn(format!("This cluster has no admission policies, {open}."), fix));
     }
     match policy::reserving(claims, "acme.cert-manager.io", "challenges", host)? {
-        Some(name) => Ok(format!("ValidatingAdmissionPolicy {name} reserves {host}.")),
+        Some(policy) => {
+            Ok(format!("ValidatingAdmissionPolicy {} reserves {host}.", policy.name_any()))
+        }
         None => Err(warn(
             format!("No admission policy reserves the name for cert-manager's kinds, {open}."),
             "`proxy-operator certificate order` creates one, and with --dry-run only prints it.",

@@ -80,8 +80,11 @@ pub fn judge(claims: &Claims, ours: Option<&str>, host: &HostName) -> Checked {
         ));
     }
     match policy::reserving(claims, "networking.k8s.io", "ingresses", host) {
-        Ok(Some(name)) => {
-            Ok(format!("ValidatingAdmissionPolicy {name} keeps Ingresses from {host}."))
+        Ok(Some(policy)) if ours.is_some() && policy::reserved_for(policy).as_deref() == ours => {
+            Ok(format!(
+                "ValidatingAdmissionPolicy {} keeps Ingresses from {host}.",
+                policy.name_any()
+            ))
         }
         _ => Err(skip(format!(
             "No rival claims {host} now, and we know of no policy that stops one."

@@ -65,14 +65,14 @@ pub fn binding(name: &str) -> Write {
     Write::new(Query::<Binding>::named(name), json!({"spec": spec}))
 }
 
-/// The name of a policy that keeps this resource from `host`. We do not evaluate CEL: a policy counts
+/// A policy that keeps this resource from `host`. We do not evaluate CEL: a policy counts
 /// if it is enforced, covers new objects, and has the host as a string in one of its expressions.
-pub fn reserving(
-    Claims { policies, bindings, .. }: &Claims,
+pub fn reserving<'a>(
+    Claims { policies, bindings, .. }: &'a Claims,
     group: &str,
     resource: &str,
     host: &HostName,
-) -> Result<Option<String>> {
+) -> Result<Option<&'a Policy>> {
     let has = |list: &Option<Vec<String>>, wanted| {
         list.iter().flatten().any(|item| item == wanted || item == "*")
     };
@@ -90,6 +90,14 @@ pub fn reserving(
     let specs = listed(bindings)?.iter().flat_map(|binding| &binding.spec);
     let denying = specs.filter(|spec| has(&spec.validation_actions, "Deny"));
     let enforced = Vec::from_iter(denying.flat_map(|spec| spec.policy_name.clone()));
-    let mut names = listed(policies)?.iter().filter(names_host).map(Policy::name_any);
-    Ok(names.find(|name| enforced.contains(name)))
+    let mut naming = listed(policies)?.iter().filter(names_host);
+    Ok(naming.find(|policy| enforced.contains(&policy.name_any())))
+}
+
+/// The namespace that our policy exempts, unless someone has added another.
+pub fn reserved_for(policy: &Policy) -> Option<String> {
+    let selector = policy.spec.clone()?.match_constraints?.namespace_selector?;
+    let [only] = selector.match_expressions?.try_into().ok()?;
+    let [namespace] = only.values?.try_into().ok()?;
+    Some(namespace)
 }

@@ -9,7 +9,8 @@ pub mod send;
 
 use cluster::{Object, Query, Selection};
 use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
-use model::OPERATOR;
+use kube::api::ApiResource;
+use model::{OPERATOR, api};
 use serde_json::{Value, json};
 
 pub use self::{
@@ -26,7 +27,7 @@ pub struct Write {
     /// A null removes a field, a list is replaced whole, and whatever is left out stays.
     pub fields: Value,
     pub purpose: Purpose,
-    /// A JSON pointer to a list that others share, and what the plan found there.
+    /// A JSON pointer to a part that others share, and what the plan found there.
     guard: Option<(&'static str, Value)>,
 }
 
@@ -47,9 +48,9 @@ impl Write {
         Self { purpose: Purpose::Mark, ..Self::new(query, fields) }
     }
 
-    /// Has the write fail if someone has changed this list since the plan was made.
-    pub fn replacing(self, pointer: &'static str, list: Value) -> Self {
-        Self { guard: Some((pointer, list)), ..self }
+    /// Has the write fail if someone has changed this part since the plan was made.
+    pub fn replacing(self, pointer: &'static str, found: Value) -> Self {
+        Self { guard: Some((pointer, found)), ..self }
     }
 }
 
@@ -67,9 +68,14 @@ pub fn grant(name: &str, namespace: &str, operators: Option<&str>, rules: Value)
 
 /// As in "Issuer openshift-config/api".
 pub fn title(Selection { resource, namespace, name, .. }: &Selection) -> String {
+    let ApiResource { kind, group, .. } = resource;
     match namespace {
-        Some(namespace) => format!("{} {namespace}/{name}", resource.kind),
-        None => format!("{} {name}", resource.kind),
+        // `migrate` deletes one that has the same name as today's.
+        Some(namespace) if kind == api::KIND && group != api::GROUP => {
+            format!("{kind} {namespace}/{name} of {group}")
+        }
+        Some(namespace) => format!("{kind} {namespace}/{name}"),
+        None => format!("{kind} {name}"),
     }
 }
 

@@ -1,8 +1,8 @@
 //! The certificates that the API servers are given, and the one that they serve.
 
 use model::{
-    CONFIG_NAMESPACE, Chain, ConditionType, Handshake, NamedCertificate, Reason, SAFEGUARD, Seen,
-    Truth, Verdict, covers,
+    CONFIG_NAMESPACE, Certificate, Chain, ConditionType, Handshake, NamedCertificate, Reason,
+    SAFEGUARD, Seen, Truth, Verdict, covers,
     decide::{certificate, served},
     full_name, sanitized, secret,
 };
@@ -45,9 +45,13 @@ pub fn named_certificates(reading: &Reading, handshakes: &[Handshake]) -> Checke
         }
         chains.push((entry, secret, chain));
     }
-    // For a watched Certificate, `is_everywhere` tells a mismatch that lasts from a recent renewal.
-    let unwatched = if served::is_wanted(&reading.snapshot) { &[] } else { handshakes };
-    for Handshake { host, result } in unwatched {
+    // For the watched Certificate, `is_everywhere` tells a lasting mismatch from a recent renewal.
+    let watched = Vec::from_iter(
+        served::expected(&reading.snapshot).into_iter().flat_map(Certificate::names),
+    );
+    let is_unwatched =
+        |handshake: &&Handshake| !watched.iter().any(|name| covers(name, &handshake.host));
+    for Handshake { host, result } in handshakes.iter().filter(is_unwatched) {
         let applies = |entry: &NamedCertificate, chain: &Chain| match entry.names.as_slice() {
             [] => chain.name_covering(host).is_some(),
             names => names.iter().any(|name| covers(name, host)),

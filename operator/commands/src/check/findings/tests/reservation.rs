@@ -77,10 +77,14 @@ fn another_namespaces_ingress_that_catches_the_host_is_named() {
 #[test]
 fn a_policy_for_ingresses_holds_the_name_where_there_are_no_routes() {
     let rule = json!({"apiGroups": ["networking.k8s.io"], "resources": ["ingresses"], "operations": ["CREATE"]});
-    let case =
-        Case::kubernetes().set("policies", "spec.matchConstraints.resourceRules", json!([rule]));
-    case.expect("host-claim", Pass, "keeps Ingresses from api.example.com");
-    case.with("bindings", json!([])).expect("host-claim", Skip, "No rival");
+    let exempting = |namespace: &str| {
+        let others = json!({"matchExpressions": [{"values": [namespace]}]});
+        let constraints = json!({"resourceRules": [rule], "namespaceSelector": others});
+        Case::kubernetes().set("policies", "spec.matchConstraints", constraints)
+    };
+    exempting(HOME).expect("host-claim", Pass, "keeps Ingresses from api.example.com");
+    exempting(HOME).with("bindings", json!([])).expect("host-claim", Skip, "No rival");
+    exempting("tenant").expect("host-claim", Skip, "No rival");
 }
 
 #[test]

@@ -56,6 +56,8 @@ fn nothing_fails_while_the_api_has_yet_to_load_a_renewal() {
     let mut case = named(json!([HOST]), holding(&issue(HOST)));
     case = case.set("certificates", "status.notAfter", json!("2030-05-01T00:00:00Z"));
     assert_eq!(case.others(), [("certificate", Warn), ("api-servers", Warn)]);
+    let for_another_name = case.set("certificates", "spec.dnsNames", json!(["shop.example"]));
+    for_another_name.expect("named-certificates", Fail, "not the one in Secret");
 }
 
 #[test]
