@@ -65,7 +65,9 @@ impl Ca {
         pebble.args(["-config", &format!("{path}/pebble.json"), "-dnsserver", "127.0.0.1:53"]);
         // By default pebble delays and misbehaves at random, to test clients.
         pebble.env("PEBBLE_VA_NOSLEEP", "1").env("PEBBLE_WFE_NONCEREJECT", "0");
-        let pebble = Daemon::start("pebble", pebble.env("PEBBLE_AUTHZREUSE", "0"))?;
+        // At 0 it would still reuse one valid authorization in a hundred. At 100 it leaves nothing
+        // to chance, and a client that wants a challenge next time deactivates its authorization.
+        let pebble = Daemon::start("pebble", pebble.env("PEBBLE_AUTHZREUSE", "100"))?;
 
         dnsmasq.wait_until(|| host.listens_on(53))?;
         pebble.wait_until(|| host.listens_on(PORT))?;
@@ -90,7 +92,9 @@ impl Ca {
         lego.env("LEGO_CA_CERTIFICATES", self.https_certificate());
         lego.args(["--server", &self.directory, "--accept-tos", "--email", EMAIL]);
         lego.args(["--domains", API_NAME, "--http", "--http.port", SOLVER_ADDRESS]);
-        let mut lego = Daemon::start("lego", lego.arg("--path").arg(account.path()).arg("run"))?;
+        lego.arg("--path").arg(account.path());
+        lego.args(["run", "--always-deactivate-authorizations=true"]);
+        let mut lego = Daemon::start("lego", &mut lego)?;
         ensure!(lego.wait()?.success(), "{}", lego.log());
         host.run(&format!(
             "openssl x509 -noout -issuer -serial -dates -ext subjectAltName \

@@ -44,6 +44,13 @@ pub struct Challenge {
     pub initial_state: String,
 }
 
+impl Challenge {
+    /// It is not, if the CA has reused an earlier validation.
+    pub fn is_needed(&self) -> bool {
+        self.initial_state != "valid"
+    }
+}
+
 impl Client {
     /// Finds or creates the key's account at a CA whose HTTPS certificate leads to `trust` (PEM).
     pub fn register(host: &Host, directory: &str, trust: &[u8], key: Key) -> Result<Self> {
@@ -107,6 +114,14 @@ impl Client {
         let done = self.wait_while(&order.url, &["ready", "processing"])?;
         let chain = self.post(&text(&done["certificate"]), None)?.body;
         Ok((chain, fs::read_to_string(format!("{path}/key.pem"))?))
+    }
+
+    /// Gives up the order's authorizations, so that the next order must pass a challenge.
+    pub fn deactivate(&self, order: &Order) -> Result<()> {
+        for challenge in &order.challenges {
+            self.post(&challenge.authorization, Some(json!({"status": "deactivated"})))?;
+        }
+        Ok(())
     }
 
     fn wait_while(&self, url: &str, states: &[&str]) -> Result<Value> {

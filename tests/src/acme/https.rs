@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use crate::Host;
@@ -25,12 +25,11 @@ pub fn send(host: &Host, trust: &Path, method: &str, url: &str, body: &str) -> R
     let trust = trust.display();
     let line = format!("openssl s_client -quiet -verify_return_error -CAfile {trust} {authority}");
     let reply = host.feed(&line, &request)?;
-    match reply.split_once("\r\n\r\n") {
-        Some((head, body)) if head.starts_with("HTTP/1.0 2") => {
-            Ok(Reply { head: head.to_owned(), body: body.to_owned() })
-        }
-        _ => bail!("{url} answered {reply}"),
-    }
+    let (head, body) =
+        reply.split_once("\r\n\r\n").with_context(|| format!("{url} answered {reply:?}"))?;
+    // The reason is in the body, and a status or a log may show only the start of a message.
+    ensure!(head.starts_with("HTTP/1.0 2"), "the CA refused: {body} ({url})");
+    Ok(Reply { head: head.to_owned(), body: body.to_owned() })
 }
 
 impl Reply {

@@ -97,7 +97,9 @@ impl CertManager {
             });
             let suffix: String = token.chars().filter(char::is_ascii_lowercase).collect();
             let name = format!("{name}-{suffix}");
-            issuance.objects.push(self.create(CHALLENGE, &name, certificate, &object, spec)?);
+            if challenge.is_needed() {
+                issuance.objects.push(self.create(CHALLENGE, &name, certificate, &object, spec)?);
+            }
             authorizations.push(json!({
                 "identifier": host, "initialState": initial_state, "url": authorization,
                 "challenges": [{"token": token, "type": "http-01", "url": url}], "wildcard": false,
@@ -118,7 +120,9 @@ impl CertManager {
     /// Gives true once the Secret is filled. Nothing is sent to the CA until the self check passes.
     fn finish(&self, certificate: &Value, issuance: &mut Issuance, placed: Placed) -> Result<bool> {
         let objects = issuance.objects[2..].to_vec();
-        let challenges = || placed.order.challenges.iter().zip(&objects);
+        let challenges = || {
+            placed.order.challenges.iter().filter(|challenge| challenge.is_needed()).zip(&objects)
+        };
         for (challenge, object) in challenges() {
             if let Err(error) = self.self_check(challenge) {
                 let reason = format!("Waiting for HTTP-01 challenge propagation: {error}");
@@ -139,6 +143,9 @@ impl CertManager {
             }
         }
         let (chain, key) = placed.client.finalize(&placed.order)?;
+        if !self.keeps_authorizations {
+            placed.client.deactivate(&placed.order)?;
+        }
         self.report(&issuance.objects[1], json!({"state": "valid"}))?;
         self.delete(&objects)?;
         self.report_request(issuance, "Issued", "Certificate fetched from issuer successfully")?;

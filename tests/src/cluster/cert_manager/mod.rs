@@ -43,6 +43,9 @@ const NAMES_ANNOTATION: &str = "cert-manager.io/alt-names";
 pub struct CertManager {
     /// Without one, as with `--controllers=*,-certificaterequests-approver`, each request waits.
     pub has_approver: bool,
+    /// Whether the CA may reuse them for the next order. If not, they end with each order, as if
+    /// the weeks until a renewal had passed.
+    pub keeps_authorizations: bool,
     kubectl: Kubectl,
     host: Host,
     vip: IpAddr,
@@ -61,7 +64,14 @@ impl CertManager {
         }
         kubectl.define(&[CHALLENGE, ORDER, REQUEST])?;
         let (kubectl, host) = (kubectl.clone(), host.clone());
-        Ok(Self { has_approver: true, kubectl, host, vip, issuances: HashMap::new() })
+        Ok(Self {
+            has_approver: true,
+            keeps_authorizations: false,
+            kubectl,
+            host,
+            vip,
+            issuances: HashMap::new(),
+        })
     }
 
     /// Creates an Issuer and a Certificate for the API's name, both called `name`. The account's

@@ -100,9 +100,11 @@ fn a_healthy_cluster_is_quiet_from_its_order_to_its_withdrawal() -> Result<()> {
         |call: &str| ["get ", "list ", "watch "].iter().any(|verb| call.starts_with(verb));
     assert!(calls.iter().all(|call| is_read(call) || call == "update leases"), "{calls:?}");
 
+    served.cert_manager.keeps_authorizations = true;
     let before = served.secret()?;
     let said = served.run("renew")?.success("A challenge for api.cluster.example has passed")?;
     assert!(said.stderr.starts_with("A CA may reuse") && served.secret()? != before);
+    served.run("renew")?.success("The CA reused a validation of api.cluster.example")?;
     served.is_quiet()?;
 
     let repeated = served.order()?.success("valid until")?;
