@@ -78,7 +78,8 @@ impl Upgrade {
         node.hold(API_VIPS[0])?;
         let _load_balancer = openshift_api::load_balancer(&node, API_VIPS[0], &control_plane)?;
         let kubectl = control_plane.kubectl.clone();
-        kubectl.define(&[fixtures::INFRASTRUCTURE, fixtures::ROUTE])?;
+        kubectl.define(&[fixtures::INFRASTRUCTURE, fixtures::ROUTE, fixtures::SCC])?;
+        kubectl.define(&fixtures::MONITORING)?;
         kubectl.apply(&fixtures::bare_metal(&API_VIPS[..1], &INGRESS_VIPS[..1]))?;
         openshift_api::install(&control_plane)?;
         CertManager::install(&kubectl, &node, API_VIPS[0])?;
@@ -257,6 +258,9 @@ fn order_has_nothing_to_do(upgrade: &Upgrade) -> Result<()> {
     let kinds = "http01proxies.http01-proxy.io,issuers,certificates,routes,roles,rolebindings,\
                  validatingadmissionpolicies,validatingadmissionpolicybindings";
     let stored = || upgrade.kubectl.list(&format!("{kinds} -A"));
+    let labels =
+        upgrade.kubectl.get(&format!("namespace/{NAMESPACE}"))?["metadata"]["labels"].take();
+    assert_eq!(labels["openshift.io/cluster-monitoring"], "true", "the alerts are off");
     let before = stored()?;
     upgrade.administrator.run(order, || Ok(()))?.success("")?;
     assert_eq!(stored()?, before);
@@ -330,7 +334,18 @@ fn an_object_that_git_has_made_is_completed_and_changes_no_agent_before_that() -
     let old = format!("http01proxies.{}/default", GROUPS[1]);
     upgrade.kubectl.patch(&old, &json!({"spec": by_hand}))?;
     before.spec = upgrade.kubectl.get(&old)?["spec"].take();
-    upgrade.kubectl.apply(&fixtures::object(json!({"logLevel": "Debug", "floodGuard": {}})))?;
+    // Git makes it while the user reads a plan that would create it.
+    let from_git = fixtures::object(json!({"logLevel": "Debug", "floodGuard": {}}));
+    let program = upgrade.administrator.program.display();
+    let shown = upgrade.administrator.shell(&format!(
+        "{{ timeout 60 sh -c 'until grep -qs \"Go on\" shown; do sleep 0.1; done'; \
+         echo '{from_git}' | kubectl apply -n {NAMESPACE} -f - >&2; echo y; }} \
+         | script --quiet --flush --return --command '{program} migrate' shown"
+    ))?;
+    assert!(
+        !shown.succeeded && shown.stdout.contains("Someone has changed HTTP01Proxy"),
+        "{shown:?}"
+    );
     assert!(
         upgrade
             .kubectl

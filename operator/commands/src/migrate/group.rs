@@ -8,7 +8,7 @@
 use cluster::observe;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::{ResourceExt, api::DynamicObject};
-use model::{ProxyObject, api, list};
+use model::{ProxyObject, api, decide::agents::earlier_owner, list};
 use serde_json::{Map, Value, json};
 
 use super::earlier::Earlier;
@@ -16,7 +16,7 @@ use crate::{
     Plan, Result, Step, Write, fail,
     reading::earlier::definition,
     title,
-    write::{Change, MADE_BY, difference},
+    write::{Change, LAST_APPLIED, MADE_BY, difference},
 };
 
 /// The first parts of the plan, and the new object as they will leave it, if they change it.
@@ -94,11 +94,6 @@ fn source<'a>(
     }
 }
 
-fn earlier_owner(object: &DynamicObject) -> Option<&OwnerReference> {
-    let mut owners = object.owner_references().iter();
-    owners.find(|owner| owner.kind == api::KIND && owner.api_version != api::API_VERSION)
-}
-
 /// A heading and a write, unless the new object is complete already.
 fn copy_fields(
     old: &DynamicObject,
@@ -107,7 +102,7 @@ fn copy_fields(
 ) -> Option<(String, Write)> {
     let proxy = observe::proxy(namespace);
     let mut metadata = json!({"labels": old.labels(), "annotations": old.annotations()});
-    metadata["annotations"]["kubectl.kubernetes.io/last-applied-configuration"] = Value::Null;
+    metadata["annotations"][LAST_APPLIED] = Value::Null;
     // The copy counts as made by the commands only if the original did.
     metadata["labels"][MADE_BY.0] = json!(old.labels().get(MADE_BY.0));
     let fields = json!({"metadata": metadata, "spec": old.data["spec"]});

@@ -6,7 +6,10 @@ use serde_json::json;
 use super::copier;
 use crate::{
     ClusterOptions, Plan, Reading, Result, Step,
-    certificate::{order::agents::reader_role, safeguard},
+    certificate::{
+        order::{agents::reader_role, turn_alerts_on},
+        safeguard,
+    },
     title,
     write::is_ours,
 };
@@ -22,6 +25,10 @@ pub fn update(reading: &Reading, cluster: &ClusterOptions, plan: &mut Plan) -> R
         if let Step::Write(write) = &step {
             plan.part(format!("Write {}", title(&write.object_ref)), [step]);
         }
+    }
+    if reading.certificate().is_some_and(|certificate| is_ours(&certificate.metadata)) {
+        let label = turn_alerts_on(reading).map(Step::Write);
+        plan.part("Label the operator's namespace, which turns the alerts on", label);
     }
     // The chart has a Role for the usual namespace.
     if reading.namespace() == usual_certificate_namespace(reading.location.is_openshift) {

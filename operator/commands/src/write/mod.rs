@@ -14,7 +14,7 @@ use model::{OPERATOR, api};
 use serde_json::{Value, json};
 
 pub use self::{
-    change::Change,
+    change::{Change, LAST_APPLIED},
     json::{difference, merge},
 };
 

@@ -142,7 +142,7 @@ fn warn_or_refuse(holder: Problem, mode: Mode) -> Result<Step> {
 }
 
 /// Has OpenShift's own Prometheus evaluate our alerts, unless another does or someone has chosen.
-fn turn_alerts_on(reading: &Reading) -> Option<Write> {
+pub fn turn_alerts_on(reading: &Reading) -> Option<Write> {
     let monitoring = &reading.surroundings.monitoring;
     let is_wanted = reading.location.is_openshift
         && monitoring.alert_rules.found().is_some()

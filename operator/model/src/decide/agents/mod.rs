@@ -5,9 +5,12 @@ mod pod;
 use std::{collections::BTreeMap, net::IpAddr};
 
 use jiff::SignedDuration;
-use k8s_openapi::api::{
-    apps::v1::DaemonSet,
-    core::v1::{Event, Pod},
+use k8s_openapi::{
+    api::{
+        apps::v1::DaemonSet,
+        core::v1::{Event, Pod},
+    },
+    apimachinery::pkg::apis::meta::v1::OwnerReference,
 };
 use kube_core::ResourceExt;
 
@@ -79,12 +82,17 @@ pub fn foreign(daemon_set: &DaemonSet) -> Option<Problem> {
 /// Says so while the agents belong to an `HTTP01Proxy` of another API group. That object has their
 /// settings and their account, so they are left as they are.
 pub fn unmigrated(snapshot: &Snapshot) -> Option<Problem> {
-    let mut owners = snapshot.daemon_set.found()?.owner_references().iter();
-    owners.find(|owner| owner.kind == api::KIND && owner.api_version != api::API_VERSION)?;
+    earlier_owner(snapshot.daemon_set.found()?)?;
     Some(Reason::MigrationPending.problem(
         "The agents serve on, but belong to an earlier release's HTTP01Proxy.",
         "Run `proxy-operator migrate`.",
     ))
+}
+
+/// The `HTTP01Proxy` of another API group that owns this object.
+pub fn earlier_owner(object: &impl ResourceExt) -> Option<&OwnerReference> {
+    let mut owners = object.owner_references().iter();
+    owners.find(|owner| owner.kind == api::KIND && owner.api_version != api::API_VERSION)
 }
 
 /// `None` unless the snapshot has a DaemonSet of ours.
