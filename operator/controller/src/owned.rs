@@ -58,15 +58,23 @@ impl<K: Object + Serialize + PartialEq> Owned<K> {
         }
 
         // Server-side apply would keep a sidecar or `hostPID` that someone else has added.
+        let mut overwritten = None;
         if let Some(part) = self.exclusive_part.filter(|_| before.is_some()) {
             let ours = json!(manifest).pointer(part).cloned().unwrap_or_default();
-            self.cluster.overwrite(&self.query, part, ours).await?;
+            let reply = self.cluster.overwrite(&self.query, part, ours).await?;
+            overwritten = json!(reply).pointer(part).map(|stored| (part, stored.clone()));
         }
         let object = self.cluster.apply(&self.query, &manifest).await?;
-        let after = settable_parts(&object);
+        let mut after = settable_parts(&object);
         if before.as_ref() != Some(&after) {
             info!("{} {}", if before.is_some() { "updated" } else { "created" }, self.query);
             drift.into_iter().for_each(|drift| self.repairs.record(drift, now));
+        }
+        // What someone added between the two writes must count as drift on the next pass.
+        if let Some((part, stored)) = overwritten
+            && let Some(settled) = after.pointer_mut(part)
+        {
+            *settled = stored;
         }
         self.applied = Some((manifest, after));
         *live = Seen::Found(object);

@@ -1,6 +1,8 @@
 //! What others do to the operator's objects.
 
-use anyhow::{Result, ensure};
+use std::net::TcpListener;
+
+use anyhow::{Context, Result, ensure};
 use proxy_lab::{
     cluster::{DAEMON_SET, fixtures},
     wait_for,
@@ -98,4 +100,39 @@ fn drift_is_repaired_injections_are_kept_and_rest_is_silent() -> Result<()> {
     let writes: Vec<_> = calls.iter().filter(|call| !is_read(call)).collect();
     assert_eq!(writes, ["update leases"]);
     Ok(())
+}
+
+#[test]
+fn an_edit_that_lands_in_the_middle_of_a_repair_is_repaired_too() -> Result<()> {
+    let lab = Lab::new()?;
+    let kubectl = &lab.kubectl;
+    // A repair is two writes. A webhook that never answers holds each back for two seconds.
+    let silent = lab.host.enter(|| TcpListener::bind("192.0.2.40:9443"))?;
+    kubectl.apply(&json!({
+        "apiVersion": "admissionregistration.k8s.io/v1",
+        "kind": "ValidatingWebhookConfiguration",
+        "metadata": {"name": "slow"},
+        "webhooks": [{
+            "name": "slow.cluster.example",
+            "clientConfig": {"url": format!("https://{}", silent.local_addr()?)},
+            "rules": [{"apiGroups": ["apps"], "apiVersions": ["v1"], "resources": ["daemonsets"], "operations": ["UPDATE"]}],
+            "matchConditions": [{"name": "ours", "expression": "request.userInfo.username.endsWith('-operator')"}],
+            "timeoutSeconds": 2,
+            "failurePolicy": "Ignore",
+            "sideEffects": "None",
+            "admissionReviewVersions": ["v1"],
+        }],
+    }))?;
+    let _operator = lab.operator("")?;
+    kubectl.apply(&fixtures::explicit_object())?;
+    kubectl.wait_for("Progressing", "True", "RollingOut")?;
+
+    for edit in ["first", "second"] {
+        kubectl.patch(DAEMON_SET, &json!({"spec": {"template": {"spec": {"hostPID": true}}}}))?;
+        kubectl
+            .wait_until(DAEMON_SET, |now| now["spec"]["template"]["spec"]["hostPID"] != true)
+            .with_context(|| format!("the {edit} edit stayed"))?;
+    }
+    silent.set_nonblocking(true)?;
+    silent.accept().map(drop).context("no write was held back")
 }
