@@ -32,7 +32,8 @@ pub fn leads_to_kubeadms_pair(folder: &Path) -> bool {
 /// Our file must be there.
 pub fn turn_to_our_file(folder: &Path) -> io::Result<()> {
     if leads_to_our_file(folder) {
-        return Ok(());
+        // A copier that was killed just after the exchange has left this.
+        return remove(&folder.join(SPARE));
     }
     // If the slot is a link already, a part of what it leads to is gone.
     turn_back(folder)?;

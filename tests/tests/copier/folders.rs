@@ -114,6 +114,14 @@ impl Folders {
         Ok(names)
     }
 
+    pub fn wait_for_files(&self, names: &[&str]) -> Result<()> {
+        wait_for("these files and no others", || {
+            let files = self.files()?;
+            ensure!(files == names, "there are {files:?}");
+            Ok(())
+        })
+    }
+
     fn disk(&self) -> PathBuf {
         format!("/proc/{}/root{}/disk/http01-proxy", self.disk.pid(), self.dir.path().display())
             .into()

@@ -138,13 +138,15 @@ fn sigkill_at_any_step_of_a_turn_leaves_a_path_that_leads_to_a_pair() -> Result<
         (WITHDRAW, "/^mkdir:when=2", &ours),
         (WITHDRAW, "renameat2", &ours),
         (WITHDRAW, "fsync:when=2", OWN),
+        ("", "fsync:when=3", &ours),
     ] {
         let status = folders.start(&format!("{task} {}", kill_at(call)))?.wait()?;
         assert_eq!(status.to_string(), "signal: 9 (SIGKILL)", "{task} {call}");
         assert_eq!(folders.served()?, expected, "{task} {call}");
     }
     let _copier = folders.start("")?;
-    folders.wait_until_served(&ours)
+    folders.wait_until_served(&ours)?;
+    folders.wait_for_files(&SERVING)
 }
 
 #[test]
@@ -197,6 +199,5 @@ fn sigkill_at_any_step_of_a_write_leaves_the_old_file() -> Result<()> {
     }
     let _copier = folders.start("")?;
     folders.wait_until_served(&new)?;
-    assert_eq!(folders.files()?, SERVING);
-    Ok(())
+    folders.wait_for_files(&SERVING)
 }
