@@ -91,6 +91,17 @@ impl Administrator {
         arguments: &str,
         mut meanwhile: impl FnMut() -> Result<()>,
     ) -> Result<Transcript> {
+        self.follow(arguments, |_| meanwhile())
+    }
+
+    /// Like [`Self::run`], but `meanwhile` is told whether the command has come to a wait.
+    ///
+    /// Only then may the lab restart its one API server. A real cluster has others to answer.
+    pub fn follow(
+        &self,
+        arguments: &str,
+        mut meanwhile: impl FnMut(bool) -> Result<()>,
+    ) -> Result<Transcript> {
         let [out, err] = [NamedTempFile::new()?, NamedTempFile::new()?];
         let mut child =
             self.certificate(arguments).stdout(out.reopen()?).stderr(err.reopen()?).spawn()?;
@@ -99,7 +110,9 @@ impl Administrator {
             if let Some(status) = child.try_wait()? {
                 return Ok(Ok(status));
             }
-            match meanwhile() {
+            let said = fs::read_to_string(&err)?;
+            let heading = said.lines().rfind(|line| line.starts_with('['));
+            match meanwhile(heading.is_some_and(|heading| heading.contains("] Wait "))) {
                 Ok(()) => bail!("it still runs"),
                 Err(error) => Ok(Err(error)),
             }

@@ -51,7 +51,10 @@ impl Journey {
     /// Runs a command while the stand-ins do their part.
     pub fn run(&mut self, arguments: &str) -> Result<Transcript> {
         let Self { administrator, cert_manager, cluster, .. } = self;
-        administrator.run(arguments, || step(administrator, cert_manager, cluster))
+        administrator.follow(arguments, |is_waiting| match is_waiting {
+            true => step(administrator, cert_manager, cluster),
+            false => cert_manager.step(),
+        })
     }
 
     /// Has cert-manager renew, and waits until the API serves another certificate.

@@ -152,9 +152,11 @@ fn a_reply_in_ten_times_the_pieces_costs_about_ten_times_the_cpu() -> Result<()>
             }
             anyhow::Ok((agent.daemon.cpu_time()? - before) / times)
         };
-        let ratio = cost("1500", 1)?.div_duration_f64(cost("150", 10)?);
-        println!("{ratio:.1} times the CPU");
-        assert!(ratio < 22.0, "{ratio:.1} times the CPU");
+        // Another test's load can skew one pair, so the median decides.
+        let pair = |_| anyhow::Ok(cost("1500", 1)?.div_duration_f64(cost("150", 10)?));
+        let mut ratios = (0..3).map(pair).collect::<Result<Vec<_>>>()?;
+        ratios.sort_by(f64::total_cmp);
+        assert!(ratios[1] < 22.0, "{ratios:.1?} times the CPU");
     }
     Ok(())
 }

@@ -85,7 +85,9 @@ fn three_capabilities_are_enough_for_a_user_who_is_not_root() -> Result<()> {
 #[test]
 fn the_agent_makes_no_file_pins_nothing_and_cannot_read_files() -> Result<()> {
     let (site, trace) = (Site::new()?, NamedTempFile::new()?);
-    let traced = format!("strace -D -f -e trace=%file,bpf,bind -o {}", trace.path().display());
+    // Choosing by status makes strace print each call whole, even while the sweeper makes another.
+    let calls = "-e trace=%file,bpf,bind -e status=successful,failed";
+    let traced = format!("strace -D -f {calls} -o {}", trace.path().display());
     let mut agent =
         Daemon::start("the agent", &mut wrapped(&site.node, &traced, &binary("proxy-agent")?))?;
     let _solver = site.solver()?;

@@ -70,9 +70,9 @@ fn the_platform_is_followed_without_touching_the_object() -> Result<()> {
     assert_eq!(object["status"]["apiVIPs"], json!(["2001:db8::100"]));
     assert_eq!(object["metadata"]["generation"], 1);
 
-    let events = kubectl.run("get events --field-selector type=Warning")?;
+    let warnings = "events --field-selector type=Warning";
     for reason in ["UnsupportedPlatform", "OverlappingVIPs", "MalformedInfrastructure"] {
-        assert!(events.contains(reason), "{events}");
+        kubectl.wait_until(warnings, |events| events.to_string().contains(reason))?;
     }
 
     kubectl.apply(&infrastructure("None", "none", json!(null)))?;
@@ -129,7 +129,7 @@ fn each_field_of_the_object_takes_effect() -> Result<()> {
     assert_eq!(egress["to"], json!([{"ipBlock": {"cidr": "192.0.2.101/32"}}]));
     assert_eq!(egress["ports"][0]["port"], 8080);
     for policy in &OWNED[2..] {
-        let selector = &kubectl.get(policy)?["spec"]["podSelector"];
+        let selector = &kubectl.wait_until(policy, |_| true)?["spec"]["podSelector"];
         assert_eq!(*selector, kubectl.get(DAEMON_SET)?["spec"]["selector"]);
     }
 

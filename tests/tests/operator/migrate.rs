@@ -213,9 +213,10 @@ fn in_each_group(stored: &Stored, then: impl Fn(&Upgrade) -> Result<()>) -> Resu
 fn an_object_of_the_first_release_gives_the_same_agents() -> Result<()> {
     in_each_group(&Stored::first_release(), |upgrade| {
         let _operator = upgrade.operator()?;
+        // The operator makes two writes, and this field goes with the second.
         let mut daemon_set = upgrade
             .kubectl
-            .wait_until(DAEMON_SET, |agents| agents["metadata"]["generation"] != 1)?;
+            .wait_until(DAEMON_SET, |agents| agents["spec"]["minReadySeconds"].is_null())?;
         let (mut old, mut new) =
             (first_release()["daemonSet"]["spec"].take(), daemon_set["spec"].take());
         let (old_arguments, mut arguments) = (take_arguments(&mut old), take_arguments(&mut new));

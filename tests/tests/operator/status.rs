@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use proxy_lab::{
     Agent,
-    cluster::{DAEMON_SET, OBJECT, Operator, Workstation, fixtures},
+    cluster::{DAEMON_SET, NAMESPACE, OBJECT, Operator, Workstation, fixtures},
     ingress::Ingress,
     lan::{API_VIPS, INGRESS_VIPS},
     wait_for,
@@ -111,11 +111,16 @@ fn a_bad_spec_a_lost_platform_and_a_failed_read_cost_nothing_that_runs() -> Resu
     let others: Vec<_> =
         rules.as_array().into_iter().flatten().filter(|it| !is_about_pods(it)).collect();
     kubectl.patch(role, &json!({"rules": others}))?;
+    wait_for("the right to go", || {
+        let user = format!("system:serviceaccount:{NAMESPACE}:http01-proxy-operator");
+        ensure!(kubectl.run(&format!("auth can-i list pods --as {user}")).is_err());
+        Ok(())
+    })?;
     kubectl.run(&format!("annotate {OBJECT} look=again"))?;
     serving.operator.daemon.wait_for_log("cannot list pods")?;
-    kubectl.patch(role, &json!({"rules": rules}))?;
     let passes = || serving.operator.metric("reconciles_total{result=\"success\"}");
     let earlier = passes()?;
+    kubectl.patch(role, &json!({"rules": rules}))?;
     wait_for("a good pass", || {
         ensure!(passes()? > earlier);
         Ok(())

@@ -101,7 +101,10 @@ impl Setup {
 
     /// Runs a command while the API server's operator does its part.
     fn roll_out(&mut self, arguments: &str) -> Result<Transcript> {
-        self.administrator.run(arguments, || openshift_api::step(&mut self.lab.control_plane))
+        self.administrator.follow(arguments, |is_waiting| match is_waiting {
+            true => openshift_api::step(&mut self.lab.control_plane),
+            false => Ok(()),
+        })
     }
 
     /// Puts a new leaf from `authority` in our Secret, followed by these CAs, and gives that leaf.

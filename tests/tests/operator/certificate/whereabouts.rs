@@ -4,7 +4,7 @@ use std::fs;
 
 use anyhow::{Context, Result, ensure};
 use proxy_lab::{
-    cluster::{ControlPlane, Workstation, fixtures, forward_proxy, openshift_api},
+    cluster::{ControlPlane, Workstation, fixtures, forward_proxy},
     lan::{API_NAME, API_VIPS, addresses},
     wait_for,
 };
@@ -139,9 +139,7 @@ fn behind_a_proxy_that_ends_tls() -> Result<()> {
     setup.run(&serve)?.success("cannot be seen from here")?;
 
     setup.lab.kubectl.set(json!({"apiPort": 6443}))?;
-    let transcript =
-        setup.administrator.run(&serve, || openshift_api::step(&mut setup.lab.control_plane))?;
-    let said = transcript.success("The API serves the certificate")?.stderr;
+    let said = setup.roll_out(&serve)?.success("The API serves the certificate")?.stderr;
     ensure!(!said.contains("Not waiting") && !said.contains("Cannot "), "{said}");
     Ok(())
 }

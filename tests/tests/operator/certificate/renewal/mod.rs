@@ -61,9 +61,9 @@ impl Served {
     /// Runs a command while the stand-ins do their part.
     fn run(&mut self, arguments: &str) -> Result<Transcript> {
         let Self { cert_manager, setup: Setup { administrator, lab, .. }, .. } = self;
-        administrator.run(arguments, || {
+        administrator.follow(arguments, |is_waiting| {
             cert_manager.step()?;
-            openshift_api::step(&mut lab.control_plane)
+            if is_waiting { openshift_api::step(&mut lab.control_plane) } else { Ok(()) }
         })
     }
 
@@ -90,6 +90,8 @@ fn a_healthy_cluster_is_quiet_from_its_order_to_its_withdrawal() -> Result<()> {
     let mut served = Served::start()?;
     let kubectl = served.setup.lab.kubectl.clone();
     served.setup.finds("pass renewal-watch", "watches Certificate openshift-config/api")?;
+    kubectl
+        .wait_until(OBJECT, |object| object["status"]["certificateRoot"]["issuer"].is_string())?;
     let seen = served.setup.lab.control_plane.audit()?.len();
     let calls = wait_for("the lease's next renewal", || {
         let calls = served.setup.lab.control_plane.audit()?.split_off(seen);
