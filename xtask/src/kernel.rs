@@ -76,10 +76,10 @@ impl Kernel {
             (Self::V6_1, _) => {
                 vec![job("6.1", &["datapath"], format!("{choice} --skip with_tcx::"))]
             }
-            // One machine would take ten minutes for all of these.
+            // One machine would take ten minutes for all of these. The longer job starts first.
             (Self::V6_12, []) => vec![
-                job("6.12", &["datapath"], format!("{choice} with_tcx::")),
                 job("6.12", both, format!("{choice} --skip with_tcx:: --skip without_tcx::")),
+                job("6.12", &["datapath"], format!("{choice} with_tcx::")),
             ],
             (Self::V6_12, _) => vec![job("6.12", both, format!("{choice} --skip without_tcx::"))],
         }
