@@ -57,6 +57,11 @@ impl Journey {
         })
     }
 
+    /// Has each stand-in take one step, while no command runs.
+    pub fn step(&mut self) -> Result<()> {
+        step(&self.administrator, &mut self.cert_manager, &mut self.cluster)
+    }
+
     /// Has cert-manager renew, and waits until the API serves another certificate.
     pub fn renew(&mut self) -> Result<()> {
         let Self { administrator, cert_manager, cluster, .. } = self;

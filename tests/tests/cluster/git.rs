@@ -68,10 +68,10 @@ fn the_stages_give_a_served_certificate_and_applying_them_again_changes_nothing(
     Ok(())
 }
 
-/// The stand-ins act only while a command runs, so this repeats one that writes nothing.
+/// Has the stand-ins do their part until the condition is true.
 fn until(journey: &mut Journey, object: &str, condition: &str) -> Result<String> {
     wait_within(CLUSTER_TIMEOUT, condition, || {
-        journey.run("serve --dry-run")?;
+        journey.step()?;
         journey
             .cluster
             .kubectl
